@@ -1,0 +1,65 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PY := $(BIN)/python
+INSTALL := $(PY) -m pip install --quiet --constraint constraints.txt
+export PATH := $(BIN):$(PATH)
+
+.PHONY: run check lint test bench quality build wheel sanitize annotate clean
+
+run: build  ## Train the Double Dueling DQN on CartPole-v1
+	$(PY) -m fastrl train dqn CartPole-v1
+
+check: lint test  ## Everything that CI runs
+
+lint: $(VENV)/.dev build
+	ruff check .
+	ruff format --check .
+	cython-lint $(shell find fastrl -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+	lint-imports
+	$(PY) -m mypy
+	$(PY) -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist tests/stubtest_allowlist.txt \
+		$(subst /,.,$(basename $(shell find fastrl -name '*.pyx')))
+
+test: $(VENV)/.dev build
+	$(PY) -m pytest
+
+quality: $(VENV)/.dev build  ## The long training runs behind the documented returns
+	$(PY) -m pytest -m slow -s tests/quality
+
+bench: $(VENV)/.dev build  ## Time everything beside its peers; ONLY=gae picks by name and leaves the docs alone
+	$(PY) -m pytest benchmarks --benchmark-enable --benchmark-autosave --benchmark-quiet -k "$(ONLY)"
+	$(PY) -m benchmarks.report $(if $(ONLY),,--write)
+
+build: $(VENV)/.runtime  ## Recompile what changed
+	$(PY) setup.py --quiet build_ext --inplace
+
+wheel: $(VENV)/.dev  ## A source distribution, and a wheel built from it, in dist/
+	$(PY) -m build
+
+sanitize: $(VENV)/.dev  ## The tests, on a copy built with bounds checks, ASan and UBSan; ONLY= picks by name
+	rm -rf build/sanitize && mkdir -p build/sanitize
+	tar -c --exclude '*.so' --exclude __pycache__ fastrl tests examples docs README.md setup.py pyproject.toml \
+		| tar -x -C build/sanitize
+	cd build/sanitize && FASTRL_SANITIZE=1 $(PY) setup.py --quiet build_ext --inplace
+	cd build/sanitize && PYTHONPATH=$$PWD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+		$(PY) -m pytest tests --capture=sys -k "$(ONLY)"
+
+annotate: $(VENV)/.runtime  ## Cython's HTML reports, in build/cython
+	rm -rf build/cython
+	FASTRL_ANNOTATE=1 $(PY) setup.py --quiet build_ext --inplace
+
+clean:
+	rm -rf build dist *.egg-info
+	find fastrl -name '*.so' -delete
+
+$(VENV)/.runtime: pyproject.toml constraints.txt
+	test -x $(PY) || $(PYTHON) -m venv $(VENV)
+	$(INSTALL) --upgrade pip setuptools Cython numpy
+	$(INSTALL) --no-build-isolation --editable '.[plot]'
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.runtime
+	$(INSTALL) --no-build-isolation --editable '.[plot,tensorboard,ray,sb3,bench,dev]'
+	touch $@

@@ -1,0 +1,50 @@
+"""Large allocations: refused at once when they cannot fit, and backed by pages only as they are written."""
+
+import mmap
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_HUGE_PAGE = 2 << 20
+
+
+@cache
+def memory_limit() -> int:
+    """Bytes of physical memory, or the container's limit where that is lower."""
+    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):
+            limit = min(limit, int(Path(path).read_text()))
+    return limit
+
+
+def check_fits(what: str, nbytes: int) -> None:
+    """Refuse a request that the system would grant now and end the process for later.
+
+    `what` names the argument and its value, as in "capacity 1000".
+    """
+    if nbytes > memory_limit():
+        raise MemoryError(
+            f"{what} needs {nbytes / 1e9:,.1f} GB, but this machine has {memory_limit() / 1e9:,.1f} GB "
+            "of memory."
+        )
+
+
+def allocate(what: str, nbytes: int) -> NDArray[np.uint8]:
+    """Zeroed bytes that take up memory only once they are written."""
+    check_fits(what, nbytes)
+    if nbytes < _HUGE_PAGE:
+        return np.zeros(nbytes, np.uint8)
+    try:
+        pages = mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    except OSError as error:
+        raise MemoryError(f"{what} needs {nbytes / 1e9:,.1f} GB, which the system refused.") from error
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):  # random reads miss the TLB far less often on huge pages
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8)

@@ -1,0 +1,58 @@
+"""The boundary with torch, which is imported only when a caller asks for tensors."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import torch
+    from numpy.typing import NDArray
+
+
+def is_tensor(value: object) -> bool:
+    tensor_type = getattr(sys.modules.get("torch"), "Tensor", None)
+    return tensor_type is not None and isinstance(value, tensor_type)
+
+
+def to_numpy(name: str, tensor: torch.Tensor) -> NDArray[Any]:
+    """The tensor's values, detached. A CPU tensor shares its memory with the result."""
+    try:
+        return tensor.numpy()
+    except (TypeError, RuntimeError):
+        pass
+    import torch
+
+    try:
+        tensor = tensor.detach()
+        if tensor.is_floating_point() and tensor.dtype not in (torch.float16, torch.float32, torch.float64):
+            tensor = tensor.float()  # NumPy has no bfloat16 or float8
+        if tensor.is_cuda:
+            tensor = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
+        return tensor.numpy(force=True)
+    except (TypeError, RuntimeError) as error:
+        raise TypeError(f"{name} must be a dense tensor that holds data: {error}") from None
+
+
+def to_tensor(array: NDArray[Any], device: torch.device) -> torch.Tensor:
+    """The array on `device`. On the CPU the result shares the array's memory."""
+    tensor = sys.modules["torch"].from_numpy(array)
+    kind = device.type
+    if kind == "cpu":
+        return tensor
+    if kind == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def as_device(name: str, device: object) -> torch.device:
+    """A device that this machine can put tensors on."""
+    import torch
+
+    if not isinstance(device, str | int | torch.device):
+        raise TypeError(f"{name} must be a torch device such as 'cpu' or 'cuda', got {device!r}.")
+    try:
+        return torch.empty(0, device=device).device
+    except (AssertionError, ImportError, RuntimeError, TypeError, ValueError) as error:
+        reason = str(error).partition("\n")[0][:200]
+        raise ValueError(f"{name} must be an available torch device, got {device!r}: {reason}") from None

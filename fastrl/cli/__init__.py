@@ -1,0 +1,25 @@
+"""The `fastrl` command.
+
+Each public module here is one subcommand and has a `register(app)`. They are all imported at start-up, so
+they import torch, Numba and Gymnasium only inside the command that needs them.
+"""
+
+import pkgutil
+from importlib import import_module
+
+import typer
+
+
+def main(args: list[str] | None = None) -> None:
+    app = typer.Typer(
+        add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+
+    @app.callback()
+    def fastrl() -> None:
+        """The data path of reinforcement learning, at the speed of the hardware."""
+
+    for module in pkgutil.iter_modules(__path__):
+        if not module.name.startswith("_"):
+            import_module(f"{__name__}.{module.name}").register(app)
+    app(args, prog_name="fastrl")

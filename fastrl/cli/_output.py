@@ -1,0 +1,47 @@
+"""How every command talks: results on standard output, progress and errors on standard error."""
+
+import json
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from fastrl._extras import MissingExtraError
+
+
+@contextmanager
+def user_errors() -> Iterator[None]:
+    """Turn a refusal raised in the block into one message and exit status 2."""
+    try:
+        yield
+    except (MemoryError, MissingExtraError, OSError, TypeError, ValueError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(2) from None
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console on which users' text stays text."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def progress_bar() -> Progress:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
+    return Progress(*columns, console=console(stderr=True), refresh_per_second=4)
+
+
+def print_json(result: dict[str, Any]) -> None:
+    """One JSON object on standard output, with null for the numbers that JSON cannot hold."""
+    print(json.dumps(_finite(result)))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

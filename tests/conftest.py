@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fastrl._core import cpu
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=cpu.available_levels())
+def simd(request):
+    """Runs the test once at each SIMD level that this CPU has."""
+    before = cpu.level()
+    cpu.set_level(request.param)
+    yield request.param
+    cpu.set_level(before)
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of third-party reference files, which are not part of the project."""
+    folder = os.environ.get("FASTRL_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("FASTRL_REFERENCE_DATA is not set")
+    return Path(folder)

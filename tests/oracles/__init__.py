@@ -1,0 +1,1 @@
+"""Plain definitions of what the kernels compute. Nothing here imports fastrl."""

@@ -1,0 +1,28 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+import fastrl
+from fastrl._core import cpu
+
+
+def python(*args, **env):
+    return subprocess.run([sys.executable, *args], capture_output=True, text=True, env=os.environ | env)
+
+
+def test_info_shows_the_simd_level():
+    assert f"simd:           {cpu.level()}\n" in python("-m", "fastrl", "info").stdout
+    assert "simd:           scalar\n" in python("-m", "fastrl", "info", FASTRL_SIMD="scalar").stdout
+
+
+def test_an_unknown_simd_level_is_a_users_mistake():
+    result = python("-m", "fastrl", "info", FASTRL_SIMD="mmx")
+    assert result.returncode == 2
+    assert result.stderr.startswith("Error: FASTRL_SIMD must be one of scalar")
+
+
+def test_an_unknown_name_is_an_attribute_error():
+    with pytest.raises(AttributeError, match="no attribute 'gea'"):
+        fastrl.gea  # noqa: B018
