@@ -1,0 +1,28 @@
+"""Workers in processes, threads or Ray actors, and the pool and vector environment built on them.
+
+Every worker imports this package, so its names load on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastrl.parallel._errors import WorkerDiedError, WorkerError
+    from fastrl.parallel._pool import WorkerPool
+
+__all__ = ["WorkerDiedError", "WorkerError", "WorkerPool"]
+_HOMES = {
+    "WorkerDiedError": "_errors",
+    "WorkerError": "_errors",
+    "WorkerPool": "_pool",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,48 @@
+"""Choosing where workers run."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+
+from fastrl._core.checks import as_choice, as_int
+from fastrl._core.memory import check_fits
+from fastrl.parallel._pickling import sendable
+from fastrl.parallel._process import ProcessWorker, import_paths
+from fastrl.parallel._ray import RayWorker, connect
+from fastrl.parallel._serve import Factory, Service
+from fastrl.parallel._thread import ThreadWorker
+from fastrl.parallel._worker import Worker
+
+MAX_WORKERS = 4096
+_INTERPRETER_BYTES = 10_000_000
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_workers(workers: object, backend: object) -> int:
+    count = as_int("workers", workers, 1, MAX_WORKERS)
+    if as_choice("backend", backend, ("process", "thread", "ray")) == "process":
+        check_fits(f"workers={count}", count * _INTERPRETER_BYTES)
+    return count
+
+
+def starter(
+    backend: str, name: str, factory: Factory, descriptors: tuple[int, ...] = ()
+) -> Callable[[], Worker]:
+    """A function that starts one worker around `factory`, which errors call `name`.
+
+    Worker processes inherit `descriptors`.
+    """
+    if backend == "thread":
+        return lambda: ThreadWorker(b"start", Service(factory).respond)
+    if Service.importing:
+        raise RuntimeError(
+            f"The module that defines {name} starts workers when it is imported, so each worker would start "
+            "more. Start them in a function, or in the script that you run."
+        )
+    pickled = sendable(name, factory)
+    if backend == "ray":
+        return partial(RayWorker, connect(), pickled, import_paths())
+    return partial(ProcessWorker, pickled, import_paths(), descriptors)

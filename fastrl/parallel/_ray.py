@@ -1,0 +1,68 @@
+"""Workers as Ray actors. A thread in the caller's process passes each request on, and its reply back."""
+
+import os
+import sys
+import threading
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+from fastrl._extras import require
+from fastrl.parallel._serve import Service
+from fastrl.parallel._thread import ThreadWorker
+
+_connecting = threading.Lock()
+
+
+def connect() -> ModuleType:
+    """Use the Ray that is running, or else join the cluster at RAY_ADDRESS, or else start a private one."""
+    ray = require("ray", extra="ray", purpose='backend="ray"')
+    with _connecting:
+        if not ray.is_initialized():
+            os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+            address = os.environ.get("RAY_ADDRESS") or "local"
+            if address != "local":
+                ray.init(address)
+            else:
+                ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1")
+    return ray
+
+
+class _Actor(Service):
+    def __init__(self, paths: list[str]) -> None:
+        super().__init__()
+        sys.path += [path for path in paths if path not in sys.path]
+
+
+@cache
+def _actor_class(ray: ModuleType) -> Any:
+    # An actor that reserved a CPU would wait for ever on a cluster that has none to spare.
+    return ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_Actor)
+
+
+class RayWorker(ThreadWorker):
+    def __init__(self, ray: ModuleType, factory: bytes, paths: list[str]) -> None:
+        self._ray = ray
+        self._cause = "ended"
+        self._check_connected()
+        self._actor = _actor_class(ray).remote(paths)
+        super().__init__(factory, self._relay)
+
+    def _check_connected(self) -> None:
+        if not self._ray.is_initialized():  # any call would now start a new Ray, with Ray's own defaults
+            raise ConnectionError("Ray has been shut down.")
+
+    def _relay(self, request: bytes | bytearray) -> bytes:
+        try:
+            self._check_connected()
+            return self._ray.get(self._actor.respond.remote(request))
+        except Exception as error:
+            self._cause = f"was lost with its Ray actor ({' '.join(str(error).split())})"
+            raise EOFError from None
+
+    def _kill(self) -> str:
+        cause = self._cause
+        if self._ray.is_initialized():
+            self._ray.kill(self._actor)
+        super()._kill()
+        return cause
