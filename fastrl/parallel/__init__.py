@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fastrl.parallel._errors import WorkerDiedError, WorkerError
     from fastrl.parallel._pool import WorkerPool
+    from fastrl.parallel._vector_env import WorkerVectorEnv
 
-__all__ = ["WorkerDiedError", "WorkerError", "WorkerPool"]
+__all__ = ["WorkerDiedError", "WorkerError", "WorkerPool", "WorkerVectorEnv"]
 _HOMES = {
     "WorkerDiedError": "_errors",
     "WorkerError": "_errors",
     "WorkerPool": "_pool",
+    "WorkerVectorEnv": "_vector_env",
 }
 
 

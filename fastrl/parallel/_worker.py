@@ -110,11 +110,11 @@ def ready(workers: Iterable[Worker], deadline: float) -> list[Worker]:
 
 def replies(workers: list[Worker], deadline: float) -> Iterator[tuple[Worker, bytes | bytearray | None]]:
     """Each busy worker with its reply as that comes, or with None if it is gone. Stops at the deadline."""
-    while waiting := [worker for worker in workers if worker.busy and not worker.gone]:
-        if not (active := ready(waiting, deadline)):
-            return
+    waiting = [worker for worker in workers if worker.busy and not worker.gone]
+    while waiting and (active := ready(waiting, deadline)):
         for worker in active:
             if (reply := worker.advance()) is not None or worker.gone:
+                waiting.remove(worker)
                 yield worker, reply
 
 

@@ -1,0 +1,134 @@
+"""The worker's side of a vector environment."""
+
+import mmap
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from fastrl.parallel._batch import Batch, Leaf
+from fastrl.parallel._errors import MemberError
+from fastrl.parallel._pickling import dumps, loads
+from fastrl.parallel._shard import Shard
+
+# What shared memory cannot hold: (environment, pickled info), (environment, leaf, pickled value), and the
+# arrays themselves where there is no shared memory.
+Reply = tuple[list[tuple[int, bytes]], list[tuple[int, int, bytes]], list[Any] | None]
+
+
+def added_registrations() -> list[bytes]:
+    """What this process has registered with Gymnasium, which a fresh worker would not know of."""
+    specs = []
+    for spec in list(gymnasium.registry.values()):
+        if not str(spec.entry_point).startswith("gymnasium."):
+            with suppress(Exception):
+                specs.append(dumps(spec))
+    return specs
+
+
+def _make(factory: Callable[[], Any], registrations: list[bytes]) -> Any:
+    try:
+        env = factory()
+    except gymnasium.error.UnregisteredEnv:  # loaded only now, since they may import a great deal
+        for pickled in registrations:
+            with suppress(Exception):
+                spec = loads(pickled)
+                gymnasium.registry.setdefault(spec.id, spec)
+        env = factory()
+    if not isinstance(env, gymnasium.Env):
+        raise TypeError(f"The factory must return a gymnasium.Env, got {type(env).__name__}.")
+    return env
+
+
+def traits(env: Any) -> tuple[Any, ...]:
+    return env.observation_space, env.action_space, env.metadata, env.render_mode
+
+
+def call(env: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    value = env.get_wrapper_attr(name)
+    return value(*args, **kwargs) if callable(value) else value
+
+
+def set_attr(env: Any, name: str, value: object) -> None:
+    env.set_wrapper_attr(name, value)
+
+
+class EnvShard(Shard):
+    def __init__(
+        self, registrations: list[bytes], factories: Sequence[Callable[[], Any]], first: int
+    ) -> None:
+        super().__init__([partial(_make, factory, registrations) for factory in factories], first)
+
+    def attach(self, leaves: list[Leaf], mode: AutoresetMode, descriptor: int | None, num_envs: int) -> None:
+        """Write from now on into the shared file `descriptor`, or, without one, send the arrays back."""
+        count = len(self.members)
+        if descriptor is None:
+            batch, part = Batch(leaves, count, bytearray), slice(None)
+        else:
+            batch = Batch(leaves, num_envs, partial(mmap.mmap, descriptor))
+            part = slice(self.first, self.first + count)
+        self._mode = mode
+        self._sent = batch.arrays if descriptor is None else None
+        self._rewards, self._terminated, self._truncated = (array[part] for array in batch.arrays[:3])
+        self._targets = [
+            (number, leaf, leaf.path, leaf.shape, leaf.dtype, column[part])
+            for number, (leaf, column) in enumerate(zip(leaves, batch.columns, strict=True))
+        ]
+        self._loose: list[tuple[int, int, bytes]] = []
+
+    def reset(self, seeds: list[int | None], options: dict[str, Any] | None, chosen: list[bool]) -> Reply:
+        infos, self._loose = [], []
+        for row, env in enumerate(self.members):
+            if chosen[row]:
+                try:
+                    observation, info = env.reset(seed=seeds[row], options=options)
+                    self._terminated[row] = self._truncated[row] = False
+                    self._write(row, observation)
+                    if info:
+                        infos.append((self.first + row, dumps(info)))
+                except BaseException as error:
+                    raise MemberError(self.first + row) from error
+        return infos, self._loose, self._sent
+
+    def step(self, actions: Iterable[Any]) -> Reply:
+        infos, self._loose = [], []
+        rewards, terminated, truncated = self._rewards, self._terminated, self._truncated
+        same_step = self._mode is AutoresetMode.SAME_STEP
+        over = ((terminated | truncated) & (self._mode is AutoresetMode.NEXT_STEP)).tolist()
+        row = 0
+        try:
+            for row, (env, action) in enumerate(zip(self.members, actions, strict=True)):
+                if over[row]:
+                    observation, info = env.reset()
+                    rewards[row], terminated[row], truncated[row] = 0.0, False, False
+                else:
+                    observation, rewards[row], terminated[row], truncated[row], info = env.step(action)
+                    if same_step and (terminated[row] or truncated[row]):
+                        infos.append(
+                            (self.first + row, dumps({"final_obs": observation, "final_info": info}))
+                        )
+                        observation, info = env.reset()
+                self._write(row, observation)
+                if info:
+                    infos.append((self.first + row, dumps(info)))
+        except BaseException as error:
+            raise MemberError(self.first + row) from error
+        return infos, self._loose, self._sent
+
+    def _write(self, row: int, observation: Any) -> None:
+        for number, leaf, path, shape, dtype, column in self._targets:
+            value = observation
+            for key in path:
+                value = value[key]
+            if type(value) is np.ndarray and value.shape == shape and value.dtype == dtype:
+                column[row] = value
+            elif shape is None:
+                self._loose.append((self.first + row, number, dumps(value)))
+            elif (array := np.asarray(value)).shape == shape:
+                np.copyto(column[row, ...], array)
+            else:
+                raise ValueError(f"The {leaf.name} has shape {array.shape}, but its space has shape {shape}.")

@@ -1,0 +1,191 @@
+"""Environments, or any objects that keep state, spread over workers and called in step."""
+
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from fastrl._core.checks import describe
+from fastrl.parallel._backends import check_workers, starter, usable_cores
+from fastrl.parallel._errors import Failure, WorkerDiedError, WorkerError
+from fastrl.parallel._pickling import loads, sendable
+from fastrl.parallel._shard import Shard
+from fastrl.parallel._worker import EXIT_SECONDS, NEVER, Worker, deadline_after, ready, stop_all
+
+_ABANDONED_SECONDS = 0.5  # how long closing waits for a call that has failed elsewhere, or been interrupted
+
+
+def as_factories(name: str, value: Iterable[Callable[[], Any]]) -> list[Callable[[], Any]]:
+    if not isinstance(value, Iterable):
+        raise TypeError(f"{name} must be a list of functions, got {describe(value)}.")
+    factories = list(value)
+    if not factories:
+        raise ValueError(f"{name} must hold at least one function that makes an environment, got none.")
+    for index, factory in enumerate(factories):
+        if not callable(factory):
+            raise TypeError(
+                f"{name}[{index}] must be a function that makes an environment, got {describe(factory)}."
+            )
+    return factories
+
+
+def _stop_unattended(workers: list[Worker]) -> None:
+    stop_all(workers, deadline_after(EXIT_SECONDS), busy_until=deadline_after(_ABANDONED_SECONDS))
+
+
+class Group:
+    """One member from each factory, with a run of neighbours in each worker.
+
+    `each`, or `start_each` and `finish_each`, call a function on every member. `send` and `wait` call a
+    method of each worker's `shard`. A member's error is a `WorkerError` that gives its index, and leaves the
+    group usable. A worker's death does not: its members' state is gone.
+
+    Attributes:
+        slices: The members of each worker.
+        pending: Whether a call has been sent and not yet collected.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        factories: Iterable[Callable[[], Any]],
+        *,
+        workers: int | None = None,
+        backend: str = "process",
+        shard: Callable[..., Shard] = Shard,
+        descriptors: tuple[int, ...] = (),
+    ) -> None:
+        factories = as_factories(name, factories)
+        self.size = len(factories)
+        count = min(check_workers(usable_cores() if workers is None else workers, backend), self.size)
+        self.slices = [slice(self.size * n // count, self.size * (n + 1) // count) for n in range(count)]
+        self.pending, self.closed = True, False
+        self._workers: list[Worker] = []
+        self._results: dict[Worker, Any] = {}
+        self._abandoned = self._torn = False
+        self._finalizer = weakref.finalize(self, _stop_unattended, self._workers)
+        try:
+            for part in self.slices:
+                factory = partial(shard, factories[part], part.start)
+                self._workers.append(starter(backend, name, factory, descriptors)())
+            self.wait()
+        except BaseException:
+            self._finalizer()
+            raise
+
+    def each(
+        self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]] | None = None
+    ) -> list[Any]:
+        """`function(member, *arguments[index])` for every member, in order."""
+        self.start_each(function, arguments)
+        return self.finish_each()
+
+    def start_each(
+        self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]] | None = None
+    ) -> None:
+        if arguments is None:
+            arguments = [()] * self.size
+        if len(arguments) != self.size:
+            raise ValueError(
+                f"Expected arguments for each of {self.size} environments, got {len(arguments)}."
+            )
+        self.send([("each", function, arguments[part]) for part in self.slices])
+
+    def finish_each(self, timeout: float | None = None) -> list[Any]:
+        return [loads(result) for results in self.wait(timeout) for result in results]
+
+    def send(self, calls: Sequence[tuple[Any, ...]]) -> None:
+        """Give each worker its call: a method's name, then the arguments. Sends all or none."""
+        self.check_free()
+        requests = [sendable("The arguments", call) for call in calls]
+        if self._abandoned:
+            self.drain()
+        self._torn = True
+        for worker, request in zip(self._workers, requests, strict=True):
+            worker.send(request)
+        self._results = {}
+        self.pending, self._torn = True, False
+        while sending := [worker for worker in self._workers if worker.channel.unsent]:
+            for worker in ready(sending, NEVER):
+                self._advance(worker)
+
+    def wait(self, timeout: float | None = None) -> list[Any]:
+        """Each worker's result. After a `TimeoutError` or Ctrl-C, the call is still pending."""
+        self._check_usable()
+        if not self.pending:
+            raise RuntimeError("No step is pending: call step_async before step_wait.")
+        deadline = deadline_after(timeout)
+        self._abandoned = True
+        while waiting := [worker for worker in self._workers if worker.busy]:
+            if not (active := ready(waiting, deadline)):
+                late = ", ".join(self._members_of(worker) for worker in waiting)
+                raise TimeoutError(f"No answer from {late} within timeout={timeout:g} seconds.")
+            for worker in active:
+                if type(result := self._advance(worker)) is Failure:
+                    self.pending = False
+                    raise self._error(worker, result)
+        self.pending = self._abandoned = False
+        return [self._results[worker] for worker in self._workers]
+
+    def drain(self) -> None:
+        """Let the last call finish, and forget its results."""
+        self._check_usable()
+        while waiting := [worker for worker in self._workers if worker.busy]:
+            for worker in ready(waiting, NEVER):
+                self._advance(worker)
+        self.pending = self._abandoned = False
+
+    def check_free(self) -> None:
+        """Refuse unless a new call could be sent."""
+        self._check_usable()
+        if self.pending:
+            raise RuntimeError("A step is already pending: call step_wait first.")
+
+    def close(self, timeout: float | None = None) -> None:
+        """Close every member and end the workers, by force once `timeout` seconds have passed.
+
+        Without a limit, members take as long as they need to close, but a pending call gets a few seconds.
+        """
+        deadline = deadline_after(timeout)
+        self.closed = True
+        if self._finalizer.detach() is None:
+            return
+        busy_until = deadline
+        if timeout is None:
+            busy_until = deadline_after(_ABANDONED_SECONDS if self._abandoned else EXIT_SECONDS)
+        for reply in stop_all(self._workers, 0 if self._torn else deadline, busy_until=busy_until):
+            if type(failure := loads(reply)) is Failure and failure.member is not None:
+                raise failure.wrapped(f"Closing environment {failure.member}")
+
+    def _check_usable(self) -> None:
+        if self.closed:
+            raise RuntimeError("The environments are closed.")
+        if self._torn:
+            raise WorkerError("A message to or from a worker was interrupted. Close these environments.")
+        for worker in self._workers:
+            if worker.gone:
+                raise WorkerDiedError(f"The worker of {self._members_of(worker)} {worker.end()}.")
+
+    def _advance(self, worker: Worker) -> Any:
+        self._torn = True
+        reply = worker.advance()
+        if reply is not None:
+            try:
+                self._results[worker] = loads(reply)
+            except Exception as error:
+                self._results[worker] = Failure.of(error)
+        self._torn = False
+        if worker.gone:
+            self._abandoned = True
+            self._check_usable()
+        return self._results.get(worker)
+
+    def _error(self, worker: Worker, failure: Failure) -> WorkerError:
+        if failure.member is None:
+            return failure.wrapped(f"The worker of {self._members_of(worker)}")
+        return failure.wrapped(f"Environment {failure.member}")
+
+    def _members_of(self, worker: Worker) -> str:
+        part = self.slices[self._workers.index(worker)]
+        first, last = part.start, part.stop - 1
+        return f"environment {first}" if first == last else f"environments {first} to {last}"

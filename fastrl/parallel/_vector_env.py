@@ -1,0 +1,261 @@
+"""Gymnasium environments stepped in workers."""
+
+import mmap
+import os
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+from gymnasium.error import CustomSpaceError, ResetNeeded
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space, iterate
+from numpy.typing import NDArray
+
+from fastrl._core.checks import as_bool, describe
+from fastrl._core.memory import check_fits
+from fastrl._core.tensors import is_tensor, to_numpy
+from fastrl.parallel import _env_shard
+from fastrl.parallel._batch import ARRAY_SPACES, Batch, leaves_of, nest
+from fastrl.parallel._conventions import as_autoreset_mode, as_seeds, check_none_over, split_options
+from fastrl.parallel._errors import WorkerError
+from fastrl.parallel._group import Group
+from fastrl.parallel._pickling import loads
+
+Step = tuple[Any, NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]]
+
+
+def _nameless_file() -> IO[bytes]:
+    """Memory to share that has no name, and so cannot outlive the processes that use it."""
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("fastrl"), "r+b", buffering=0)
+    return tempfile.TemporaryFile()
+
+
+def _allocate(file: IO[bytes] | None, nbytes: int) -> mmap.mmap | bytearray:
+    check_fits("One batch of observations", nbytes)
+    if file is None:
+        return bytearray(nbytes)
+    file.truncate(nbytes)
+    return mmap.mmap(file.fileno(), nbytes)
+
+
+def _without_tensors(actions: Any) -> Any:
+    if isinstance(actions, dict):
+        return {key: _without_tensors(value) for key, value in actions.items()}
+    if type(actions) in (list, tuple):
+        return type(actions)(map(_without_tensors, actions))
+    return to_numpy("actions", actions) if is_tensor(actions) else actions
+
+
+class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
+    """Steps many environments in each of a few workers, with the results of Gymnasium's `SyncVectorEnv`.
+
+    An environment's error is raised as a `WorkerError` with its index and traceback; `reset` then starts
+    afresh. A worker's death is a `WorkerDiedError`, after which only `close` is left.
+
+    Args:
+        env_fns: A function for each environment, which makes it.
+        workers: One for each core by default, and never more than there are environments.
+        backend: "process", "thread" or "ray".
+        autoreset_mode: When an environment whose episode has ended is reset.
+        copy: If false, observations are views of memory that the next step or reset overwrites.
+    """
+
+    def __init__(
+        self,
+        env_fns: Iterable[Callable[[], Any]],
+        *,
+        workers: int | None = None,
+        backend: str = "process",
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        copy: bool = True,
+    ) -> None:
+        self.autoreset_mode = as_autoreset_mode(autoreset_mode)
+        self.copy = as_bool("copy", copy)
+        self._started = False
+        registrations = [] if backend == "thread" else _env_shard.added_registrations()
+        with nullcontext() if backend == "ray" else _nameless_file() as file:
+            self._group = Group(
+                "env_fns",
+                env_fns,
+                workers=workers,
+                backend=backend,
+                shard=partial(_env_shard.EnvShard, registrations),
+                descriptors=() if file is None else (file.fileno(),),
+            )
+            try:
+                self._adopt_spaces()
+                self._attach(file)
+            except BaseException:
+                self._group.close()
+                raise
+
+    def _adopt_spaces(self) -> None:
+        first, *others = self._group.each(_env_shard.traits)
+        for index, other in enumerate(others, 1):
+            for kind, ours, theirs in zip(("observation", "action"), first, other, strict=False):
+                if theirs != ours:
+                    raise ValueError(
+                        f"All environments must have the same {kind} space, but environment {index} has "
+                        f"{theirs} and environment 0 has {ours}."
+                    )
+        self.num_envs = self._group.size
+        self.single_observation_space, self.single_action_space, metadata, self.render_mode = first
+        self.metadata = {**metadata, "autoreset_mode": self.autoreset_mode}
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._array_actions = isinstance(self.single_action_space, ARRAY_SPACES)
+
+    def _attach(self, file: IO[bytes] | None) -> None:
+        leaves = list(leaves_of(self.single_observation_space))
+        self._batch = Batch(leaves, self.num_envs, partial(_allocate, file))
+        call = ("attach", leaves, self.autoreset_mode, None if file is None else file.fileno(), self.num_envs)
+        self._group.send([call] * len(self._group.slices))
+        self._group.wait()
+
+    def reset(
+        self, *, seed: int | Iterable[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Reset all environments, or those of `options["reset_mask"]`. A pending step's result is dropped.
+
+        One number as `seed` gives environment i that number plus i.
+        """
+        seeds = as_seeds(seed, self.num_envs)
+        mask, options = split_options(options, self.num_envs, started=self._started)
+        if self._group.pending and not mask.all():
+            self._group.check_free()
+        self._group.drain()
+        self._group.send(
+            [("reset", seeds[part], options, mask[part].tolist()) for part in self._group.slices]
+        )
+        self._started = False
+        infos = self._collect(self._group.wait())
+        self._started = True
+        return self._observations(), infos
+
+    def step(self, actions: Any) -> Step:
+        self.step_async(actions)
+        return self.step_wait()
+
+    def step_async(self, actions: Any) -> None:
+        """Start a step, and return without waiting for it."""
+        self._group.check_free()
+        if not self._started:
+            raise ResetNeeded("Call reset before the first step, and after a step that has failed.")
+        if self.autoreset_mode is AutoresetMode.DISABLED:
+            check_none_over(self._batch.terminated, self._batch.truncated)
+        actions = self._one_each(actions)
+        self._group.send([("step", actions[part]) for part in self._group.slices])
+
+    def step_wait(self, timeout: float | None = None) -> Step:
+        """The result of the pending step. After a `TimeoutError` the step is still pending."""
+        if not self._started:
+            self._group.drain()  # what is pending is an interrupted reset
+        try:
+            infos = self._collect(self._group.wait(timeout))
+        except WorkerError:
+            self._started = False
+            raise
+        batch = self._batch
+        return (
+            self._observations(),
+            batch.rewards.copy(),
+            batch.terminated.copy(),
+            batch.truncated.copy(),
+            infos,
+        )
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Each environment's attribute `name`, called with the arguments if it is a method."""
+        return self._each(_env_shard.call, [(name, args, kwargs)] * self.num_envs)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute: from a list or tuple with a value for each environment, or to one value."""
+        if not isinstance(values, list | tuple):
+            values = [values] * self.num_envs
+        if len(values) != self.num_envs:
+            raise ValueError(
+                f"values must have one entry for each of {self.num_envs} environments, got {len(values)}."
+            )
+        self._each(_env_shard.set_attr, [(name, value) for value in values])
+
+    def render(self) -> tuple[Any, ...]:
+        return self.call("render")
+
+    @property  # type: ignore[misc]
+    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+        """Copies of the environments' generators."""
+        return self.get_attr("np_random")
+
+    @property
+    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.get_attr("np_random_seed")
+
+    def close(self, timeout: float | None = None, **kwargs: Any) -> None:
+        """Close each environment and end the workers, by force once `timeout` seconds have passed."""
+        try:
+            self._group.close(timeout)
+        finally:
+            if self._group.closed:
+                self.closed = True
+                vars(self).pop("_batch", None)
+
+    def __del__(self) -> None:
+        """Nothing: a group that is dropped ends its workers itself, within a time limit."""
+
+    def __enter__(self) -> "WorkerVectorEnv":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _each(self, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+        self._group.start_each(function, arguments)
+        try:
+            return tuple(self._group.finish_each())
+        except WorkerError as error:
+            if isinstance(error.__cause__, AttributeError):  # how callers ask whether there is an attribute
+                raise AttributeError(str(error)) from None
+            raise
+        finally:
+            self._group.pending = False  # after Ctrl-C, this is no step for step_wait to collect
+
+    def _one_each(self, actions: Any) -> Any:
+        if not (self._array_actions and type(actions) is np.ndarray and actions.ndim):
+            try:
+                actions = list(iterate(self.action_space, _without_tensors(actions)))
+            except (CustomSpaceError, LookupError, TypeError, ValueError) as error:
+                raise ValueError(
+                    f"actions must be a batch of {self.num_envs} from {self.single_action_space}, "
+                    f"got {describe(actions)}."
+                ) from error
+        if len(actions) != self.num_envs:
+            raise ValueError(
+                f"actions must have one entry for each of {self.num_envs} environments, got {len(actions)}."
+            )
+        return actions
+
+    def _collect(self, replies: list[_env_shard.Reply]) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for part, (infos, loose, arrays) in zip(self._group.slices, replies, strict=True):
+            if arrays is not None:
+                for ours, theirs in zip(self._batch.arrays, arrays, strict=True):
+                    ours[part] = theirs
+            for index, leaf, value in loose:
+                self._batch.columns[leaf][index] = loads(value)
+            for index, info in infos:
+                merged = self._add_info(merged, loads(info), index)
+        return merged
+
+    def _observations(self) -> Any:
+        values = [
+            tuple(column) if type(column) is list else column.copy() if self.copy else column
+            for column in self._batch.columns
+        ]
+        return nest(self.single_observation_space, iter(values))
