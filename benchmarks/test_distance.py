@@ -1,0 +1,145 @@
+import subprocess
+import sys
+from functools import partial
+
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from benchmarks.rows import OURS, Figure, Race
+from fastrl.distance import dtw, pdist
+
+SECTION = "Distances"
+KINDS = np.frombuffer(b"XS-%tTbBoQ@UL12gkrKRy", np.uint8)
+HAMMING = Race(
+    SECTION, "Hamming, all pairs of 500 levels of 16 × 416 bytes", target=8, peer_targets={"SciPy": 150}
+)
+SEGMENTS = Race(SECTION, "DTW over 26 segments of 16 × 16 bytes, band 5, a pair of all pairs", target=10)
+ONE_PAIR = {
+    "sqeuclidean": Race(SECTION, "DTW, one pair of 100 × 2 float64, squared cost", target=10),
+    "euclidean": Race(SECTION, "DTW, one pair of 100 × 2 float64, Euclidean cost", target=10),
+}
+ALL_PAIRS = {
+    "sqeuclidean": Race(SECTION, "DTW, all pairs of 128 of 100 × 2 float64, squared cost", target=25),
+    "euclidean": Race(SECTION, "DTW, all pairs of 128 of 100 × 2 float64, Euclidean cost", target=25),
+}
+INNER_DISTANCES = {"sqeuclidean": "squared euclidean", "euclidean": "euclidean"}
+
+
+def levels(count):
+    """All 21 kinds of tile are equally likely everywhere, which leaves the packing nothing to drop."""
+    return np.random.default_rng(0).choice(KINDS, (count, 16 * 416))
+
+
+def walks(count):
+    return np.random.default_rng(0).normal(size=(count, 100, 2)).cumsum(axis=1)
+
+
+@pytest.mark.parametrize("who", [*OURS, "SimSIMD", "SciPy"])
+def test_hamming_of_all_pairs(race, sized, who):
+    tiles = levels(sized(500, 12))
+    if who == "SimSIMD":  # its one-hot bits are made outside the timing, and it mirrors one triangle
+        simsimd = pytest.importorskip("simsimd")
+        bits = np.packbits((tiles[:, :, None] == KINDS).reshape(len(tiles), -1), axis=1)
+        matrix = race(HAMMING, who, lambda: simsimd.cdist(bits, bits, "hamming", dtype="bin8", threads=1))
+        first = np.asarray(matrix)[0, 1] / 2
+    elif who == "SciPy":
+        scipy = pytest.importorskip("scipy.spatial.distance")
+        first = race(HAMMING, who, lambda: scipy.pdist(tiles, "hamming"), rounds=3)[0] * tiles.shape[1]
+    else:
+        first = race(HAMMING, who, lambda: pdist(tiles, "hamming", threads=1))[0]
+    assert round(first) == (tiles[0] != tiles[1]).sum()
+
+
+@numba.njit
+def segment_dtw_loop(xs, band):
+    count, length, width = xs.shape
+    distances = np.empty(count * (count - 1) // 2)
+    table = np.full((length + 1, length + 1), np.inf)
+    table[0, 0] = pair = 0
+    for x in range(count):
+        for y in range(x + 1, count):
+            for i in range(length):
+                for j in range(max(i - band, 0), min(i + band + 1, length)):
+                    a, b, cost = xs[x, i], xs[y, j], np.int32(0)
+                    for k in range(width):
+                        cost = np.int32(cost + (a[k] != b[k]))
+                    table[i + 1, j + 1] = cost + min(table[i, j], table[i, j + 1], table[i + 1, j])
+            distances[pair] = table[length, length]
+            pair += 1
+    return distances
+
+
+@pytest.mark.parametrize("who", [*OURS, "Numba loop", "tslearn"])
+def test_dtw_over_segments(race, sized, who):
+    segments = levels(sized(500, 6)).reshape(-1, 26, 256)
+    ours = partial(pdist, metric="dtw", window=5, band="symmetric", cost="hamming", threads=1)
+    pairs = len(segments) * (len(segments) - 1) // 2
+    if who == "tslearn":
+        warp = partial(pytest.importorskip("tslearn.metrics").dtw_path_from_metric, sakoe_chiba_radius=5)
+        first = 256 * race(SEGMENTS, who, lambda: warp(segments[0], segments[1], metric="hamming"))[1]
+    elif who == "Numba loop":
+        segment_dtw_loop(segments[:2], 5)
+        first = race(SEGMENTS, who, lambda: segment_dtw_loop(segments, 5), items=pairs, rounds=3)[0]
+    else:
+        first = race(SEGMENTS, who, lambda: ours(segments), items=pairs)[0]
+    assert first == pytest.approx(ours(segments[:2])[0])
+
+
+@pytest.mark.parametrize("who", [*OURS, "dtaidistance"])
+@pytest.mark.parametrize("cost", ONE_PAIR)
+def test_dtw_of_one_pair(race, cost, who):
+    a, b = walks(2)
+    if who == "dtaidistance":
+        peer, inner = pytest.importorskip("dtaidistance.dtw_ndim"), INNER_DISTANCES[cost]
+        result = race(ONE_PAIR[cost], who, lambda: peer.distance_fast(a, b, inner_dist=inner))
+        result **= 2 if cost == "sqeuclidean" else 1
+    else:
+        result = race(ONE_PAIR[cost], who, lambda: dtw(a, b, cost=cost))
+    assert result == pytest.approx(pdist([a, b], "dtw", cost=cost)[0])
+
+
+@pytest.mark.parametrize("who", [*OURS, "dtaidistance"])
+@pytest.mark.parametrize("cost", ALL_PAIRS)
+def test_dtw_of_all_pairs(race, sized, cost, who):
+    xs = walks(sized(128, 6))
+    if who == "dtaidistance":
+        peer = pytest.importorskip("dtaidistance.dtw_ndim")
+        matrix = partial(peer.distance_matrix_fast, compact=True, parallel=False)
+        result = race(ALL_PAIRS[cost], who, lambda: matrix(xs, inner_dist=INNER_DISTANCES[cost]), rounds=3)
+        result = np.power(result, 2 if cost == "sqeuclidean" else 1)
+    else:
+        result = race(ALL_PAIRS[cost], who, lambda: pdist(xs, "dtw", cost=cost, threads=1))
+    assert_allclose(result[:5], [dtw(xs[0], y, cost=cost) for y in xs[1:6]])
+
+
+# A matrix of all pairs, or of all cells, would take 500 times the size of `xs` and `ys`, or more.
+LINEAR = {
+    "`nearest`, 2 × 32,000 items of 256 bytes": (
+        "rng.integers(0, 21, (2, size, 256), np.uint8)",
+        32_000,
+        "nearest(xs, ys, 'hamming', threads=1)",
+    ),
+    "banded DTW, 2M steps × 2 float64": ("rng.random((2, size, 2))", 2_000_000, "dtw(xs, ys, window=10)"),
+}
+PEAK_GROWTH = """
+import numpy as np
+from fastrl.distance import dtw, nearest
+def peak():
+    return next(1024 * int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM"))
+rng, size = np.random.default_rng(0), {size}
+xs, ys = {make}
+before = peak()
+{call}
+print((peak() - before) / (xs.nbytes + ys.nbytes))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.parametrize("work", LINEAR, ids=["nearest", "dtw"])
+def test_distance_memory(record, sized, work):
+    make, size, call = LINEAR[work]
+    script = PEAK_GROWTH.format(make=make, size=sized(size, size // 10), call=call)
+    figure = Figure(SECTION, f"Extra memory of {work}", "× the input", at_most=2)
+    assert record(figure, lambda: float(subprocess.check_output([sys.executable, "-c", script]))) < 10

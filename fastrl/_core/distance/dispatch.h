@@ -1,0 +1,43 @@
+/* The distance kernels at each SIMD level, and the choice among them. */
+#ifndef FASTRL_DISTANCE_DISPATCH_H
+#define FASTRL_DISTANCE_DISPATCH_H
+
+#define LANES_LEVEL LANES_SCALAR
+#include "one_level.h"
+#if defined(FASTRL_X86)
+#define LANES_LEVEL LANES_AVX2
+#include "one_level.h"
+#define LANES_LEVEL LANES_AVX512
+#include "one_level.h"
+#elif defined(FASTRL_ARM)
+#define LANES_LEVEL LANES_NEON
+#include "one_level.h"
+#endif
+
+typedef struct {
+    int64_t (*hamming_pair)(const void*, const void*, ptrdiff_t, ptrdiff_t);
+    void (*collect_bytes)(const uint8_t*, ptrdiff_t, ByteSet*);
+    void (*pack_planes)(const uint8_t*, ptrdiff_t, ptrdiff_t, const ByteSet*, ptrdiff_t, ptrdiff_t, uint64_t*);
+    int (*sweep_diagonals)(Sweep*, ptrdiff_t, ptrdiff_t);
+    void (*dtw_tile_reals)(const Rule*, const Packed*, const Packed*, Tile*, double*);
+    void (*dtw_tile_symbols)(const Rule*, const Packed*, const Packed*, Tile*, double*);
+    void (*hamming_tile)(const Packed*, const Packed*, Tile*);
+} Kernels;
+
+#define KERNELS(level, counting_level)                                                             \
+    (Kernels) {                                                                                    \
+        hamming_pair_##level, collect_bytes_##level, pack_planes_##level, sweep_diagonals_##level, \
+            dtw_tile_reals_##level, dtw_tile_symbols_##counting_level, hamming_tile_##counting_level \
+    }
+
+static inline Kernels kernels_at(int level) {
+#if defined(FASTRL_X86)
+    if (level == FASTRL_AVX512) return fastrl_has_vpopcnt() ? KERNELS(avx512, avx512) : KERNELS(avx512, avx2);
+    if (level == FASTRL_AVX2) return KERNELS(avx2, avx2);
+#elif defined(FASTRL_ARM)
+    if (level == FASTRL_NEON) return KERNELS(neon, neon);
+#endif
+    return KERNELS(scalar, scalar);
+}
+
+#endif

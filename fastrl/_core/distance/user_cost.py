@@ -1,0 +1,61 @@
+"""Compiles a user's DTW cost into the `UserCost` of types.h. Importing this module imports Numba."""
+
+import inspect
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+
+
+@lru_cache(maxsize=64)
+def compile_cost(cost: Callable[..., Any], dtypes: tuple[str, ...], scalars: bool) -> tuple[Any, str, bool]:
+    """Compile `cost` for the first kind of step that it takes.
+
+    That is a step of one of `dtypes`: a number if `scalars` allows it, or else a 1-D array.
+
+    Returns:
+        A C function, whose `address` is valid while it lives; the dtype; and whether steps are numbers.
+    """
+    compiled = numba.njit(cost, boundscheck=True, error_model="numpy") if inspect.isfunction(cost) else cost
+    reasons = []
+    for dtype in dtypes:
+        for as_scalars in (True, False) if scalars else (False,):
+            try:
+                return _along_a_diagonal(compiled, dtype, as_scalars), dtype, as_scalars
+            except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
+                reasons.append(error)
+    step = "numbers" if scalars else "1-D arrays"
+    raise TypeError(
+        f"cost must be a function that Numba can compile, from two {step} to one real number; "
+        f"{getattr(cost, '__name__', cost)} is not. Numba's reason is above."
+    ) from reasons[0]
+
+
+def _along_a_diagonal(cost: Any, dtype: str, as_scalars: bool) -> Any:
+    value = numba.from_dtype(np.dtype(dtype))
+    step = value if as_scalars else value[::1]
+    # Typed apart, because the `try` below would hide a call that cannot compile.
+    checked = numba.njit(types.float64(step, step), error_model="numpy")(lambda a, b: float(cost(a, b)))
+
+    def fill(a_data: Any, b_data: Any, width: int, count: int, out: Any) -> int:
+        a, b = numba.carray(a_data, (count, width)), numba.carray(b_data, (count, width))
+        for k in range(count):
+            try:
+                if as_scalars:
+                    result = checked(a[k, 0], b[count - 1 - k, 0])
+                else:
+                    result = checked(a[k], b[count - 1 - k])
+            except Exception:
+                return k
+            if not result > -np.inf:
+                return k
+            out[k] = result
+        return count
+
+    steps = types.CPointer(value)
+    signature = types.intp(steps, steps, types.intp, types.intp, types.CPointer(types.float64))
+    return numba.cfunc(signature, error_model="numpy")(fill)

@@ -1,0 +1,145 @@
+"""Hamming distance and dynamic time warping, for one pair or for every pair of two collections."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastrl._core.checks import as_bool, in_kind
+from fastrl._core.distance import kernels
+from fastrl._core.memory import check_fits
+from fastrl.distance import _items
+from fastrl.distance._pairs import Pairs
+from fastrl.distance._warping import Warping
+
+__all__ = ["cdist", "dtw", "hamming", "nearest", "pdist"]
+
+
+def hamming(a: Any, b: Any) -> int:
+    """The number of positions at which `a` and `b` differ.
+
+    Args:
+        a: Integers of any shape, bytes or text. Text is compared by code point.
+        b: The same, with the shape of `a`.
+
+    >>> hamming("karolin", "kathrin")
+    3
+    """
+    a, b = _items.as_symbols("a", a), _items.as_symbols("b", b)
+    _items.check_same_shape("b", b.shape, "a", a.shape)
+    dtype = a.dtype if a.dtype is b.dtype else _items.common_dtype((a, b))
+    return kernels.hamming(_items.convert("a", a, dtype), _items.convert("b", b, dtype))
+
+
+def dtw(
+    a: Any,
+    b: Any,
+    *,
+    window: int | None = None,
+    band: str = "shifted",
+    cost: str | Callable[..., Any] = "euclidean",
+) -> float:
+    """Dynamic time warping: the sum of costs along the cheapest path, in float64. No root is taken.
+
+    ``D[i, j] = cost(a[i], b[j]) + min(D[i-1, j-1], D[i-1, j], D[i, j-1])`` inside the band.
+    Sakoe and Chiba (1978), Dynamic programming algorithm optimization for spoken word recognition.
+
+    Args:
+        a: (L,) or (L, D), not empty; finite, unless `cost` is a function.
+        b: (M,) or (M, D).
+        window: The radius of the band around the diagonal, or None for no band.
+        band: How the band reaches the corner when the lengths differ. "shifted" widens one side by the
+            difference; "symmetric" takes the larger of `window` and the difference on both sides.
+        cost: "euclidean", "sqeuclidean", "manhattan", "hamming", or a function of two steps that Numba can
+            compile.
+
+    >>> dtw([0, 2, 2, 2, 2, 2], [0, 0, 0, 2], window=1)
+    2.0
+    """
+    warping = Warping(window, band, cost)
+    a, b = warping.read("a", a), warping.read("b", b)
+    a_width, b_width = _items.check_sequence("a", a.shape), _items.check_sequence("b", b.shape)
+    _items.check_same_width("b", b_width, "a", a_width)
+    dtype = warping.prepare((a, b), scalars=a.ndim == b.ndim == 1)
+    a, b = _items.convert("a", a, dtype), _items.convert("b", b, dtype)
+    if warping.real:
+        _items.check_finite("a", a)
+        _items.check_finite("b", b)
+    elif warping.user_cost is not None:
+        a, b = a.copy(), b.copy()  # the cost could write to its arguments
+    try:
+        return kernels.dtw(a, b, warping.spec)
+    except kernels.UserCostError as failure:
+        i, j = failure.args[:2]
+    warping.explain_failure("a", a, i, "b", b, j)
+
+
+def pdist(xs: Any, metric: str, *, threads: int | None = None, **options: Any) -> Any:
+    """The distance of each pair i < j of `xs`, in the order (0, 1), (0, 2), ..., (1, 2), ..., as in SciPy.
+
+    Args:
+        xs: N items: an array whose first axis runs over them, or a list. For DTW, lengths may differ.
+        metric: "hamming" or "dtw".
+        threads: The most threads to use; by default, one for each core. The result does not depend on it.
+        **options: `window`, `band` and `cost`, as for `dtw`.
+
+    Returns:
+        (N * (N - 1) / 2,) float64; a tensor if `xs` is one or holds them.
+
+    >>> pdist(["ab", "ax", "yx"], "hamming")
+    array([1., 2., 1.])
+    """
+    pairs, items = Pairs(metric, threads, options), _items.as_collection("xs", xs)
+    count = len(items) * (len(items) - 1) // 2
+    check_fits(f"The result for {len(items):,} items in xs", 8 * count)
+    distances = np.empty(count)
+    pairs.measure({"xs": items}, distances)
+    return _in_kind(distances, xs)
+
+
+def cdist(xs: Any, ys: Any, metric: str, *, threads: int | None = None, **options: Any) -> Any:
+    """The distance from each of `xs` to each of `ys`. The arguments are those of `pdist`.
+
+    Returns:
+        (len(xs), len(ys)) float64; a tensor if `xs` is one or holds them.
+    """
+    pairs = Pairs(metric, threads, options)
+    rows, columns = _items.as_collection("xs", xs), _items.as_collection("ys", ys)
+    shape = (len(rows), len(columns))
+    check_fits(f"The result for {shape[0]:,} items in xs and {shape[1]:,} in ys", 8 * shape[0] * shape[1])
+    distances = np.empty(shape)
+    pairs.measure({"xs": rows, "ys": columns}, distances.reshape(-1))
+    return _in_kind(distances, xs)
+
+
+def nearest(
+    xs: Any,
+    refs: Any,
+    metric: str,
+    *,
+    skip_identical: bool = False,
+    threads: int | None = None,
+    **options: Any,
+) -> tuple[Any, Any]:
+    """The nearest of `refs` to each of `xs`, in memory linear in the input.
+
+    Args:
+        skip_identical: Pass over references at distance 0. The other arguments are those of `pdist`.
+
+    Returns:
+        (N,) float64 distances and (N,) int64 indices into `refs`; tensors if `xs` is one or holds them.
+        Ties go to the lowest index. Where no reference is left, they are infinity and -1.
+
+    >>> nearest(["ab", "xy"], ["xb", "ab"], "hamming")
+    (array([0., 1.]), array([1, 0]))
+    """
+    pairs, skip_zero = Pairs(metric, threads, options), as_bool("skip_identical", skip_identical)
+    queries, references = _items.as_collection("xs", xs), _items.as_collection("refs", refs)
+    check_fits(f"The result for {len(queries):,} items in xs", 16 * len(queries))
+    distances, indices = np.full(len(queries), np.inf), np.full(len(queries), -1, np.int64)
+    pairs.measure({"xs": queries, "refs": references}, distances, indices, skip_zero=skip_zero)
+    return _in_kind(distances, xs), _in_kind(indices, xs)
+
+
+def _in_kind(result: _items.Array, xs: object) -> Any:
+    return in_kind(result, xs[0] if isinstance(xs, list | tuple) and xs else xs)
