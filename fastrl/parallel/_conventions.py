@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from fastrl._core.checks import as_choice, as_flags, check_shape, describe
 
+Step = tuple[Any, NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]]
+
 
 def as_autoreset_mode(value: AutoresetMode | str) -> AutoresetMode:
     if isinstance(value, AutoresetMode):
@@ -54,9 +56,9 @@ def split_options(
     return mask, rest
 
 
-def check_none_over(terminated: NDArray[np.bool_], truncated: NDArray[np.bool_]) -> None:
+def check_none_over(over: NDArray[np.bool_]) -> None:
     """Without automatic resets, an environment whose episode is over cannot be stepped."""
-    if (over := terminated | truncated).any():
+    if over.any():
         raise ResetNeeded(
             f"The episode of environment {over.argmax()} is over and autoreset is disabled. "
             'Call reset(options={"reset_mask": terminated | truncated}).'

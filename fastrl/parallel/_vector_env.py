@@ -19,12 +19,10 @@ from fastrl._core.memory import check_fits
 from fastrl._core.tensors import is_tensor, to_numpy
 from fastrl.parallel import _env_shard
 from fastrl.parallel._batch import ARRAY_SPACES, Batch, leaves_of, nest
-from fastrl.parallel._conventions import as_autoreset_mode, as_seeds, check_none_over, split_options
+from fastrl.parallel._conventions import Step, as_autoreset_mode, as_seeds, check_none_over, split_options
 from fastrl.parallel._errors import WorkerError
 from fastrl.parallel._group import Group
 from fastrl.parallel._pickling import loads
-
-Step = tuple[Any, NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]]
 
 
 def _nameless_file() -> IO[bytes]:
@@ -146,7 +144,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         if not self._started:
             raise ResetNeeded("Call reset before the first step, and after a step that has failed.")
         if self.autoreset_mode is AutoresetMode.DISABLED:
-            check_none_over(self._batch.terminated, self._batch.truncated)
+            check_none_over(self._batch.terminated | self._batch.truncated)
         actions = self._one_each(actions)
         self._group.send([("step", actions[part]) for part in self._group.slices])
 

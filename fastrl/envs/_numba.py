@@ -1,0 +1,78 @@
+"""Environments written as Numba functions."""
+
+import inspect
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.vector import AutoresetMode
+
+from fastrl._core.checks import as_int, describe
+from fastrl.envs._native import NativeVectorEnv
+from fastrl.parallel._batch import ARRAY_SPACES
+
+
+def _as_array_space(name: str, space: Any) -> Any:
+    if not isinstance(space, ARRAY_SPACES):
+        raise TypeError(
+            f"{name} must be a Box, Discrete, MultiBinary or MultiDiscrete, got {describe(space)}."
+        )
+    if not (dtype := np.dtype(space.dtype)).isnative or dtype.char in "eg":
+        raise TypeError(f"{name} must have a dtype that Numba supports, such as float32, got {dtype}.")
+    return space
+
+
+class NumbaVectorEnv(NativeVectorEnv):
+    """A vector environment at compiled speed, from functions that describe one environment.
+
+    `state` is that environment's row of float64, changed in place, and `rng` its own
+    `numpy.random.Generator`. Plain functions are compiled here, with bounds checks; those that you have
+    decorated with `numba.njit` keep their own options.
+
+    Args:
+        reset: `reset(state, rng)` starts an episode.
+        step: `step(state, action, rng)` returns `(reward, terminated)`.
+        num_envs: How many environments.
+        observation_space: Of one environment: a Box, Discrete, MultiBinary or MultiDiscrete.
+        action_space: Likewise. Integer actions outside it are refused; a Box's are passed as they come.
+        observe: `observe(state, obs)` fills the zeroed `obs`. By default, the start of the state is copied.
+        state_size: By default, the size of an observation.
+        max_episode_steps: The step at which an episode is truncated.
+        autoreset_mode: When an environment whose episode has ended is reset.
+    """
+
+    def __init__(
+        self,
+        reset: Callable[..., Any],
+        step: Callable[..., Any],
+        num_envs: int,
+        *,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        observe: Callable[..., Any] | None = None,
+        state_size: int | None = None,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        for name, function in (("reset", reset), ("step", step), ("observe", observe)):
+            optional = name == "observe" and function is None
+            if not optional and not inspect.isfunction(getattr(function, "py_func", function)):
+                raise TypeError(
+                    f"{name} must be a function that Numba can compile, got {describe(function)}."
+                )
+        self._sources = reset, step, observe
+        shown = max(prod(_as_array_space("observation_space", observation_space).shape), 1)
+        _as_array_space("action_space", action_space)
+        size = shown if state_size is None else as_int("state_size", state_size, 1 if observe else shown)
+        super().__init__(num_envs, observation_space, action_space, size, max_episode_steps, autoreset_mode)
+
+    def _functions(self) -> tuple[int, int, int]:
+        from fastrl._core.numba_env import compile_env
+
+        self._compiled = compile_env(
+            *self._sources, self._state.shape[1], self._obs_layout, self._action_layout
+        )
+        reset, step, observe = self._compiled
+        return reset.address, step.address, observe.address
