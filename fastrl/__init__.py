@@ -11,10 +11,21 @@ from fastrl._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from fastrl._config import show_config as show_config
+    from fastrl.buffers.cfr import CFRBuffer as CFRBuffer
+    from fastrl.buffers.replay import PrioritizedReplayBuffer as PrioritizedReplayBuffer
+    from fastrl.buffers.replay import ReplayBuffer as ReplayBuffer
+    from fastrl.buffers.ring import RingBuffer as RingBuffer
+    from fastrl.buffers.rollout import VectorRolloutBuffer as VectorRolloutBuffer
+    from fastrl.buffers.single_rollout import RolloutBuffer as RolloutBuffer
+    from fastrl.returns import gae as gae
+    from fastrl.returns import vtrace as vtrace
+    from fastrl.targets import q_targets as q_targets
+    from fastrl.targets import regret_matching as regret_matching
 
 _SUBMODULES = ("agents", "distance", "envs", "integrations", "levels", "optical", "parallel")
 _HOMES = {
     "CFRBuffer": "buffers.cfr",
+    "PrioritizedReplayBuffer": "buffers.replay",
     "ReplayBuffer": "buffers.replay",
     "RingBuffer": "buffers.ring",
     "RolloutBuffer": "buffers.single_rollout",

@@ -1,5 +1,8 @@
 cimport numpy as cnp
 
+cdef enum:
+    LONG_JOB = 1 << 17  # elements; for less, letting go of the GIL costs more than it frees
+
 cpdef Py_ssize_t as_int(str name, value, Py_ssize_t low=*, Py_ssize_t high=*) except? -1
 cpdef double as_real(str name, value, double low=*, double high=*) except? -1
 cpdef bint as_bool(str name, value) except -1
@@ -10,6 +13,8 @@ cpdef cnp.ndarray as_floats(str name, value, cnp.dtype dtype=*)
 cpdef cnp.ndarray as_flags(str name, value)
 cpdef int check_shape(str name, cnp.ndarray array, tuple shape) except -1
 cpdef cnp.ndarray as_out(str name, value, tuple shape, cnp.dtype dtype)
+cpdef int check_apart(str name, cnp.ndarray out, tuple inputs) except -1
+cpdef first_tensor(first, second)
 cpdef in_kind(cnp.ndarray result, like)
 
 

@@ -14,7 +14,8 @@ from fastrl._core.tensors import is_tensor, to_numpy, to_tensor
 
 cimport numpy as cnp
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.math cimport INFINITY, isfinite
+from libc.float cimport FLT_MAX
+from libc.math cimport INFINITY, fabsf, isfinite
 
 cnp.import_array()
 
@@ -128,12 +129,27 @@ cpdef cnp.ndarray as_numbers(str name, value):
     return array
 
 
-cdef int refuse_values(str name, source, wrong, expected) except -1:
+def refuse_values(str name, source, wrong, str expected):
+    """Raise an error about the first element of `source` that the mask `wrong` marks, if there is one."""
     if wrong.any():
         index = tuple(int(i) for i in np.unravel_index(np.argmax(wrong), wrong.shape))
         where = f" at index {index[0] if len(index) == 1 else index}" if index else ""
         raise ValueError(f"{name} must hold {expected}, got {describe(source[index])}{where}.")
-    return 0
+
+
+cdef narrowed(cnp.ndarray source):
+    """The commonest conversion, float64 to float32, without NumPy's microseconds. None if it needs care."""
+    if not is_ready(source, cnp.NPY_FLOAT64):
+        return None
+    result = cnp.PyArray_EMPTY(cnp.PyArray_NDIM(source), cnp.PyArray_DIMS(source), cnp.NPY_FLOAT32, 0)
+    cdef const double* wide = <const double*>cnp.PyArray_DATA(source)
+    cdef float* narrow = <float*>cnp.PyArray_DATA(result)
+    cdef Py_ssize_t i
+    cdef int infinite = 0
+    for i in range(cnp.PyArray_SIZE(source)):
+        narrow[i] = <float>wide[i]
+        infinite |= fabsf(narrow[i]) > FLT_MAX
+    return None if infinite else result
 
 
 cpdef cnp.ndarray as_dtype(str name, value, cnp.dtype dtype):
@@ -141,6 +157,10 @@ cpdef cnp.ndarray as_dtype(str name, value, cnp.dtype dtype):
     source = as_array(name, value)
     if source.dtype == dtype:
         return source if cnp.PyArray_ISCARRAY_RO(source) else np.array(source, dtype, order="C")
+    if dtype is FLOAT32:
+        result = narrowed(source)
+        if result is not None:
+            return result
     kind, source_kind = dtype.kind, source.dtype.kind
     if kind in "biufc":
         if source_kind not in ("biufc" if kind == "c" else "biuf"):
@@ -210,6 +230,19 @@ cpdef cnp.ndarray as_out(str name, value, tuple shape, cnp.dtype dtype):
         problem = "a strided or unaligned" if cnp.PyArray_ISWRITEABLE(array) else "a read-only"
         raise ValueError(f"{name} must be writable and C-contiguous, got {problem} array.")
     return array
+
+
+cpdef int check_apart(str name, cnp.ndarray out, tuple inputs) except -1:
+    """Refuse an `out=` that shares memory with one of `inputs`, which are checked arrays or None."""
+    for array in inputs:
+        if array is not None and overlaps(out, array):
+            raise ValueError(f"{name} must have memory of its own, got one that overlaps an argument.")
+    return 0
+
+
+cpdef first_tensor(first, second):
+    """The argument whose kind a result takes: a tensor, if either is one."""
+    return first if not cnp.PyArray_CheckExact(first) and is_tensor(first) else second
 
 
 cpdef in_kind(cnp.ndarray result, like):

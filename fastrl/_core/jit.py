@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,3 +21,10 @@ def jit(function: Function, *, cache: bool = True) -> Function:
         return numba.njit(cache=cache, **options)(function)
     except RuntimeError:  # no writable cache folder
         return numba.njit(**options)(function)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A read-only view. Numba would compile a kernel again for each mix of writable and read-only inputs."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

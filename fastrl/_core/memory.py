@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _HUGE_PAGE = 2 << 20
+_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 
 
 @cache
@@ -29,19 +31,24 @@ def check_fits(what: str, nbytes: int) -> None:
     `what` names the argument and its value, as in "capacity 1000".
     """
     if nbytes > memory_limit():
+        nbytes = min(nbytes, 10**30)  # stays within a float
         raise MemoryError(
             f"{what} needs {nbytes / 1e9:,.1f} GB, but this machine has {memory_limit() / 1e9:,.1f} GB "
             "of memory."
         )
 
 
-def allocate(what: str, nbytes: int) -> NDArray[np.uint8]:
-    """Zeroed bytes that take up memory only once they are written."""
+def allocate(what: str, nbytes: int, *, spare: int = 0) -> NDArray[np.uint8]:
+    """Zeroed bytes that take up memory only once they are written.
+
+    `spare` more bytes follow, for a worst case that is not expected and so need not fit.
+    """
     check_fits(what, nbytes)
+    nbytes += spare
     if nbytes < _HUGE_PAGE:
         return np.zeros(nbytes, np.uint8)
     try:
-        pages = mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        pages = mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
     except OSError as error:
         raise MemoryError(f"{what} needs {nbytes / 1e9:,.1f} GB, which the system refused.") from error
     if hasattr(mmap, "MADV_HUGEPAGE"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -43,6 +44,13 @@ def to_tensor(array: NDArray[Any], device: torch.device) -> torch.Tensor:
     if kind == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+def split_tensors(arrays: list[NDArray[Any]], size: int, device: torch.device) -> Iterator[tuple[Any, ...]]:
+    """Tensors of `size` rows at a time from arrays of one length, each of which moves to `device` once."""
+    rows = len(arrays[0])
+    sizes = [min(size, rows - start) for start in range(0, rows, size)]
+    return zip(*[to_tensor(array, device).unsafe_split_with_sizes(sizes) for array in arrays], strict=True)
 
 
 def as_device(name: str, device: object) -> torch.device:

@@ -1,0 +1,15 @@
+from libc.stdint cimport int64_t
+
+
+cdef extern from "buffers/copy.h" nogil:
+    ctypedef struct Column:
+        Py_ssize_t offset
+        Py_ssize_t nbytes
+        char* array
+
+    void copy_bytes(char* to, const char* source, Py_ssize_t n)
+    void gather_rows(const char* rows, Py_ssize_t stride, const int64_t* slots, Py_ssize_t count,
+                     const Column* columns, Py_ssize_t width)
+    void scatter_rows(char* rows, Py_ssize_t stride, Py_ssize_t start, Py_ssize_t count,
+                      const Column* columns, Py_ssize_t width)
+    void write_row(char* row, Py_ssize_t index, const Column* columns, Py_ssize_t width)

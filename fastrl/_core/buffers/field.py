@@ -1,0 +1,28 @@
+"""The description of one field of a row."""
+
+from math import prod
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_AXES = 15  # layout.pxd has room for these, a batch axis and a stack axis
+
+
+class Field(NamedTuple):
+    """A name, a shape and a dtype, with what its values must keep to.
+
+    Attributes:
+        rule: For a float32 field.
+        bounds: For an int64 field: the lowest and the highest value of each element, shape (2, *shape).
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    rule: Literal["finite", "non-negative", "binary"] | None = None
+    bounds: NDArray[np.int64] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize

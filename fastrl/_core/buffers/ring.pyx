@@ -1,0 +1,270 @@
+"""The one ring under every buffer.
+
+Thread safety comes from the GIL: a call does everything that can run Python code (converting, allocating)
+first, and then reads or writes rows without a break. Work that cannot avoid breaks, such as saving, holds
+the ring with `with ring:`, and writers in other threads wait for it.
+"""
+
+from threading import RLock
+
+import numpy as np
+
+from fastrl._core.checks import seed_words
+from fastrl._core.memory import allocate, check_fits
+
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.pythread cimport PyThread_get_thread_ident
+from cpython.sequence cimport PySequence_Fast_ITEMS
+from libc.stdint cimport int64_t, uint64_t
+
+from fastrl._core.buffers.copy cimport gather_rows, scatter_rows, write_row
+from fastrl._core.buffers.layout cimport ONE_ROW, Layout
+from fastrl._core.checks cimport as_array
+from fastrl._core.rng cimport Rng, rng_below
+
+cnp.import_array()
+
+
+cdef void draw_distinct(Rng* rng, int64_t size, int64_t* slots, Py_ssize_t count,
+                        int64_t* table, Py_ssize_t table_size) noexcept:
+    """The first `count` steps of a Fisher-Yates shuffle of [0, size), at a cost that follows `count`.
+
+    `table` is a zeroed hash table of (position + 1, value) pairs, for the positions that a swap changed.
+    Its size is a power of two, at least twice `count`.
+    """
+    cdef Py_ssize_t i
+    cdef int64_t position
+    cdef int64_t* entry
+    cdef int64_t* last
+    for i in range(count):
+        position = rng_below(rng, size - i)
+        last = find(table, table_size, size - i - 1)
+        entry = find(table, table_size, position)
+        slots[i] = entry[1] if entry[0] else position
+        entry[1] = last[1] if last[0] else size - i - 1
+        entry[0] = position + 1
+
+
+cdef inline int64_t* find(int64_t* table, Py_ssize_t table_size, int64_t position) noexcept:
+    cdef uint64_t at = (<uint64_t>position * 0x9E3779B97F4A7C15ULL) >> 20
+    while True:
+        at &= table_size - 1
+        if table[2 * at] == 0 or table[2 * at] == position + 1:
+            return table + 2 * at
+        at += 1
+
+
+cdef class Ring:
+    """Rows of fixed fields, stored whole and side by side.
+
+    Slots [0, size) are filled. `seen` counts the rows offered since the last clear. Under FIFO eviction row
+    number k lies in slot k % capacity, and its key, which no other row ever has, is `first_key` + k.
+    A reservoir keeps in `arrivals` the value of `seen` at which each slot was written.
+    """
+
+    def __cinit__(self, fields, capacity, *, bint reservoir=False, seed=None, spare=0, str what=None):
+        what = what or f"capacity {capacity}"
+        self.layout = Layout(fields)
+        stride = <object>self.layout.stride
+        check_fits(what, capacity * (stride + 8 * reservoir))
+        memory = allocate(what, capacity * stride, spare=spare * stride)
+        self.capacity = capacity + spare
+        self.rows = cnp.PyArray_BYTES(memory)
+        self.views = self.layout.views(memory, self.capacity)
+        self.arrivals = allocate(what, capacity * 8).view(np.int64) if reservoir else None
+        self.rng_words = seed_words(seed)
+        self.lock = RLock()
+
+    @property
+    def rng_words(self):
+        return np.array([self.rng.words[i] for i in range(4)], np.uint64)
+
+    @rng_words.setter
+    def rng_words(self, words):
+        for i in range(4):
+            self.rng.words[i] = words[i]
+
+    def __enter__(self):
+        self.lock.acquire()
+        self.holds += 1
+        self.holder = PyThread_get_thread_ident()
+
+    def __exit__(self, *_error):
+        self.holds -= 1
+        self.lock.release()
+
+    cdef int wait(self) except -1:
+        """Return once no other thread holds the ring; 1 if one did."""
+        cdef int waited = 0
+        while self.holds and self.holder != <unsigned long>PyThread_get_thread_ident():
+            with self.lock:
+                waited = 1
+        return waited
+
+    cdef stage(self, Layout layout, PyObject** values, Py_ssize_t rows, const char* valid):
+        """`Layout.stage`, ending at a moment when this thread may write."""
+        while True:
+            staged = layout.stage(values, rows, valid)
+            if not (self.holds and self.wait()):
+                return staged
+            staged = None
+
+    cdef Py_ssize_t claim(self) noexcept:
+        """Count one more row, and return the slot for it, or -1 where a reservoir turns it down."""
+        cdef Py_ssize_t slot = self.ptr
+        self.seen += 1
+        self.ptr = slot + 1 if slot + 1 < self.capacity else 0
+        if self.size < self.capacity:
+            self.size += 1
+            if self.arrivals is not None:
+                integers(self.arrivals)[slot] = self.seen
+        elif self.arrivals is not None:
+            slot = rng_below(&self.rng, self.seen)
+            if slot >= self.capacity:
+                return -1
+            integers(self.arrivals)[slot] = self.seen
+        return slot
+
+    cdef int64_t key_of(self, Py_ssize_t slot) noexcept:
+        return self.first_key + self.seen - self.ptr + slot - (self.capacity if slot >= self.ptr else 0)
+
+    cdef Py_ssize_t slot_of(self, int64_t key) noexcept:
+        """Where the row with this key lies, or -1 if it is not stored."""
+        cdef int64_t end = self.first_key + self.seen
+        if not end - self.size <= key < end:
+            return -1
+        cdef Py_ssize_t slot = self.ptr - (end - key)
+        return slot if slot >= 0 else slot + self.capacity
+
+    cdef int add_row(self, tuple values) except -1:
+        cdef Layout layout = self.layout
+        _staged = self.stage(layout, PySequence_Fast_ITEMS(values), ONE_ROW, NULL)
+        cdef Py_ssize_t slot = self.claim()
+        if slot >= 0:
+            write_row(self.rows + slot * layout.stride, 0, layout.columns, layout.width)
+        return 0
+
+    def add(self, tuple values not None):
+        self.add_row(self.layout.ordered(values, {}))
+
+    def extend(self, tuple values not None, dict named not None, count=None, cnp.ndarray valid=None):
+        """Add rows from one array for each field. Rules are waived where `valid`, a bool array, is false."""
+        cdef Layout layout = self.layout
+        values = layout.ordered(values, named)
+        if count is None:
+            first, field = as_array(layout.names[0], values[0]), layout.fields[0]
+            if first.ndim != len(field.shape) + 1:
+                expected = ", ".join(["rows", *map(str, field.shape)])
+                raise ValueError(f"{field.name} must have shape ({expected}), got {(<object>first).shape}.")
+            values, count = (first, *values[1:]), len(first)
+        cdef Py_ssize_t rows = count, done = 0, slot, run, _row
+        cdef const char* flags = NULL if valid is None else cnp.PyArray_BYTES(valid)
+        _staged = self.stage(layout, PySequence_Fast_ITEMS(values), rows, flags)
+        while done < rows and (self.arrivals is None or self.size < self.capacity):
+            run = min(rows - done, self.capacity - self.ptr)
+            scatter_rows(self.rows + self.ptr * layout.stride, layout.stride, done, run, layout.columns,
+                         layout.width)
+            if self.arrivals is not None:
+                for _row in range(run):
+                    self.claim()
+            else:
+                self.seen += run
+                self.size = min(self.size + run, self.capacity)
+                self.ptr = self.seen % self.capacity
+            done += run
+        for done in range(done, rows):
+            slot = self.claim()
+            if slot >= 0:
+                write_row(self.rows + slot * layout.stride, done, layout.columns, layout.width)
+
+    def set_counts(self, Py_ssize_t size, int64_t seen):
+        """Declare slots [0, size) filled: nothing after a clear, or rows written through `views`."""
+        most = min(seen, self.capacity)
+        if not 0 <= size <= most or (size < most and self.arrivals is None):
+            raise ValueError(f"{size} rows cannot be what capacity {self.capacity} keeps of {seen}.")
+        self.wait()
+        self.size, self.seen = size, seen
+        self.ptr = size if size < self.capacity else seen % self.capacity
+
+    cdef cnp.ndarray new_slots(self, Py_ssize_t count):
+        return cnp.PyArray_EMPTY(1, <cnp.npy_intp*>&count, cnp.NPY_INT64, 0)
+
+    cdef cnp.ndarray draw_space(self, Py_ssize_t count, bint replace):
+        """The working memory that `draw` needs."""
+        if replace:
+            return None
+        cdef cnp.npy_intp length = 4
+        while length < 4 * min(count, self.capacity):
+            length *= 2
+        return cnp.PyArray_ZEROS(1, &length, cnp.NPY_INT64, 0)
+
+    cdef int draw(self, cnp.ndarray slots, cnp.ndarray space) except -1:
+        """Fill `slots` with uniform draws; distinct ones if there is a `space`."""
+        cdef Py_ssize_t i, count = cnp.PyArray_DIM(slots, 0), size = self.size
+        cdef int64_t* drawn = integers(slots)
+        cdef Rng rng = self.rng
+        if size == 0:
+            raise ValueError("Cannot sample from an empty buffer.")
+        if space is None:
+            for i in range(count):
+                drawn[i] = rng_below(&rng, size)
+        elif count <= size:
+            draw_distinct(&rng, size, drawn, count, integers(space), cnp.PyArray_DIM(space, 0) // 2)
+        else:
+            raise ValueError(f"batch_size must be at most the {size} stored with replace=False, got {count}.")
+        self.rng = rng
+        return 0
+
+    cdef void gather(self, const int64_t* slots, Py_ssize_t count, list arrays) noexcept:
+        """Copy filled slots into `arrays`, which has one for each of the first fields."""
+        cdef Py_ssize_t index
+        for index in range(len(arrays)):
+            self.layout.columns[index].array = cnp.PyArray_BYTES(<cnp.ndarray>arrays[index])
+        gather_rows(self.rows, self.layout.stride, slots, count, self.layout.columns, len(arrays))
+
+    def sample(self, Py_ssize_t count, bint replace, out):
+        """One array for each field. `out` is None or has one entry for each."""
+        arrays = self.layout.results(count, out)
+        slots, space = self.new_slots(count), self.draw_space(count, replace)
+        self.draw(slots, space)
+        self.gather(integers(slots), count, arrays)
+        return arrays
+
+    def take(self, slots, Py_ssize_t width, *, bint shuffle=False):
+        """The first `width` fields of the given slots, in that order or in a random one."""
+        cdef cnp.ndarray order = np.array(slots, np.int64)
+        cdef Py_ssize_t i, j, count = len(order)
+        cdef int64_t* chosen = integers(order)
+        cdef Rng rng
+        arrays = [self.layout.result(i, count, None) for i in range(min(width, self.layout.width))]
+        for i in range(count):
+            if not 0 <= chosen[i] < self.size:
+                raise IndexError(f"slot {chosen[i]} is not among the {self.size} filled ones.")
+        if shuffle:
+            rng = self.rng
+            for i in range(count - 1, 0, -1):
+                j = rng_below(&rng, i + 1)
+                chosen[i], chosen[j] = chosen[j], chosen[i]
+            self.rng = rng
+        self.gather(chosen, count, arrays)
+        return arrays
+
+    def oldest_first(self):
+        """The filled slots in the order of their rows' arrival."""
+        if self.arrivals is not None:
+            return np.argsort(self.arrivals[:self.size], kind="stable")
+        return np.arange(self.seen - self.size, self.seen) % self.capacity
+
+
+cdef class RingFront:
+    """A base class whose `add` reaches the ring with no Python frame on the way."""
+
+    cdef public Ring _ring
+
+    def add(self, *values, **named):
+        """Store one row, given as one value for each field, in field order or by name."""
+        cdef Ring ring = self._ring
+        if ring is None:
+            raise RuntimeError("The buffer was never initialised.")
+        ring.add_row(ring.layout.ordered(values, named))

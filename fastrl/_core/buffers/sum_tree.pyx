@@ -1,0 +1,118 @@
+"""A sum tree: weights that can be changed, and drawn from in proportion, in logarithmic time."""
+
+import numpy as np
+
+from fastrl._core.memory import allocate
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+cnp.import_array()
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
+cdef enum:
+    FAN = 8  # the children of a node fill one cache line
+
+
+cdef inline double add_children(const double* w) noexcept:
+    return ((w[0] + w[1]) + (w[2] + w[3])) + ((w[4] + w[5]) + (w[6] + w[7]))
+
+
+cdef inline int choose_child(const double* w, double* mass) noexcept:
+    """The child that holds `mass`, which becomes the part inside that child. Never one of weight 0."""
+    cdef double before[FAN]
+    cdef double total = 0
+    cdef int i, child = 0
+    for i in range(FAN):
+        before[i] = total
+        total += w[i]
+        child += total <= mass[0]
+    if child == FAN:  # rounding left the mass at or past the end
+        child -= 1
+        while child and w[child] == 0:
+            child -= 1
+    mass[0] -= before[child]
+    return child
+
+
+cdef class SumTree:
+    """`levels[0]` holds the leaves and `levels[depth]` the total.
+
+    A node is always summed afresh from its children and never adjusted by a difference, so there is no
+    drift, and the tree depends only on its leaves. A batch moves through it level by level, which lets the
+    cache misses of different rows overlap.
+    """
+
+    def __cinit__(self, capacity):
+        lengths = [capacity]
+        while len(lengths) == 1 or lengths[len(lengths) - 1] > 1:
+            lengths.append(-(-lengths[len(lengths) - 1] // FAN))
+        lengths = [length + -length % FAN for length in lengths]
+        self.memory = allocate(f"capacity {capacity}", 8 * (sum(lengths) + FAN)).view(np.float64)
+        cdef double* base = <double*>cnp.PyArray_DATA(self.memory)
+        cdef Py_ssize_t start = (-<size_t>base % 64) // 8
+        self.leaves = self.memory[start:start + capacity]
+        self.depth = len(lengths) - 1
+        for level, length in enumerate(lengths):
+            self.levels[level] = base + start
+            start += length
+
+    cdef double sum(self) noexcept:
+        return self.levels[self.depth][0]
+
+    cdef double leaf(self, int64_t slot) noexcept:
+        return self.levels[0][slot]
+
+    cdef void will_set(self, int64_t slot) noexcept:
+        prefetch(self.levels[0] + slot)
+
+    cdef void set(self, int64_t* slots, const double* weights, Py_ssize_t count) noexcept:
+        """Give each slot its weight; the last one counts for a repeated slot. Overwrites `slots`."""
+        cdef Py_ssize_t i
+        cdef int level
+        cdef double* children
+        cdef double* parents
+        for i in range(count):
+            self.levels[0][slots[i]] = weights[i]
+        for level in range(self.depth):
+            children, parents = self.levels[level], self.levels[level + 1]
+            for i in range(count):
+                slots[i] = <size_t>slots[i] // FAN
+                parents[slots[i]] = add_children(children + slots[i] * FAN)
+
+    cdef void find(self, double* masses, int64_t* slots, Py_ssize_t count) noexcept:
+        """The slot at which the running sum of weights passes each mass. Overwrites `masses`."""
+        cdef Py_ssize_t i
+        cdef int level
+        cdef const double* children
+        cdef const double* next_children
+        for i in range(count):
+            slots[i] = 0
+        for level in range(self.depth - 1, -1, -1):
+            children, next_children = self.levels[level], self.levels[max(level - 1, 0)]
+            for i in range(count):
+                slots[i] = slots[i] * FAN + choose_child(children + slots[i] * FAN, &masses[i])
+                if level:
+                    prefetch(next_children + slots[i] * FAN)
+
+    def rebuild(self, Py_ssize_t size):
+        """Sum the tree again, after the first `size` of `leaves` were written directly."""
+        cdef Py_ssize_t node
+        cdef int level
+        size = min(size, len(self.leaves))
+        for level in range(self.depth):
+            size = (size + FAN - 1) // FAN
+            for node in range(size):
+                self.levels[level + 1][node] = add_children(self.levels[level] + node * FAN)
+
+    @property
+    def total(self):
+        return self.sum()
+
+    def slot_at(self, double mass):
+        cdef int64_t slot
+        mass = mass if mass > 0 else 0
+        self.find(&mass, &slot, 1)
+        return slot

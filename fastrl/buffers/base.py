@@ -1,0 +1,173 @@
+"""What every buffer has: a length, a device, and ways to be stored."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastrl._core.buffers.field import Field
+from fastrl._core.buffers.ring import Ring
+from fastrl._core.checks import as_int
+from fastrl._core.tensors import as_device, to_tensor
+from fastrl._files import StrPath
+from fastrl.buffers import checkpoint, spaces
+from fastrl.buffers.state import Reader, State
+
+if TYPE_CHECKING:
+    import torch
+
+Seed = int | np.random.Generator | None
+Self = TypeVar("Self", bound="Buffer")
+
+
+class Buffer:
+    """The base of the buffers.
+
+    A subclass's `__init__` puts its checked arguments in `_settings`, from which a copy can be built. Its
+    contents hang on the attributes named in `_CONTENTS`. Loading fills a copy and then takes those over, so
+    a load that fails or is interrupted changes nothing.
+    """
+
+    _KIND: ClassVar[str]
+    _CAPACITY: ClassVar[str] = "capacity"
+    _CONTENTS: ClassVar[tuple[str, ...]] = ("_ring",)
+    _DERIVED: ClassVar[tuple[str, ...]] = ()  # other attributes that `__init__` makes from the settings
+    _ring: Ring
+    _settings: dict[str, Any]
+    _device: torch.device | None = None
+
+    def __len__(self) -> int:
+        return self._ring.size
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._ring.size:,} of {self._ring.capacity:,} rows>"
+
+    def clear(self) -> None:
+        """Forget every row. The random stream goes on."""
+        with self._held():
+            self._ring.set_counts(0, 0)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the contents and the random state: numbers and arrays, or CPU tensors given a device."""
+        state = self._copied_state()
+        if self._device is None:
+            return state
+        cpu = as_device("device", "cpu")
+        return {key: to_tensor(v, cpu) if isinstance(v, np.ndarray) else v for key, v in state.items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Replace the contents with those of a `state_dict()` from a buffer with the same fields.
+
+        The capacity may differ. If the rows do not all fit, a warning says how many were left out.
+        """
+        filled = self._built(self._settings)
+        filled._load(state)
+        self._take_over(filled)
+
+    def save(self, path: StrPath) -> None:
+        """Write a checkpoint, atomically. Other threads that write to the buffer wait until it is done."""
+        with self._held():
+            checkpoint.write(path, self._KIND, _to_json(self._settings), self._versioned_state())
+
+    @classmethod
+    def load(cls: type[Self], path: StrPath, *, capacity: int | None = None) -> Self:
+        """The buffer that `save` wrote, with its own capacity unless another is given."""
+        resized = {} if capacity is None else {cls._CAPACITY: as_int("capacity", capacity, 1)}
+        with checkpoint.read(path, cls._KIND) as (settings, state):
+            buffer = cls._built(_from_json(settings) | resized)
+            buffer._load(state)
+        return buffer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own = {"_settings", "_device", *self._CONTENTS, *self._DERIVED}
+        attributes = {name: value for name, value in vars(self).items() if name not in own}
+        with self._held():
+            arguments = (type(self), _to_json(self._settings), self._copied_state())
+        return _unpickle, arguments, attributes or None
+
+    def _state(self) -> State:
+        """The contents, as views."""
+        raise NotImplementedError
+
+    def _restore(self, reader: Reader) -> None:
+        """Fill this new buffer."""
+        raise NotImplementedError
+
+    def _versioned_state(self) -> State:
+        return {"version": checkpoint.VERSION, **self._state()}
+
+    def _copied_state(self) -> State:
+        with self._held():
+            state = self._versioned_state()
+            return {key: v.copy() if isinstance(v, np.ndarray) else v for key, v in state.items()}
+
+    def _load(self, state: Mapping[str, Any]) -> None:
+        reader = Reader(state)
+        reader.count("version", 1, checkpoint.VERSION)
+        self._restore(reader)
+        reader.finish()
+
+    def _take_over(self, other: Buffer) -> None:
+        with self._held(), other._held():
+            for name in self._CONTENTS:
+                setattr(self, name, getattr(other, name))
+
+    @contextmanager
+    def _held(self) -> Iterator[None]:
+        """Keep other threads from changing the contents."""
+        while True:
+            ring = self._ring
+            with ring:
+                if ring is self._ring:  # or else it was replaced while this thread waited
+                    yield
+                    return
+
+    @classmethod
+    def _built(cls: type[Self], settings: Mapping[str, Any]) -> Self:
+        """An empty buffer. A user's subclass may take other arguments, so its `__init__` is not called."""
+        buffer = cls.__new__(cls)
+        ours: Any = next(base for base in cls.__mro__ if "_KIND" in vars(base))
+        ours.__init__(buffer, **settings, seed=0)
+        return buffer
+
+    def _use_device(self, device: object, fields: Iterable[Field]) -> None:
+        self._device = None if device is None else as_device("device", device)
+        self._settings["device"] = None if device is None else str(self._device)
+        for field in fields if device is not None else ():
+            if field.dtype.kind not in "biufc" or field.dtype.char in "gG":
+                raise TypeError(
+                    f"With a device, {field.name} must have a dtype of torch's, got {field.dtype}."
+                )
+
+    def _delivered(self, arrays: list[NDArray[Any]]) -> list[Any]:
+        device = self._device
+        return arrays if device is None else [to_tensor(array, device) for array in arrays]
+
+
+def _to_json(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: v.to_json() if isinstance(v, spaces.Leaf | spaces.Group) else v for name, v in settings.items()
+    }
+
+
+def _from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
+    settings = {name: spaces.from_json(v) if isinstance(v, dict) else v for name, v in stored.items()}
+    if settings.get("device") is not None:
+        try:
+            as_device("device", settings["device"])
+        except ValueError:
+            warnings.warn(f"Device {settings['device']!r} is not available; using the CPU.", stacklevel=3)
+            settings["device"] = "cpu"
+    return settings
+
+
+def _unpickle(cls: type[Self], settings: Mapping[str, Any], state: State) -> Self:
+    """Stored pickles name this function, so it keeps its name and its place."""
+    buffer = cls._built(_from_json(settings))
+    buffer._load(state)
+    return buffer

@@ -1,0 +1,154 @@
+"""The memory of Deep CFR."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from fastrl._core.buffers.field import Field
+from fastrl._core.buffers.ring import Ring
+from fastrl._core.checks import as_choice, as_int, describe
+from fastrl.buffers.base import Seed
+from fastrl.buffers.batch import batch_type
+from fastrl.buffers.checkpoint import VERSION
+from fastrl.buffers.ring import EVICTIONS, Eviction, RingBuffer
+from fastrl.buffers.state import Reader, State, restore_ring, ring_state
+
+# The arguments of `add`, and what batches and checkpoint dictionaries call them.
+_PLURALS = {
+    "info_state": "info_states",
+    "legal_mask": "legal_masks",
+    "regrets": "regrets",
+    "strategy": "strategies",
+}
+
+
+def _key(field: Field) -> str:
+    return _PLURALS[field.name]
+
+
+def _stored(name: str) -> Any:
+    return property(lambda buffer: torch.from_numpy(buffer._ring.views[name]))
+
+
+class CFRBuffer(RingBuffer):
+    """Rows of `(info_state, legal_mask, regrets, strategy)`, all float32, sampled as CPU tensors.
+
+    `add` and `extend` take those four. States and regrets must be finite, a mask holds 0 and 1, and a
+    strategy is not negative, though it need not sum to 1.
+
+    Args:
+        max_size: The most rows to keep. Memory is taken up only as rows arrive.
+        feat_dim: The length of an information state.
+        num_actions: The length of the other three.
+        eviction: "fifo" keeps the newest rows. Deep CFR needs "reservoir", a uniform sample of all of them.
+        seed: Without one, a seed is drawn from torch's global generator.
+
+    Example:
+        >>> buffer = CFRBuffer(100, feat_dim=3, num_actions=2)
+        >>> buffer.add([0.0, 1.0, 0.0], [1, 1], [0.5, -0.5], [1.0, 0.0])
+        >>> info_states, legal_masks, regrets, strategies = buffer.sample(64)
+        >>> regrets
+        tensor([[ 0.5000, -0.5000]])
+    """
+
+    _KIND = "CFRBuffer"
+    _CAPACITY = "max_size"
+
+    _info_states = _stored("info_state")
+    _legal_masks = _stored("legal_mask")
+    _regrets = _stored("regrets")
+    _strategies = _stored("strategy")
+
+    def __init__(
+        self,
+        max_size: int = 10_000_000,
+        feat_dim: int = 55,
+        num_actions: int = 5,
+        *,
+        eviction: Eviction = "fifo",
+        seed: Seed = None,
+    ) -> None:
+        max_size = as_int("max_size", max_size, 1)
+        feat_dim, num_actions = as_int("feat_dim", feat_dim, 1), as_int("num_actions", num_actions, 1)
+        reservoir = as_choice("eviction", eviction, EVICTIONS) == "reservoir"
+        real = np.dtype(np.float32)
+        fields = [
+            Field("info_state", (feat_dim,), real, "finite"),
+            Field("legal_mask", (num_actions,), real, "binary"),
+            Field("regrets", (num_actions,), real, "finite"),
+            Field("strategy", (num_actions,), real, "non-negative"),
+        ]
+        if seed is None:
+            seed = int(torch.randint(2**62, (), device="cpu"))
+        self._ring = Ring(fields, max_size, reservoir=reservoir, seed=seed, what=f"max_size {max_size}")
+        self._batch = batch_type(tuple(_PLURALS.values()))
+        self._device = torch.device("cpu")
+        self._settings = {
+            "max_size": max_size,
+            "feat_dim": feat_dim,
+            "num_actions": num_actions,
+            "eviction": eviction,
+        }
+
+    @property
+    def max_size(self) -> int:
+        return self._ring.capacity
+
+    @property
+    def feat_dim(self) -> int:
+        return self._settings["feat_dim"]
+
+    @property
+    def num_actions(self) -> int:
+        return self._settings["num_actions"]
+
+    @property
+    def ptr(self) -> int:
+        """The slot that the next row takes, unless this is a full reservoir."""
+        return self._ring.ptr
+
+    @property
+    def size(self) -> int:
+        return self._ring.size
+
+    def sample(self, batch_size: int, *, replace: bool = True, out: Any = None) -> Any:
+        """`(info_states, legal_masks, regrets, strategies)` of `min(batch_size, len(self))` uniform draws."""
+        batch_size, size = as_int("batch_size", batch_size), self._ring.size
+        if batch_size == 0 and size:
+            return self._batch(*self._delivered(self._ring.take((), len(_PLURALS))))
+        return super().sample(min(batch_size, size) or 1, replace=replace, out=out)
+
+    def _state(self) -> State:
+        return {"ptr": self._ring.ptr, **ring_state(self._ring, _key)}
+
+    def _restore(self, reader: Reader) -> None:
+        restore_ring(self._ring, reader, _key)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Replace the contents with those of a checkpoint dictionary.
+
+        Besides `state_dict()`, it takes one with only the four fields, `size` and `ptr`, and one with only
+        the four fields, oldest row first. The capacity may differ; if the rows do not all fit, a warning says
+        how many were left out.
+        """
+        reader = Reader(state)
+        if "size" in reader:
+            size = reader.count("size")
+            ptr = reader.count("ptr", 0, size)
+        else:
+            masks = reader.get("legal_masks")
+            try:
+                size, ptr = len(masks), 0
+            except TypeError:
+                raise TypeError(f"state['legal_masks'] must hold rows, got {describe(masks)}.") from None
+        implied = {"version": VERSION, "size": size, "seen": size + ptr % max(size, 1)}
+        super().load_state_dict({**implied, "rng": self._ring.rng_words.view(np.int64), **state})
+
+    def _load(self, state: Mapping[str, Any]) -> None:
+        """Entries of the user's own, which these dictionaries have always been free to have, are ignored."""
+        known = self._versioned_state().keys() - {"ptr"} | {"arrivals"}
+        super()._load({key: value for key, value in state.items() if key in known})

@@ -1,0 +1,96 @@
+"""The general buffer: any fields, FIFO or reservoir eviction."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from fastrl._core.buffers.ring import Ring, RingFront
+from fastrl._core.checks import as_bool, as_choice, as_int, describe
+from fastrl.buffers.base import Buffer, Seed
+from fastrl.buffers.batch import batch_type
+from fastrl.buffers.spaces import as_named_leaves, named_fields
+from fastrl.buffers.state import Reader, State, restore_ring, ring_state
+
+Eviction = Literal["fifo", "reservoir"]
+EVICTIONS = ("fifo", "reservoir")
+
+
+class RingBuffer(RingFront, Buffer):
+    """A fixed number of rows, each with the same named fields.
+
+    Args:
+        capacity: The most rows to keep. Memory is taken up only as rows arrive.
+        fields: `{name: (shape, dtype)}`. A value is refused if its shape differs, or if the dtype cannot
+            hold it; floats may be rounded.
+        eviction: Once full, "fifo" replaces the oldest row; "reservoir" keeps a uniform sample of all the
+            rows that were ever added.
+        device: Return tensors on this torch device instead of arrays.
+        seed: For sampling and for the reservoir.
+
+    Example:
+        >>> buffer = RingBuffer(2, {"obs": ((2,), "float32"), "action": ((), "int64")})
+        >>> for step in range(3):
+        ...     buffer.add([0.5, 1.5], action=step)
+        >>> buffer.rows().action.tolist(), buffer.sample(8).obs.shape
+        ([1, 2], (8, 2))
+    """
+
+    _KIND = "RingBuffer"
+    _DERIVED = ("_batch",)
+
+    def __init__(
+        self,
+        capacity: int,
+        fields: Mapping[str, Any],
+        *,
+        eviction: Eviction = "fifo",
+        device: Any = None,
+        seed: Seed = None,
+    ) -> None:
+        capacity = as_int("capacity", capacity, 1)
+        group = as_named_leaves("fields", fields)
+        if not group.parts:
+            raise ValueError("fields must have at least one field, got none.")
+        reservoir = as_choice("eviction", eviction, EVICTIONS) == "reservoir"
+        self._settings = {"capacity": capacity, "fields": group, "eviction": eviction}
+        self._use_device(device, named_fields(group))
+        self._ring = Ring(named_fields(group), capacity, reservoir=reservoir, seed=seed)
+        self._batch = batch_type(self._ring.layout.names)
+
+    @property
+    def capacity(self) -> int:
+        return self._ring.capacity
+
+    def extend(self, /, *arrays: Any, **named: Any) -> None:
+        """Add many rows, from one array for each field, as if by one `add` each."""
+        self._ring.extend(arrays, named)
+
+    def sample(self, batch_size: int, *, replace: bool = True, out: Any = None) -> Any:
+        """Rows drawn uniformly, as a named tuple of contiguous arrays.
+
+        Args:
+            batch_size: With `replace=False`, at most the number of stored rows.
+            replace: Whether a row may be drawn more than once.
+            out: An earlier batch of the same size, to be overwritten and returned.
+        """
+        if out is not None:
+            names = self._batch._fields
+            if not isinstance(out, tuple | list) or len(out) != len(names) or any(a is None for a in out):
+                raise TypeError(
+                    f"out must be a tuple with arrays for {', '.join(names)}, got {describe(out)}."
+                )
+        arrays = self._ring.sample(as_int("batch_size", batch_size, 1), as_bool("replace", replace), out)
+        if out is None:
+            return tuple.__new__(self._batch, self._delivered(arrays))
+        return out if isinstance(out, self._batch) else self._batch(*out)
+
+    def rows(self) -> Any:
+        """A copy of every stored row, oldest first, as the same named tuple as a sample."""
+        with self._held():
+            arrays = self._ring.take(self._ring.oldest_first(), len(self._batch._fields))
+        return self._batch(*self._delivered(arrays))
+
+    def _state(self) -> State:
+        return ring_state(self._ring)
+
+    def _restore(self, reader: Reader) -> None:
+        restore_ring(self._ring, reader)

@@ -1,0 +1,190 @@
+"""A rollout of one environment with continuous actions, whose arrays the caller can reach into."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastrl._core.buffers.field import Field
+from fastrl._core.buffers.ring import Ring
+from fastrl._core.checks import as_array, as_flags, as_floats, as_int, as_real, check_shape
+from fastrl.buffers.base import Seed
+from fastrl.buffers.rollout import FLAG, REAL, Rollout, missing_final_value
+
+_ZERO = np.zeros(1, REAL)
+
+
+def _view(field: str) -> Any:
+    """A writable view of a field. Assigning to the attribute copies into it."""
+
+    def get(buffer: "RolloutBuffer") -> NDArray[np.float32]:
+        return buffer._ring.views[field]
+
+    def set(buffer: "RolloutBuffer", value: Any) -> None:
+        values = as_floats(field, value, REAL)
+        check_shape(field, values, get(buffer).shape)
+        get(buffer)[...] = values
+
+    return property(get, set)
+
+
+def _unit_setting(name: str) -> Any:
+    def set(buffer: "RolloutBuffer", value: float) -> None:
+        buffer._settings[name] = as_real(name, value, 0, 1)
+
+    return property(lambda buffer: buffer._settings[name], set)
+
+
+def _vector(name: str, value: Any) -> Any:
+    """A number as one element, and a batch of one as its only row. The ring checks the length."""
+    if isinstance(value, int | float):
+        return (value,)
+    array = as_array(name, value)
+    return array.reshape(-1) if array.ndim != 1 and prod(array.shape[:-1]) == 1 else array
+
+
+class RolloutBuffer(Rollout):
+    """`steps_per_update` steps of one environment, handed out as float32 tensors on `device`.
+
+    The scalars in a batch are columns of shape (B, 1); mixing one with a (B,) tensor broadcasts to (B, B).
+    `VectorRolloutBuffer` has (B,), and keeps integer actions exact.
+
+    `states`, `actions_unbounded`, `log_probs`, `rewards`, `dones`, `values`, `returns`, `advantages` and
+    `raw_advantages` are writable views of shape (steps_per_update, width), filled up to `ptr`.
+
+    Without `seed`, one is drawn from NumPy's global generator.
+
+    Example:
+        >>> buffer = RolloutBuffer(2, 1, 128, 0.9, 0.8, "cpu")
+        >>> buffer.add([0, 0], [0.3], log_prob=-0.9, reward=1.0, done=False, value=0.5)
+        >>> buffer.compute_returns_and_advantages(last_value=2.0)
+        >>> for states, actions, log_probs, returns, advantages in buffer.get_batches(64):
+        ...     print(returns)
+        tensor([[2.8000]])
+    """
+
+    _KIND = "RolloutBuffer"
+    _CAPACITY = "steps_per_update"
+    _DERIVED = ("_named_device",)
+
+    states = _view("state")
+    actions_unbounded = _view("action_unbounded")
+    log_probs = _view("log_prob")
+    rewards = _view("reward")
+    dones = _view("done")
+    values = _view("value")
+    returns = _view("returns")
+    advantages = _view("advantages")
+    raw_advantages = _view("_raw_advantages")
+    gamma = _unit_setting("gamma")
+    gae_lambda = _unit_setting("gae_lambda")
+
+    def __init__(
+        self,
+        state_dim: int,
+        action_dim: int,
+        steps_per_update: int,
+        gamma: float,
+        gae_lambda: float,
+        device: Any,
+        *,
+        seed: Seed = None,
+    ) -> None:
+        state_dim, action_dim = as_int("state_dim", state_dim, 1), as_int("action_dim", action_dim, 1)
+        steps = as_int("steps_per_update", steps_per_update, 1)
+        self._settings = {"state_dim": state_dim, "action_dim": action_dim, "steps_per_update": steps}
+        self.gamma, self.gae_lambda, self.device = gamma, gae_lambda, device
+        fields = [
+            Field("state", (state_dim,), REAL),
+            Field("action_unbounded", (action_dim,), REAL),
+            Field("log_prob", (1,), REAL, "finite"),
+            Field("returns", (1,), REAL),
+            Field("advantages", (1,), REAL),
+            Field("reward", (1,), REAL, "finite"),
+            Field("done", (1,), REAL, "binary"),
+            Field("value", (1,), REAL, "finite"),
+            Field("truncated", (1,), FLAG),
+            Field("final_value", (1,), REAL),
+            Field("_raw_advantages", (1,), REAL),
+        ]
+        if seed is None:
+            seed = int(np.random.randint(2**62, dtype=np.int64))
+        self._ring = Ring(fields, steps, seed=seed, what=f"steps_per_update {steps}")
+
+    @property
+    def steps(self) -> int:
+        return self._ring.capacity
+
+    @property
+    def ptr(self) -> int:
+        """The number of steps stored."""
+        return self._ring.size
+
+    @property
+    def device(self) -> Any:
+        """As it was given."""
+        return self._named_device
+
+    @device.setter
+    def device(self, device: Any) -> None:
+        self._use_device("cpu" if device is None else device, ())
+        self._named_device = device
+
+    def add(
+        self,
+        state: Any,
+        action_unbounded: Any,
+        log_prob: Any,
+        reward: Any,
+        done: Any,
+        value: Any,
+        *,
+        truncated: Any = False,
+        final_value: Any = None,
+    ) -> None:
+        """Store one step.
+
+        Args:
+            state: The state in which the action was taken.
+            action_unbounded: The action as sampled, before clipping.
+            log_prob: Its log-probability.
+            reward: A finite number.
+            done: Whether the step led to a terminal state.
+            value: The value of `state`.
+            truncated: Whether the episode was cut short, as by a time limit; `done` is then false.
+            final_value: The value of a truncated episode's final state.
+        """
+        cut_short = truncated is not False and as_flags("truncated", truncated).any()
+        final = (0.0,)
+        if cut_short and not as_flags("done", done).any():
+            if final_value is None:
+                raise missing_final_value()
+            final = (as_real("final_value", final_value),)
+        row = (
+            *(_vector("state", state), _vector("action_unbounded", action_unbounded)),
+            *(_vector("log_prob", log_prob), _ZERO, _ZERO, _vector("reward", reward)),
+            *(_vector("done", done), _vector("value", value), _vector("truncated", truncated), final, _ZERO),
+        )
+        ring = self._ring
+        with ring:
+            self._check_room()
+            ring.add(row)
+            self._estimated = False
+
+    def compute_returns_and_advantages(self, last_value: Any) -> None:
+        """Fill `returns`, `raw_advantages` and, normalised unless there is only one step, `advantages`.
+
+        Args:
+            last_value: The value of the state after the last step; unused if that step ended an episode.
+        """
+        last_values = as_floats("last_value", last_value, REAL).reshape(-1)
+        check_shape("last_value", last_values, (1,))
+        with self._held():
+            dones = as_flags("dones", self._column("done"))
+            self._estimate(dones, None, last_values, self.gamma, self.gae_lambda, normalize=True)
+
+    def get_batches(self, batch_size: int) -> Iterator[tuple[Any, ...]]:
+        """One shuffled epoch of `(states, actions_unbounded, log_probs, returns, advantages)`."""
+        return self._epoch(batch_size, 5, None, "compute_returns_and_advantages")

@@ -1,0 +1,155 @@
+"""A ring's contents as a flat dictionary of numbers and arrays, and the way back into a ring of any capacity.
+
+The arrays hold the filled slots in slot order, so that taking a state copies nothing and restoring it at
+the same capacity gives a ring that behaves identically.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastrl._core.buffers.field import Field
+from fastrl._core.buffers.ring import Ring
+from fastrl._core.checks import as_array, as_dtype, as_int, describe
+from fastrl.buffers.checkpoint import StoredArray, chunks_of
+
+State = dict[str, Any]
+Places = Callable[[int, int], NDArray[np.int64] | slice]
+"""Maps a range of saved rows to their new slots, with -1 for a row that is left out."""
+
+MAX_COUNT = 2**61  # a counter, and the sum of two, stay within 64 bits
+INT64 = np.dtype(np.int64)
+
+
+class Reader:
+    """Hands out the entries of a state, checked, and notices the ones that nobody asked for."""
+
+    def __init__(self, state: Mapping[str, Any]) -> None:
+        if not isinstance(state, Mapping):
+            raise TypeError(f"state must be a dict from state_dict(), got {describe(state)}.")
+        self.state = state
+        self.unread = set(state)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.state
+
+    def get(self, key: str) -> Any:
+        if key not in self.state:
+            raise ValueError(f"state must have an entry {key!r}, got only {describe(list(self.state))}.")
+        self.unread.discard(key)
+        return self.state[key]
+
+    def count(self, key: str, low: int = 0, high: int = MAX_COUNT) -> int:
+        return as_int(f"state[{key!r}]", self.get(key), low, high)
+
+    def expect(self, key: str, value: Any) -> None:
+        saved = self.get(key)
+        if not isinstance(saved, int | float | None) or saved != value:
+            raise ValueError(f"state must come from a buffer with {key}={value}, got {describe(saved)}.")
+
+    def column(self, key: str, shape: tuple[int, ...]) -> NDArray[Any] | StoredArray:
+        """An array of this shape, which may still be in its file."""
+        column = self.get(key)
+        if not isinstance(column, StoredArray):
+            column = as_array(f"state[{key!r}]", column)
+            if column.shape == (0,) == shape[:1]:  # an empty list has no other axes
+                return column.reshape(shape)
+        if column.shape != shape:
+            raise ValueError(f"state[{key!r}] must have shape {shape}, got {column.shape}.")
+        return column
+
+    def integers(self, key: str, shape: tuple[int, ...]) -> NDArray[np.int64]:
+        column, result = self.column(key, shape), np.empty(shape, INT64)
+        place(result, converted(key, column, INT64), slice)
+        return result
+
+    def finish(self) -> None:
+        if self.unread:
+            extra = describe(sorted(map(str, self.unread)))
+            raise ValueError(f"state must hold only what this buffer stores, got also {extra}.")
+
+
+def converted(key: str, column: Any, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
+    return (as_dtype(f"state[{key!r}]", chunk, dtype) for chunk in chunks_of(column))
+
+
+def place(view: NDArray[Any], chunks: Iterator[NDArray[Any]], places: Places) -> None:
+    start = 0
+    for chunk in chunks:
+        slots = places(start, start + len(chunk))
+        if isinstance(slots, slice):
+            view[slots] = chunk
+        else:
+            view[slots[slots >= 0]] = chunk[slots >= 0]
+        start += len(chunk)
+
+
+def row_key(field: Field) -> str:
+    return f"rows.{field.name}"
+
+
+def ring_state(ring: Ring, key: Callable[[Field], str] = row_key) -> State:
+    """The state of a ring that the caller holds. Its arrays are views."""
+    state: State = {"size": ring.size, "seen": ring.seen, "rng": ring.rng_words.view(INT64)}
+    if ring.arrivals is not None:
+        state["arrivals"] = ring.arrivals[: ring.size]
+    return state | {key(field): ring.views[field.name][: ring.size] for field in ring.layout.fields}
+
+
+def restore_ring(
+    ring: Ring, reader: Reader, key: Callable[[Field], str] = row_key, *, apply_rules: bool = True
+) -> Places:
+    """Fill a new ring from a state, and return where the saved rows went."""
+    size = reader.count("size")
+    seen = reader.count("seen", size)
+    fields = ring.layout.fields
+    columns = [reader.column(key(field), (size, *field.shape)) for field in fields]
+    words = reader.integers("rng", (4,))
+    if not words.any():
+        raise ValueError("state['rng'] must be a random generator's state, got zeros.")
+    ring.rng_words = words.view(np.uint64)
+    arrivals = reader.integers("arrivals", (size,)) if "arrivals" in reader else None
+    places = _lay_out(ring, size, seen, arrivals)
+    for index, (field, column) in enumerate(zip(fields, columns, strict=True)):
+        chunks = converted(key(field), column, field.dtype)
+        if apply_rules:
+            chunks = (ring.layout.checked(index, chunk, len(chunk)) for chunk in chunks)
+        place(ring.views[field.name], chunks, places)
+    if ring.size < size:
+        kept = "the newest" if ring.arrivals is None else "a uniform subset"
+        warnings.warn(
+            f"{size - ring.size} of {size} rows were left out: capacity {ring.capacity} keeps {kept}.",
+            stacklevel=4,
+        )
+    return places
+
+
+def _lay_out(ring: Ring, size: int, seen: int, arrivals: NDArray[np.int64] | None) -> Places:
+    """Set the ring's counters for `size` saved rows, and choose their slots."""
+    kept = min(size, ring.capacity)
+    if arrivals is None and ring.arrivals is None and (size == ring.capacity or seen == kept):
+        ring.set_counts(size, seen)
+        return slice
+    if arrivals is not None and ring.arrivals is not None and size == kept:
+        ring.set_counts(size, seen)
+        ring.arrivals[:size] = arrivals
+        return slice
+
+    # Otherwise the rows that stay go into slots 0, 1, ... from the oldest on.
+    oldest = seen % size if size else 0
+    if arrivals is None and ring.arrivals is None:
+        ring.set_counts(kept, kept)
+        return lambda start, stop: (np.arange(start, stop) - oldest) % size - (size - kept)
+    order = np.roll(np.arange(size), -oldest) if arrivals is None else np.argsort(arrivals, kind="stable")
+    if ring.arrivals is None:
+        order = order[size - kept :]
+        ring.set_counts(kept, kept)
+    else:
+        order = order[np.sort(np.random.default_rng(ring.rng_words).choice(size, kept, replace=False))]
+        ring.set_counts(kept, size if arrivals is None else seen)
+    slots = np.full(size, -1, INT64)
+    slots[order] = np.arange(kept)
+    return lambda start, stop: slots[start:stop]
