@@ -1,0 +1,152 @@
+"""What surrounds every training loop: when it ends, its metrics, and the search for its best policy."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fastrl.agents._envs import Envs
+from fastrl.agents._evaluation import mean_return
+from fastrl.agents._folder import RunFolder
+from fastrl.agents._learner import Learner
+from fastrl.agents._policy import Policy
+from fastrl.agents._settings import Settings
+
+FINAL_EPISODES = 20
+_ROWS = 100
+
+
+class Run:
+    """Schedules depend on `envs.steps` alone, so a run's state is this object, its learner and its buffer.
+
+    Args:
+        eval_envs: Where policies are measured. With `shared`, these step the same environment as `envs`,
+            whose episodes then start again after each evaluation.
+        columns: Names of the values that the loop passes to `record`.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        envs: Envs,
+        eval_envs: Envs,
+        learner: Learner,
+        rng: np.random.Generator,
+        *,
+        shared: bool,
+        columns: Sequence[str],
+        on_progress: Callable[[dict[str, float]], object] | None,
+    ) -> None:
+        self.envs = envs
+        self.rng = rng
+        self.folder: RunFolder | None = None
+        self.interrupted = False
+        self.metrics: list[dict[str, float]] = []
+        self.seconds = 0.0
+        self.best: Policy | None = None
+        self._best_return = -math.inf
+        self._settings = settings
+        self._eval_envs = eval_envs
+        self._learner = learner
+        self._shared = shared
+        self._columns = columns
+        self._on_progress = on_progress
+        self._recorded: list[tuple[float, ...]] = []
+        self._episodes = 0
+        self._eval_seed, self._final_seed = self._new_seed(), self._new_seed()
+        self._next_row = self._next_of(_ROWS)
+        self._next_evaluation = self._next_of(settings.evaluations)
+        envs.reset(self._new_seed())
+
+    def start(self, folder: RunFolder | None) -> None:
+        self.folder = folder
+        self._clock = time.perf_counter()
+
+    def continues(self) -> bool:
+        """Whether the loop should go on. Also does the evaluation and reporting that are due."""
+        steps = self.envs.steps
+        if steps < self._next_row and steps < self._next_evaluation:
+            return not self.interrupted
+        reached = self._report(evaluate=steps >= self._next_evaluation)
+        return steps < self._settings.steps and not reached and not self.interrupted
+
+    def record(self, *values: float) -> None:
+        """Note the figures of one update."""
+        self._recorded.append(values)
+
+    def finish(self) -> Policy:
+        """Account for the last steps, and return the best policy, which is saved by then."""
+        if not self.metrics or self.metrics[-1]["steps"] < self.envs.steps:
+            self._report(evaluate=False)
+        return self.best or self._keep(self._learner.policy())
+
+    def final_return(self, policy: Policy) -> float:
+        """The mean return on episodes that played no part in picking the policy."""
+        return self._evaluate(policy, FINAL_EPISODES, self._final_seed)
+
+    def _report(self, *, evaluate: bool) -> bool:
+        """Add a row of metrics. Returns whether an evaluation reached `stop_return`."""
+        self.seconds += time.perf_counter() - self._clock
+        settings, envs = self._settings, self.envs
+        eval_return = self._try_for_best() if evaluate else math.nan
+        self._episodes += len(envs.episodes)
+        _, episode_return, episode_length = _means(envs.episodes, 3)
+        row = {
+            "steps": envs.steps,
+            "seconds": self.seconds,
+            "episodes": self._episodes,
+            "episode_return": episode_return,
+            "episode_length": episode_length,
+            "eval_return": eval_return,
+            **dict(zip(self._columns, _means(self._recorded, len(self._columns)), strict=True)),
+        }
+        envs.episodes.clear()
+        self._recorded.clear()
+        self._next_row = self._next_of(_ROWS)
+        self.metrics.append(row)
+        if self.folder is not None:
+            self.folder.add_row(row)
+        self._clock = time.perf_counter()
+        if self._on_progress is not None:
+            self._on_progress(dict(row))
+        return settings.stop_return is not None and eval_return >= settings.stop_return
+
+    def _try_for_best(self) -> float:
+        policy = self._learner.policy()
+        value = self._evaluate(policy, self._settings.eval_episodes, self._eval_seed)
+        if value >= self._best_return:  # of two equals, the one that trained longer
+            self._best_return = value
+            self._keep(policy)
+        if self._shared:
+            self.envs.reset(self._new_seed())
+        self._next_evaluation = self._next_of(self._settings.evaluations)
+        return value
+
+    def _keep(self, policy: Policy) -> Policy:
+        self.best = policy
+        if self.folder is not None:
+            self.folder.save_policy(policy)
+        return policy
+
+    def _evaluate(self, policy: Policy, episodes: int, seed: int) -> float:
+        return mean_return(
+            policy,
+            self._eval_envs,
+            episodes=episodes,
+            max_steps=self._settings.eval_max_steps,
+            seed=seed,
+            stopped=lambda: self.interrupted,
+        )
+
+    def _next_of(self, parts: int) -> float:
+        """The first step count ahead at which another of `parts` equal parts of the run is complete."""
+        total = self._settings.steps
+        return -(-(self.envs.steps * parts // total + 1) * total // parts) if parts else math.inf
+
+    def _new_seed(self) -> int:
+        return int(self.rng.integers(1 << 30))
+
+
+def _means(rows: Sequence[tuple[float, ...]], width: int) -> list[float]:
+    return np.mean(rows, axis=0).tolist() if rows else [math.nan] * width

@@ -1,0 +1,1 @@
+"""The torch learners. No other part of the trainers imports torch."""

@@ -1,0 +1,150 @@
+"""`train`: sets a run up, hands it to its algorithm's loop, and puts everything away."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastrl._core.checks import describe
+from fastrl._files import StrPath, as_path
+from fastrl.agents._architecture import Architecture
+from fastrl.agents._folder import RunFolder, check_unused
+from fastrl.agents._learner import make_learner
+from fastrl.agents._result import Interrupted, Result
+from fastrl.agents._settings import A2CSettings, DQNSettings, PPOSettings
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fastrl.agents._envs import AnyEnv
+    from fastrl.agents._run import Run
+
+
+def train(
+    env: str | AnyEnv,
+    settings: DQNSettings | PPOSettings | A2CSettings,
+    *,
+    network: nn.Module | None = None,
+    eval_env: str | AnyEnv | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    out: StrPath | None = None,
+    on_progress: Callable[[dict[str, float]], object] | None = None,
+) -> Result:
+    """Train the algorithm that `settings` belong to.
+
+    Args:
+        env: A Gymnasium id, environment or vector environment. One that you pass in is left open.
+        settings: `DQNSettings`, `PPOSettings` or `A2CSettings`.
+        network: Your own module in place of the built-in network; it is trained in place. From a float32
+            batch of observations it returns (B, A) action values for DQN, and for PPO and A2C a pair: (B, A)
+            logits or means, and (B,) values.
+        eval_env: Where policies are evaluated. By default a second environment is made from the id; without
+            an id, `env` itself is used, and its episodes start again after each evaluation.
+        env_kwargs: Arguments for the environments that are made from an id.
+        out: A folder for the settings, metrics, learning curve and best policy. It must not hold another run.
+        on_progress: Called with each new row of metrics, about a hundred times in a run.
+
+    Raises:
+        Interrupted: After Ctrl-C, once the run's files are saved.
+        FloatingPointError: If training diverges. The best policy until then stays in `out`.
+    """
+    from fastrl.agents import _dqn, _on_policy
+    from fastrl.agents._envs import as_envs, make_env
+    from fastrl.agents._run import FINAL_EPISODES, Run
+
+    if not isinstance(settings, DQNSettings | PPOSettings | A2CSettings):
+        raise TypeError(
+            f"settings must be DQNSettings, PPOSettings or A2CSettings, got {describe(settings)}."
+        )
+    if on_progress is not None and not callable(on_progress):
+        raise TypeError(f"on_progress must be a function, got {describe(on_progress)}.")
+    if env_kwargs is not None and not isinstance(env_kwargs, Mapping):
+        raise TypeError(f"env_kwargs must be a dictionary, got {describe(env_kwargs)}.")
+    if env_kwargs and not isinstance(env, str) and not isinstance(eval_env, str):
+        raise ValueError("env_kwargs needs env to be an id, got an environment that is already made.")
+    kwargs = dict(env_kwargs or {})
+    path = None if out is None else as_path("out", out)
+    if path is not None:
+        check_unused(path)
+    algorithm: Any = _dqn if isinstance(settings, DQNSettings) else _on_policy
+
+    with ExitStack() as stack:
+
+        def opened(given: str | AnyEnv, count: int) -> AnyEnv:
+            return (
+                stack.enter_context(closing(make_env(given, count, kwargs)))
+                if isinstance(given, str)
+                else given
+            )
+
+        eval_env = env if eval_env is None else eval_env
+        envs = as_envs("env", opened(env, settings.num_envs))
+        eval_envs = as_envs("eval_env", opened(eval_env, min(settings.num_envs, FINAL_EPISODES)))
+        if (eval_envs.observations.parts, eval_envs.actions.layout) != (
+            envs.observations.parts,
+            envs.actions.layout,
+        ):
+            raise ValueError("eval_env must have the observation and action spaces of env, but they differ.")
+        settings = replace(settings, num_envs=envs.count)
+
+        run_rng, learner_rng = np.random.default_rng(settings.seed).spawn(2)
+        architecture = Architecture.of(settings, envs.observations, envs.actions, custom=network is not None)
+        learner = make_learner(settings, architecture, network, learner_rng)
+        stack.enter_context(learner.running())
+        shared = eval_env is env and not isinstance(env, str)
+        run = Run(
+            settings, envs, eval_envs, learner, run_rng,
+            shared=shared, columns=algorithm.METRICS, on_progress=on_progress,
+        )  # fmt: skip
+        buffer = algorithm.make_buffer(run, settings)
+
+        stack.enter_context(_deferring_ctrl_c(run))
+        folder = (
+            None
+            if path is None
+            else stack.enter_context(closing(RunFolder(path, settings, _name(env), kwargs)))
+        )
+        run.start(folder)
+        try:
+            algorithm.loop(run, settings, learner, buffer)
+        except KeyboardInterrupt:
+            run.interrupted = True
+        policy = run.finish()
+        eval_return = float("nan") if run.interrupted else run.final_return(policy)
+
+    result = Result(policy, eval_return, envs.steps, run.seconds, learner.name, run.metrics, path)
+    if run.interrupted:
+        raise Interrupted(result)
+    return result
+
+
+@contextmanager
+def _deferring_ctrl_c(run: Run) -> Iterator[None]:
+    """Let the first Ctrl-C end the run between two steps. A second one breaks into a step that is stuck."""
+
+    def handle(*_: object) -> None:
+        if run.interrupted:
+            raise KeyboardInterrupt
+        run.interrupted = True
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _name(env: str | AnyEnv) -> str:
+    if isinstance(env, str):
+        return env
+    return getattr(env.spec, "id", None) or type(env.unwrapped).__name__

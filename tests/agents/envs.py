@@ -1,0 +1,92 @@
+"""Small environments whose right answers are known."""
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Chain(gym.Env):
+    """Episodes run 0, 1, 2 with reward 1 a step. State s allows every action but s."""
+
+    observation_space = spaces.Box(0, 2, (1,))
+    action_space = spaces.Discrete(3)
+
+    def __init__(self, truncates=False):
+        self.truncates = truncates
+
+    def _show(self):
+        return self.obs, {"action_mask": np.arange(3) != self.obs[0]}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.obs = np.zeros(1, np.float32)  # then changed in place, as some environments do
+        return self._show()
+
+    def step(self, action):
+        self.obs[0] += 1
+        obs, info = self._show()
+        done = bool(obs[0] == 2)
+        return obs, 1.0, done and not self.truncates, done and self.truncates, info
+
+
+class Bandit(gym.Env):
+    """One step an episode: `pay(obs, action)` for a random observation. Keeps the actions that it is sent."""
+
+    def __init__(self, observation_space, action_space, pay=lambda obs, action: 0.0):
+        self.observation_space, self.action_space, self.pay = observation_space, action_space, pay
+        self.actions = []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
+        self.obs = self.observation_space.sample()
+        return self.obs, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.actions.append(action)
+        return self.obs, self.pay(self.obs, action), True, False, {}
+
+
+class Shop(gym.Env):
+    """Five offers of two features, some forbidden. Pays 1 for the best allowed first feature."""
+
+    observation_space = spaces.Box(-1, 1, (5, 2))
+    action_space = spaces.Discrete(5)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.offers = self.np_random.uniform(-1, 1, (5, 2)).astype(np.float32)
+        self.allowed = self.np_random.permutation(5) < 3
+        return self.offers, {"action_mask": self.allowed}
+
+    def step(self, action):
+        assert self.allowed[action]
+        best = np.where(self.allowed, self.offers[:, 0], -2).argmax()
+        return self.offers, float(action == best), True, False, {"action_mask": np.zeros(5, bool)}
+
+    def render(self):
+        raise AssertionError("Training must not render.")
+
+
+class Endless(gym.Env):
+    """One state and a reward of 1 for ever, unless a wrapper ends the episode."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, reward=1.0, terminates=False, chatty=False):
+        self.reward, self.terminates = reward, terminates
+        if chatty:
+            print("Hello from the environment")
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        return np.ones(1, np.float32), self.reward, self.terminates, False, {}
+
+
+gym.register("Endless-v0", Endless, max_episode_steps=5)

@@ -1,0 +1,25 @@
+import numpy as np
+
+from fastrl.agents import A2CSettings, DQNSettings, PPOSettings
+from fastrl.agents._architecture import Architecture
+from fastrl.agents._learner import make_learner
+from fastrl.agents._spaces import Actions, Observations
+
+ALGORITHMS = ["dqn", "ppo", "a2c"]
+
+
+def quick(algorithm, **changes):
+    """Settings that learn a toy problem within a few hundred updates."""
+    kind, own = {
+        "dqn": (DQNSettings, {"learning_starts": 32, "train_every": 4, "updates": 1, "target_every": 16}),
+        "ppo": (PPOSettings, {"rollout_steps": 64, "epochs": 4, "batch_size": 32}),
+        "a2c": (A2CSettings, {"rollout_steps": 8, "num_envs": 1}),
+    }[algorithm]
+    shared = {"steps": 200, "hidden": (16,), "learning_rate": 0.02, "evaluations": 0}
+    return kind(**shared | own | changes)
+
+
+def learner_for(settings, observation_space, action_space, network=None):
+    spaces = Observations.of(observation_space), Actions.of(action_space)
+    architecture = Architecture.of(settings, *spaces, custom=network is not None)
+    return make_learner(settings, architecture, network, np.random.default_rng(settings.seed))

@@ -1,0 +1,172 @@
+"""The torch learners against torch's own optimiser and distributions, and against cases worked by hand."""
+
+import copy
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from numpy.testing import assert_allclose, assert_array_equal
+from torch import nn
+from torch.distributions import Categorical, Independent, Normal
+
+from fastrl import ReplayBuffer
+from fastrl.agents import A2CSettings, DQNSettings, PPOSettings
+from fastrl.agents._torch.adam import FlatAdam
+from fastrl.agents._torch.networks import dueling
+from tests.agents.helpers import learner_for
+
+BOX = spaces.Box(-1, 1, (6,))
+
+
+def step_and_compare(optimizer, parameters, loss, max_grad_norm, ours):
+    optimizer.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_(parameters, max_grad_norm)
+    optimizer.step()
+    assert_allclose(ours, nn.utils.parameters_to_vector(parameters).detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("max_grad_norm", [0.1, 1000])
+def test_flat_adam_matches_torch(max_grad_norm):
+    torch.manual_seed(0)
+    theirs = nn.Sequential(nn.Linear(3, 5), nn.Tanh(), nn.Linear(5, 2))
+    ours = copy.deepcopy(theirs)
+    flat = FlatAdam(list(ours.parameters()), eps=1e-5, max_grad_norm=max_grad_norm)
+    reference = torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
+    for x in torch.randn(120, 8, 3):
+        flat.minimize(ours(x).square().sum(), 0.01)
+        loss = theirs(x).square().sum()
+        step_and_compare(reference, list(theirs.parameters()), loss, max_grad_norm, flat.weights)
+
+
+def test_a_loss_that_is_not_finite_changes_no_weight():
+    weight = torch.ones(2, requires_grad=True)
+    with pytest.raises(FloatingPointError, match="no longer finite"):
+        FlatAdam([weight], eps=1e-8, max_grad_norm=1).minimize((weight / 0).sum(), 0.1)
+    assert weight.tolist() == [1, 1]
+
+
+def test_the_dueling_head_centres_its_advantages():
+    assert dueling(torch.tensor([[1.0]]), torch.tensor([[2.0, 4.0]])).tolist() == [[0, 2]]
+    network = learner_for(DQNSettings(hidden=()), BOX, spaces.Discrete(2)).network
+    network.load_state_dict({"scores.0.weight": torch.zeros(3, 6), "scores.0.bias": torch.tensor([2, 4, 1])})
+    assert network(torch.ones(1, 6)).tolist() == [[0, 2]]
+
+
+def test_the_target_network_starts_equal_and_then_waits_for_its_update():
+    learner = learner_for(DQNSettings(), BOX, spaces.Discrete(3))
+    obs = torch.ones(1, 6)
+    assert torch.equal(learner.target(obs), learner.network(obs))
+    learner.optimizer.minimize(learner.network(obs).sum(), 0.1)
+    assert not torch.equal(learner.target(obs), learner.network(obs))
+    learner.update_target()
+    assert torch.equal(learner.target(obs), learner.network(obs))
+
+
+def two_action_learner(**changes):
+    """Online values [1, 5] and target values [10, 2] in every state."""
+    settings = DQNSettings(hidden=(), dueling=False, loss="squared", **changes)
+    learner = learner_for(settings, BOX, spaces.Discrete(2))
+    for network, values in ((learner.network, [1, 5]), (learner.target, [10, 2])):
+        network.load_state_dict({"scores.0.weight": torch.zeros(2, 6), "scores.0.bias": torch.tensor(values)})
+    return learner
+
+
+@pytest.mark.parametrize(
+    ("double", "terminated", "truncated", "mask", "target"),
+    [
+        (True, False, False, [1, 1], 2.8),
+        (True, False, True, [1, 1], 2.8),
+        (True, True, False, [1, 1], 1),
+        (True, False, False, [1, 0], 10),
+        (False, False, False, [1, 1], 10),
+        (False, False, False, [0, 1], 2.8),
+    ],
+)
+def test_the_dqn_target(double, terminated, truncated, mask, target):
+    buffer = ReplayBuffer(1, BOX, spaces.Discrete(2), gamma=0.9, extra_fields={"next_mask": ((2,), "bool")})
+    buffer.add(np.zeros(6), 0, 1, np.zeros(6), terminated, truncated, next_mask=mask)
+    loss = two_action_learner(double=double).learn(buffer.sample(1), 0.1)
+    assert loss == pytest.approx((target - 1) ** 2)
+
+
+def test_exploration_is_uniform_over_the_allowed_actions():
+    learner = learner_for(DQNSettings(), BOX, spaces.Discrete(3))
+    obs, mask = np.ones((6000, 6), np.float32), np.tile([True, False, True], (6000, 1))
+    assert_allclose(np.bincount(learner.act(obs, None, 1.0)) / 6000, 1 / 3, atol=0.03)
+    shares = np.bincount(learner.act(obs, mask, 0.5), minlength=3) / 6000
+    assert shares[1] == 0
+    assert_allclose(np.sort(shares), [0, 0.25, 0.75], atol=0.03)
+
+
+def distribution(network, log_std, obs, mask):
+    scores, values = network(torch.from_numpy(obs))
+    if log_std is not None:
+        return Independent(Normal(scores, log_std.exp()), 1), values[:, 0]
+    return Categorical(logits=scores.masked_fill(~torch.from_numpy(mask), -torch.inf)), values[:, 0]
+
+
+@pytest.mark.parametrize("kind", [PPOSettings, A2CSettings])
+@pytest.mark.parametrize("head", ["mlp", "candidates", "gaussian"])
+def test_actor_critic_updates_match_torchs_distributions(kind, head):
+    gaussian = head == "gaussian"
+    settings = kind(hidden=(8,), entropy_coef=0.1, log_std=-0.5, architecture="mlp" if gaussian else head)
+    action_space = spaces.Box(-1, 1, (2,)) if gaussian else spaces.Discrete(3)
+    learner = learner_for(settings, spaces.Box(-1, 1, (3, 2)), action_space)
+    network = copy.deepcopy(learner.network)
+    log_std = torch.full((2,), -0.5, requires_grad=True) if gaussian else None
+    parameters = [*network.parameters(), *([log_std] if gaussian else [])]
+    optimizer = torch.optim.Adam(parameters, 0.01, eps=settings.adam_eps)
+    rng = np.random.default_rng(0)
+    for rows in [8, 40] * 5:  # a few rows act through NumPy, and more through torch
+        obs = rng.standard_normal((rows, 3, 2), np.float32)
+        mask = None if gaussian else rng.permuted(np.tile([True, True, False], (rows, 1)), axis=1)
+        actions, log_probs, acted_values = learner.act(obs, mask)
+        policy, values = distribution(network, log_std, obs, mask)
+        expected = policy.log_prob(torch.from_numpy(actions))
+        assert_allclose(log_probs, expected.detach(), atol=1e-4)
+        assert_allclose(acted_values, values.detach(), atol=1e-4)
+
+        advantages, returns, shift = rng.standard_normal((3, rows), np.float32)
+        old = log_probs + 0.3 * shift
+        batch = SimpleNamespace(
+            obs=obs, actions=actions, log_probs=old, advantages=advantages, returns=returns
+        )
+        batch.mask = mask
+        reported = learner.learn(batch, 0.01)
+        ratio, advantages = (expected - torch.from_numpy(old)).exp(), torch.from_numpy(advantages)
+        clipped = torch.min(ratio * advantages, ratio.clamp(0.8, 1.2) * advantages)
+        policy_loss = -(clipped if kind is PPOSettings else expected * advantages).mean()
+        value_loss, entropy = (values - torch.from_numpy(returns)).square().mean(), policy.entropy().mean()
+        assert_allclose(reported, [x.item() for x in (policy_loss, value_loss, entropy)], atol=1e-4)
+        loss = policy_loss + 0.5 * value_loss - 0.1 * entropy
+        step_and_compare(optimizer, parameters, loss, 0.5, learner.optimizer.weights)
+
+
+def test_sampled_actions_follow_the_masked_softmax():
+    learner = learner_for(PPOSettings(hidden=()), BOX, spaces.Discrete(3))
+    learner.network.state_dict()["scores.0.bias"][:] = torch.tensor([1.0, 100.0, 3.0]).log()
+    actions, _, _ = learner.act(np.zeros((8000, 6), np.float32), np.tile([True, False, True], (8000, 1)))
+    assert_array_equal(np.unique(actions), [0, 2])
+    assert np.mean(actions == 2) == pytest.approx(0.75, abs=0.02)
+
+
+@pytest.mark.parametrize("architecture", ["mlp", "candidates"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"kind": DQNSettings},
+        {"kind": DQNSettings, "dueling": False},
+        {"kind": PPOSettings, "value_hidden": (3,)},
+    ],
+)
+def test_a_policy_chooses_as_its_torch_network_does(architecture, settings):
+    settings = dict(settings)
+    settings = settings.pop("kind")(architecture=architecture, init="uniform", **settings)
+    learner = learner_for(settings, spaces.Box(-1, 1, (4, 3)), spaces.Discrete(4))
+    obs = 5 * np.random.default_rng(0).standard_normal((200, 4, 3), np.float32)
+    output = learner.network(torch.from_numpy(obs))
+    scores = output[0] if isinstance(settings, PPOSettings) else output
+    assert_array_equal(learner.policy().act(obs), scores.argmax(1))

@@ -1,0 +1,310 @@
+import csv
+import json
+import math
+import signal
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TimeLimit
+from numpy.testing import assert_array_equal
+from torch import nn
+
+from fastrl import ReplayBuffer
+from fastrl.agents import DQNSettings, Interrupted, Policy, train
+from fastrl.agents._envs import as_envs
+from fastrl.agents._torch.actor_critic import TorchActorCritic
+from fastrl.agents._torch.q_learner import TorchQLearner
+from tests.agents.envs import Bandit, Chain, Endless, Shop
+from tests.agents.helpers import ALGORITHMS, quick
+
+each_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
+each_mode = pytest.mark.parametrize("mode", [None, *AutoresetMode])
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """Every batch that reaches a loss."""
+    seen = []
+    for learner in (TorchQLearner, TorchActorCritic):
+
+        def learn(self, batch, learning_rate, original=learner.learn):
+            seen.append(batch)
+            return original(self, batch, learning_rate)
+
+        monkeypatch.setattr(learner, "learn", learn)
+    return seen
+
+
+def in_mode(make, mode):
+    return make() if mode is None else SyncVectorEnv([make] * 2, autoreset_mode=mode, copy=False)
+
+
+def joined(batches, name):
+    return np.concatenate([getattr(batch, name) for batch in batches])
+
+
+def test_the_default_dqn_run_solves_cartpole():
+    assert train("CartPole-v1", DQNSettings()).eval_return >= 475
+
+
+@each_mode
+@pytest.mark.parametrize("truncates", [False, True])
+def test_dqn_learns_from_real_transitions_only(mode, truncates, batches):
+    result = train(in_mode(lambda: Chain(truncates), mode), quick("dqn", steps=100, evaluations=3))
+    obs, next_obs = joined(batches, "obs")[:, 0], joined(batches, "next_obs")[:, 0]
+    assert set(zip(obs, next_obs, strict=True)) == {(0, 1), (1, 2)}
+    assert set(joined(batches, "rewards")) == {1}
+    assert_array_equal(joined(batches, "terminated"), (next_obs == 2) & (not truncates))
+    assert_array_equal(joined(batches, "next_mask"), np.arange(3) != next_obs[:, None])
+    assert (joined(batches, "actions") != obs).all()
+    assert len(batches) == (100 - 32) // 4
+    assert (result.steps, result.eval_return) == (100, 2)
+
+
+@each_mode
+@pytest.mark.parametrize("rollout_steps", [1, 7])
+def test_a2c_learns_from_each_real_transition_once(mode, rollout_steps, batches):
+    result = train(in_mode(Chain, mode), quick("a2c", steps=60, rollout_steps=rollout_steps))
+    obs = joined(batches, "obs")
+    assert np.bincount(obs[:, 0].astype(int)).tolist() == [30, 30]
+    assert_array_equal(joined(batches, "mask"), np.arange(3) != obs)
+    assert result.metrics[-1]["episodes"] == 30
+    assert {row["episode_length"] for row in result.metrics if row["episode_length"] > 0} == {2}
+
+
+class ValueIsTenTimesState(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.logits = nn.Linear(1, 3)
+
+    def forward(self, obs):
+        return self.logits(obs), 10 * obs
+
+
+@each_mode
+@pytest.mark.parametrize(("truncates", "last_return"), [(False, 1), (True, 1 + 0.5 * 20)])
+def test_a_time_limit_bootstraps_from_the_final_observation(mode, truncates, last_return, batches):
+    settings = quick("ppo", steps=40, gamma=0.5, lam=0, scale_rewards=False)
+    train(in_mode(lambda: Chain(truncates), mode), settings, network=ValueIsTenTimesState())
+    pairs = zip(joined(batches, "obs")[:, 0], joined(batches, "returns"), strict=True)
+    assert set(pairs) == {(0, 1 + 0.5 * 10), (1, last_return)}
+
+
+@pytest.mark.parametrize(("terminates", "value"), [(False, 2), (True, 1)])
+def test_dqn_values_see_past_a_time_limit(terminates, value):
+    network = nn.Linear(1, 2)
+    settings = quick("dqn", steps=1500, gamma=0.5, learning_rate=0.05, epsilon_end=1)
+    train(TimeLimit(Endless(terminates=terminates), 1), settings, network=network)
+    assert network(torch.ones(1)).tolist() == pytest.approx([value, value], abs=0.05)
+
+
+def test_the_replay_buffer_of_a_run_refuses_a_negative_action():
+    buffer = ReplayBuffer(4, *as_envs("env", Endless()).buffer_spaces(), num_envs=1)
+    with pytest.raises(ValueError, match=r"action.*-1"):
+        buffer.add([[1]], [-1], [1], [[1]], [False], [False])
+    assert len(buffer) == 0
+
+
+def test_a_minibatch_of_one_leaves_the_weights_finite(batches):
+    result = train("CartPole-v1", quick("ppo", steps=20, rollout_steps=5, batch_size=2))
+    assert [len(batch.obs) for batch in batches[:3]] == [2, 2, 1]
+    assert all(np.isfinite(weight).all() for weight in result.policy._weights.values())
+
+
+def test_sizes_come_from_the_environment_and_exploration_reaches_every_action():
+    env = Bandit(spaces.Box(-1, 1, (6,)), spaces.Discrete(3, start=-1))
+    train(env, quick("dqn"))
+    assert set(env.actions[:32]) == {-1, 0, 1}
+
+
+@each_algorithm
+def test_masked_candidates_are_learnt_and_never_chosen(algorithm):
+    env = SyncVectorEnv([Shop] * 4, autoreset_mode=AutoresetMode.NEXT_STEP)
+    settings = quick(algorithm, steps=2000, architecture="candidates", hidden=(), value_hidden=(8,))
+    result = train(env, settings, eval_env=Shop())
+    assert result.eval_return >= 0.8
+    assert result.policy.act([[0, 0], [1, 0], [0.5, 0]], [True, False, True]) == 2
+
+
+@each_algorithm
+@pytest.mark.parametrize("mode", [None, AutoresetMode.SAME_STEP])
+def test_discrete_values_inside_dict_observations_are_learnt(algorithm, mode):
+    def make():
+        rest = spaces.Tuple([spaces.Box(0, 0.1, (2, 2), np.float64), spaces.MultiDiscrete([1, 2])])
+        space = spaces.Dict(goal=spaces.Discrete(3, start=5), rest=rest)
+        return Bandit(space, spaces.Discrete(3), lambda obs, action: float(action == obs["goal"] - 5))
+
+    assert train(in_mode(make, mode), quick(algorithm, steps=800)).eval_return == 1
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "a2c"])
+def test_gaussian_actions_are_stored_unclipped_and_sent_clipped(algorithm, batches):
+    env = Bandit(spaces.Discrete(2), spaces.Box(-0.5, 0.5, (1, 2)), lambda obs, action: action[0] @ [1, -1])
+    result = train(env, quick(algorithm, steps=600))
+    assert np.abs(joined(batches, "actions")).max() > 1
+    assert result.policy.act(0).tolist() == [[0.5, -0.5]]
+
+
+@each_algorithm
+@pytest.mark.parametrize("num_envs", [1, 3])
+def test_one_seed_gives_one_result(algorithm, num_envs, tmp_path):
+    def saved(seed):
+        train("CartPole-v1", quick(algorithm, seed=seed, num_envs=num_envs)).policy.save(tmp_path / "policy")
+        return (tmp_path / "policy").read_bytes()
+
+    assert saved(1) == saved(1) != saved(2)
+
+
+def test_a_users_module_is_trained_in_place_and_loads_again(tmp_path):
+    def make():
+        return nn.Sequential(nn.Linear(2, 16), nn.BatchNorm1d(16), nn.Dropout(0.1), nn.Linear(16, 2))
+
+    network = make()
+    env = Bandit(spaces.Discrete(2), spaces.Discrete(2), lambda obs, action: float(obs != action))
+    train(env, quick("dqn", steps=400), network=network, out=tmp_path)
+    assert network.training
+    assert network[1].num_batches_tracked == (400 - 32) // 4
+    assert network.eval()(torch.eye(2)).argmax(1).tolist() == [1, 0]
+    assert Policy.load(tmp_path, network=make()).act([0, 1]).tolist() == [1, 0]
+    with pytest.raises(ValueError, match="custom module: pass one like it as network"):
+        Policy.load(tmp_path)
+    with pytest.raises(ValueError, match="network must have the saved policy's weights"):
+        Policy.load(tmp_path, network=nn.Linear(2, 2))
+
+
+def test_torchs_threads_and_generator_are_left_as_they_were():
+    before, state, during = torch.get_num_threads(), torch.get_rng_state(), set()
+    torch.set_num_threads(3)
+    try:
+        train("CartPole-v1", quick("ppo"), on_progress=lambda _: during.add(torch.get_num_threads()))
+        assert (during, torch.get_num_threads()) == ({1}, 3)
+    finally:
+        torch.set_num_threads(before)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_the_folder_holds_settings_metrics_curve_and_policy(tmp_path):
+    out = tmp_path / "new" / "run"
+    result = train("CartPole-v1", quick("ppo", steps=300, evaluations=2, eval_episodes=2), out=out)
+    described = json.loads((out / "settings.json").read_text())
+    assert (described["version"], described["env"], described["settings"]["steps"]) == (1, "CartPole-v1", 300)
+    rows = list(csv.DictReader((out / "metrics.csv").read_text().splitlines()))
+    assert [int(row["steps"]) for row in rows] == [64, 128, 192, 256, 300]
+    assert [bool(row["eval_return"]) for row in rows] == [False, False, True, False, True]
+    assert float(rows[-1]["value_loss"]) == pytest.approx(result.metrics[-1]["value_loss"])
+    assert (out / "learning_curve.png").read_bytes().startswith(b"\x89PNG")
+    assert b"episode_return" in next((out / "tensorboard").iterdir()).read_bytes()
+    with pytest.raises(FileExistsError, match="out must not hold an earlier run"):
+        train("CartPole-v1", quick("ppo"), out=out)
+
+
+def test_the_best_policy_is_kept_rather_than_the_last(tmp_path):
+    """Training turns from rewarding action 0 to action 1, while evaluation goes on rewarding 0."""
+    env = Bandit(
+        spaces.Discrete(1), spaces.Discrete(2), lambda _, action: float(action == (len(env.actions) > 200))
+    )
+    eval_env = Bandit(spaces.Discrete(1), spaces.Discrete(2), lambda _, action: float(action == 0))
+    settings = quick("dqn", steps=800, evaluations=4, buffer_size=100, epsilon_end=1)
+    result = train(env, settings, eval_env=eval_env, out=tmp_path)
+    assert (result.metrics[-1]["eval_return"], result.eval_return) == (0, 1)
+    assert Policy.load(tmp_path).act(0) == 0
+
+
+def test_stop_return_ends_the_run_and_endless_episodes_are_cut():
+    result = train(Endless(), quick("dqn", evaluations=4, eval_max_steps=7, stop_return=7))
+    assert (result.steps, result.eval_return) == (50, 7)
+
+
+def test_a_run_without_matplotlib_says_what_it_left_out(tmp_path, monkeypatch):
+    for name in ("matplotlib", "matplotlib.figure"):
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.warns(UserWarning, match=r"learning_curve\.png was left out.*\[plot\]"):
+        train("CartPole-v1", quick("a2c"), out=tmp_path)
+    assert Policy.load(tmp_path).act(np.zeros(4)) in (0, 1)
+
+
+@each_algorithm
+@pytest.mark.parametrize("presses", [1, 2])
+def test_ctrl_c_saves_and_then_raises(algorithm, presses, tmp_path):
+    def pay(*_):
+        for _ in range(presses if len(env.actions) == 75 else 0):
+            signal.raise_signal(signal.SIGINT)
+        return 0.0
+
+    env = Bandit(spaces.Discrete(2), spaces.Discrete(2), pay)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(Interrupted) as caught:
+            train(env, quick(algorithm), out=tmp_path)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    result = caught.value.result
+    assert result.steps == result.metrics[-1]["steps"] == 76 - presses
+    assert math.isnan(result.eval_return)
+    assert Policy.load(tmp_path).act(0) == result.policy.act(0)
+
+
+@each_algorithm
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_divergence_is_reported(algorithm):
+    with pytest.raises(FloatingPointError, match="Lower learning_rate"):
+        train("CartPole-v1", quick(algorithm, learning_rate=1e30, activation="relu"))
+
+
+@each_algorithm
+def test_a_reward_that_is_not_a_number_ends_the_run(algorithm):
+    with pytest.raises((FloatingPointError, ValueError), match="reward"):
+        train(Endless(math.nan), quick(algorithm))
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "options", "message"),
+    [
+        ("Nope-v0", quick("dqn"), {}, "Cannot make the environment 'Nope-v0'"),
+        ("CartPole-v1", quick("dqn"), {"env_kwargs": {"colour": 1}}, "colour"),
+        (7, quick("dqn"), {}, "env must be a Gymnasium id, environment or vector environment, got 7"),
+        ("CartPole-v1", "dqn", {}, "settings must be DQNSettings"),
+        ("Pendulum-v1", quick("dqn"), {}, "DQN needs Discrete actions"),
+        (Bandit(spaces.Text(3), spaces.Discrete(2)), quick("ppo"), {}, "observation space must be made of"),
+        (
+            Bandit(spaces.Discrete(2), spaces.MultiBinary(2)),
+            quick("ppo"),
+            {},
+            "action space must be Discrete or",
+        ),
+        (
+            "CartPole-v1",
+            quick("ppo", architecture="candidates"),
+            {},
+            r"got 2 Discrete actions and shape \(4,\)",
+        ),
+        ("CartPole-v1", quick("ppo", device="abacus"), {}, "device must be an available torch device"),
+        ("CartPole-v1", quick("ppo", hidden=(10**7, 10**7)), {}, r"hidden \(10000000, 10000000\) needs"),
+        ("CartPole-v1", quick("ppo"), {"eval_env": "Acrobot-v1"}, "eval_env must have the observation and"),
+        ("CartPole-v1", quick("dqn"), {"network": len}, r"network must be a torch\.nn\.Module"),
+        (
+            "CartPole-v1",
+            quick("dqn"),
+            {"network": nn.Linear(3, 2)},
+            "network must accept float32 observations",
+        ),
+        ("CartPole-v1", quick("dqn"), {"network": nn.Linear(4, 3)}, r"action values of shape \(2, 2\)"),
+        ("CartPole-v1", quick("ppo"), {"network": nn.Linear(4, 2)}, "network must return a pair"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_written(env, settings, options, message, tmp_path):
+    with pytest.raises((MemoryError, TypeError, ValueError), match=message):
+        train(env, settings, out=tmp_path / "run", **options)
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_environment_that_was_passed_in_is_left_open():
+    env = gym.make_vec("CartPole-v1", 2, "vector_entry_point")
+    assert train(env, quick("a2c")).steps in (200, 201)
+    assert not env.closed
