@@ -5,7 +5,7 @@ PY := $(BIN)/python
 INSTALL := $(PY) -m pip install --quiet --constraint constraints.txt
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run check lint test bench quality build wheel sanitize annotate clean
+.PHONY: run check lint test bench quality soak build wheel sanitize annotate clean
 
 run: build  ## Train the Double Dueling DQN on CartPole-v1
 	$(PY) -m fastrl train dqn CartPole-v1
@@ -26,6 +26,9 @@ test: $(VENV)/.dev build
 
 quality: $(VENV)/.dev build  ## The long training runs behind the documented returns
 	$(PY) -m pytest -m slow -s tests/quality
+
+soak: $(VENV)/.dev build  ## The long runs under injected faults
+	$(PY) -m pytest -m slow -s tests/soak
 
 bench: $(VENV)/.dev build  ## Time everything beside its peers; ONLY=gae picks by name and leaves the docs alone
 	$(PY) -m pytest benchmarks --benchmark-enable --benchmark-autosave --benchmark-quiet -k "$(ONLY)"

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fastrl.buffers.ring import RingBuffer as RingBuffer
     from fastrl.buffers.rollout import VectorRolloutBuffer as VectorRolloutBuffer
     from fastrl.buffers.single_rollout import RolloutBuffer as RolloutBuffer
+    from fastrl.envs import make_vec as make_vec
     from fastrl.returns import gae as gae
     from fastrl.returns import vtrace as vtrace
     from fastrl.targets import q_targets as q_targets

@@ -161,7 +161,7 @@ cpdef cnp.ndarray as_dtype(str name, value, cnp.dtype dtype):
         result = narrowed(source)
         if result is not None:
             return result
-    kind, source_kind = dtype.kind, source.dtype.kind
+    kind, source_kind = (<object>dtype).kind, source.dtype.kind
     if kind in "biufc":
         if source_kind not in ("biufc" if kind == "c" else "biuf"):
             raise TypeError(f"{name} must hold numbers that fit {dtype}, got {describe(value)}.")

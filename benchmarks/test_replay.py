@@ -1,0 +1,136 @@
+"""Replay buffers. Against Stable-Baselines3, which returns tensors, fastrl returns tensors too."""
+
+from itertools import repeat
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import fastrl
+from benchmarks.rows import Race
+
+CALLS = 1000
+ACTIONS = spaces.Discrete(2)
+CARTPOLE = spaces.Box(-5, 5, (4,))
+RNG = np.random.default_rng(0)
+
+
+def sb3_buffers():
+    return pytest.importorskip("stable_baselines3.common.buffers")
+
+
+@pytest.mark.parametrize("who", ["fastrl", "SB3"])
+def test_add_a_transition(race, who):
+    obs, next_obs = RNG.random((2, 4), np.float32)
+    if who == "fastrl":
+        buffer = fastrl.ReplayBuffer(100_000, CARTPOLE, ACTIONS)
+        a, b, c, d, e, f = obs, 1, 1.0, next_obs, False, False
+    else:  # as its own vector environments deliver a step
+        buffer = sb3_buffers().ReplayBuffer(100_000, CARTPOLE, ACTIONS, "cpu")
+        a, b, c, d, e, f = (
+            obs[None],
+            next_obs[None],
+            np.ones(1, int),
+            np.ones(1, "f4"),
+            np.zeros(1, bool),
+            [{}],
+        )
+
+    def add():
+        for _ in repeat(None, CALLS):
+            buffer.add(a, b, c, d, e, f)
+
+    race(Race("Replay", "Add a CartPole transition", 20), who, add, items=CALLS)
+
+
+def filled(kind, capacity, space, envs=1000, **options):
+    buffer = kind(capacity, space, ACTIONS, num_envs=envs, **options)
+    obs, zeros = RNG.random((envs, *space.shape), np.float32), np.zeros(envs, bool)
+    for _ in range(capacity // envs):
+        buffer.add(obs, zeros, zeros, obs, RNG.random(envs) < 0.01, zeros)
+    return buffer
+
+
+@pytest.mark.parametrize("who", ["fastrl", "cpprb", "Tianshou"])
+def test_prioritized(race, sized, who):
+    """Observations of 33 floats make a transition as large as the other benchmarks' row."""
+    capacity, space = sized(1_000_000, 1000), spaces.Box(0, 1, (33,))
+    initial, errors = RNG.uniform(0.1, 5, capacity), RNG.uniform(0.1, 5, 256)
+    obs, zeros = np.ones((capacity, 33), np.float32), np.zeros(capacity, bool)
+    if who == "fastrl":
+        buffer = filled(fastrl.PrioritizedReplayBuffer, capacity, space)
+        buffer.update_priorities(np.arange(capacity), initial)
+
+        def step():
+            buffer.update_priorities(buffer.sample(256, beta=0.4).keys, errors)
+
+    elif who == "cpprb":
+        fields = {
+            "obs": {"shape": 33},
+            "next_obs": {"shape": 33},
+            "act": {"dtype": int},
+            "rew": {},
+            "done": {},
+        }
+        buffer = pytest.importorskip("cpprb").PrioritizedReplayBuffer(capacity, fields, alpha=0.6)
+        buffer.add(obs=obs, next_obs=obs, act=zeros, rew=zeros, done=zeros, priorities=initial)
+
+        def step():
+            buffer.update_priorities(buffer.sample(256, beta=0.4)["indexes"], errors)
+
+    else:
+        data = pytest.importorskip("tianshou.data")
+        plain = data.ReplayBuffer.from_data(obs, zeros.astype(int), initial, zeros, zeros, zeros, obs.copy())
+        buffer = data.PrioritizedReplayBuffer(capacity, alpha=0.6, beta=0.4)
+        buffer.set_batch(plain._meta)  # adding a million rows one by one would take minutes
+        buffer._size = capacity
+        buffer.update_weight(np.arange(capacity), initial)
+
+        def step():
+            buffer.update_weight(buffer.sample(256)[1], errors)
+
+    race(Race("Replay", "Prioritized: sample 256 of 1M and update", 10), who, step)
+
+
+@pytest.mark.parametrize("who", ["fastrl", "SB3"])
+def test_n_step(race, sized, who):
+    capacity = sized(1_000_000, 1000)
+    if who == "fastrl":
+        buffer = filled(fastrl.ReplayBuffer, capacity, CARTPOLE, n_step=3, device="cpu")
+    else:
+        buffer = sb3_buffers().NStepReplayBuffer(capacity, CARTPOLE, ACTIONS, "cpu", n_steps=3)
+        for array in (buffer.observations, buffer.next_observations, buffer.actions, buffer.rewards):
+            array[...] = 1
+        buffer.dones[...], buffer.timeouts[...], buffer.full = RNG.random((capacity, 1)) < 0.01, 0, True
+    race(Race("Replay", "3-step: sample 256 CartPole transitions of 1M", 5), who, lambda: buffer.sample(256))
+
+
+@pytest.mark.parametrize("who", ["fastrl", "cpprb", "cpprb, compressed", "SB3"])
+def test_atari_stacks(race, sized, who):
+    capacity = sized(20_000, 100)
+    frames = RNG.integers(256, size=(104, 84, 84), dtype=np.uint8)
+    if who == "fastrl":
+        buffer = fastrl.ReplayBuffer(capacity, ((84, 84), "uint8"), ACTIONS, frame_stack=4, device="cpu")
+        for t in range(capacity):
+            buffer.add(frames[t % 100], 0, 0, frames[t % 100 + 1], t % 100 == 99, False)
+    elif who == "SB3":
+        buffer = sb3_buffers().ReplayBuffer(
+            capacity, spaces.Box(0, 255, (4, 84, 84), np.uint8), ACTIONS, "cpu"
+        )
+        buffer.observations[...], buffer.next_observations[...], buffer.full = frames[:4], frames[1:5], True
+    else:
+        stack = {"shape": (84, 84, 4), "dtype": np.uint8}
+        fields = {"obs": stack, "act": {"dtype": int}, "rew": {}, "done": {}}
+        cpprb = pytest.importorskip("cpprb")
+        if who == "cpprb":
+            buffer = cpprb.ReplayBuffer(capacity, fields | {"next_obs": stack})
+        else:
+            buffer = cpprb.ReplayBuffer(capacity, fields, next_of="obs", stack_compress="obs")
+        obs, next_obs = np.moveaxis(frames[:4], 0, -1).copy(), np.moveaxis(frames[1:5], 0, -1).copy()
+        for _ in range(capacity):
+            buffer.add(obs=obs, next_obs=next_obs, act=0, rew=0, done=0)
+    race(
+        Race("Replay", "Sample 32 Atari transitions, 4 × 84 × 84, of 20,000", 2),
+        who,
+        lambda: buffer.sample(32),
+    )

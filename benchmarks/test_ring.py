@@ -1,0 +1,65 @@
+"""Adding and sampling rows of four float32 fields, of 55, 5, 5 and 5 values."""
+
+from itertools import repeat
+
+import numpy as np
+import pytest
+
+import fastrl
+from benchmarks.rows import Race
+
+WIDTHS = {"state": 55, "mask": 5, "regrets": 5, "strategy": 5}
+CALLS = 1000
+contestants = pytest.mark.parametrize("who", ["fastrl", "cpprb"])
+
+
+def block(rows):
+    rng = np.random.default_rng(0)
+    return {name: rng.random((rows, width), np.float32) for name, width in WIDTHS.items()}
+
+
+def full_buffer(who, capacity):
+    """Already full, so that no timed call pays for touching a page for the first time."""
+    if who == "fastrl":
+        buffer = fastrl.RingBuffer(capacity, {name: (width, "float32") for name, width in WIDTHS.items()})
+        extend = buffer.extend
+    else:
+        fields = {name: {"shape": width, "dtype": np.float32} for name, width in WIDTHS.items()}
+        buffer = pytest.importorskip("cpprb").ReplayBuffer(capacity, fields)
+        extend = buffer.add
+    rows = block(10_000)
+    for _ in range(capacity // 10_000):
+        extend(**rows)
+    return buffer
+
+
+@contestants
+@pytest.mark.parametrize(("form", "target"), [("arrays", 100), ("lists", 50)])
+def test_add_a_row(race, sized, who, form, target):
+    buffer = full_buffer(who, sized(1_000_000, 10_000))
+    a, b, c, d = (column[0] if form == "arrays" else column[0].tolist() for column in block(1).values())
+
+    def by_position():
+        for _ in repeat(None, CALLS):
+            buffer.add(a, b, c, d)
+
+    def by_name():  # cpprb has no other way
+        for _ in repeat(None, CALLS):
+            buffer.add(state=a, mask=b, regrets=c, strategy=d)
+
+    row = Race("Buffers", f"Add a row, from {form}", target)
+    race(row, who, by_position if who == "fastrl" else by_name, items=CALLS)
+
+
+@contestants
+def test_add_many_rows(race, sized, who):
+    buffer, rows = full_buffer(who, sized(1_000_000, 10_000)), block(4096)
+    extend = buffer.extend if who == "fastrl" else buffer.add
+    race(Race("Buffers", "Add 4,096 rows to 1M", 2.5), who, lambda: extend(**rows))
+
+
+@contestants
+@pytest.mark.parametrize(("count", "millions", "target"), [(256, 1, 10), (4096, 10, 8)])
+def test_sample(race, sized, who, count, millions, target):
+    buffer = full_buffer(who, sized(millions * 1_000_000, 10_000))
+    race(Race("Buffers", f"Sample {count:,} rows of {millions}M", target), who, lambda: buffer.sample(count))

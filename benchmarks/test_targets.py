@@ -1,0 +1,32 @@
+"""Double-DQN targets in float32."""
+
+from itertools import repeat
+
+import numpy as np
+import pytest
+
+import fastrl
+from benchmarks.rows import OURS, Race
+
+CALLS = 100
+
+
+@pytest.mark.parametrize("who", [*OURS, "NumPy"])
+@pytest.mark.parametrize(("rows", "actions"), [(128, 2), (4096, 18)])
+def test_targets(race, who, rows, actions):
+    rng = np.random.default_rng(0)
+    target, online = rng.random((2, rows, actions), np.float32)
+    rewards, terminated, index = rng.random(rows, np.float32), rng.random(rows) < 0.05, np.arange(rows)
+
+    def ours():
+        for _ in repeat(None, CALLS):
+            result = fastrl.q_targets(rewards, terminated, target, next_q_online=online, gamma=0.99)
+        return result
+
+    def numpy():
+        for _ in repeat(None, CALLS):
+            result = rewards + 0.99 * target[index, online.argmax(1)] * ~terminated
+        return result
+
+    row = Race("Returns and targets", f"Double-DQN targets, {rows:,} × {actions}", 10)
+    np.testing.assert_allclose(race(row, who, numpy if who == "NumPy" else ours, items=CALLS), numpy(), 1e-6)

@@ -1,0 +1,155 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastrl
+from tests.layouts import FORMS
+from tests.oracles import returns as oracle
+
+RATES = {"gamma": 0.9, "lam": 0.8}
+
+
+@st.composite
+def rollouts(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    shape = (draw(st.integers(0, 20)), draw(st.sampled_from([0, 1, 1, 1, 2, 7, 16, 33, 65])))
+    dtype, ends = draw(st.sampled_from([np.float32, np.float64])), draw(st.sampled_from([0, 0.05, 0.5]))
+    truncated = rng.random(shape) < ends * draw(st.booleans())
+    return {
+        "rewards": rng.normal(size=shape).astype(dtype),
+        "values": rng.normal(size=shape).astype(dtype),
+        "terminated": rng.random(shape) < ends,
+        "last_values": rng.normal(size=shape[1]).astype(dtype),
+        "truncated": truncated,
+        "final_values": np.where(truncated, rng.normal(size=shape), np.nan).astype(dtype),
+        "gamma": draw(st.floats(0, 1)),
+        "lam": draw(st.floats(0, 1)),
+    }
+
+
+def assert_matches_oracle(actual, rollout, rhos, cs):
+    dtype = rollout["values"].dtype
+    expected = np.zeros((2, *rollout["values"].shape))
+    for n in range(expected.shape[2] if expected.size else 0):
+        one = [np.take(value, n, -1) if np.ndim(value) else value for value in rollout.values()]
+        one = [value.astype(float) if getattr(value, "dtype", 0) == dtype else value for value in one]
+        expected[:, :, n] = oracle.vtrace(*one, rhos[:, n], cs[:, n])
+    tolerance = 1e-4 if dtype == np.float32 else 1e-11
+    assert_allclose(np.array(actual), expected.astype(dtype), atol=tolerance, rtol=tolerance, strict=True)
+
+
+@given(rollouts())
+def test_gae_matches_the_definition(simd, rollout):
+    ones = np.ones(rollout["values"].shape)
+    actual = fastrl.gae(**rollout)
+    assert_matches_oracle(actual, rollout, ones, ones)
+    if not rollout["truncated"].any():
+        assert_array_equal(fastrl.gae(**rollout | {"truncated": None, "final_values": None}), actual)
+
+
+@given(rollouts(), st.sampled_from([0.0, 0.7, 1.0, math.inf]), st.sampled_from([0.5, 1.0]))
+def test_vtrace_matches_the_definition(rollout, rho_clip, c_clip):
+    logs = np.random.default_rng(0).normal(0, 0.5, rollout["values"].shape)
+    actual = fastrl.vtrace(**rollout, log_ratios=logs, rho_clip=rho_clip, c_clip=c_clip)
+    assert_matches_oracle(actual, rollout, np.exp(logs).clip(max=rho_clip), np.exp(logs).clip(max=c_clip))
+
+
+def on_policy_vtrace(rewards, *args, **options):
+    return fastrl.vtrace(rewards, *args, np.zeros(np.shape(args[0])), **options)
+
+
+@pytest.fixture(params=[fastrl.gae, on_policy_vtrace])
+def estimate(request):
+    return request.param
+
+
+def test_truncation_bootstraps_and_termination_does_not(estimate):
+    middle, never = [False, True, False], [False] * 3
+    cut = {"truncated": middle, "final_values": [0, 10, 0]}
+    assert_allclose(
+        estimate([1, 1, 1], [1, 2, 3], never, 4, **cut, **RATES), [[7.56, 8, 1.6], [8.56, 10, 4.6]]
+    )
+    ended = [[1.08, -1, 1.6], [2.08, 1, 4.6]]
+    assert_allclose(estimate([1, 1, 1], [1, 2, 3], middle, 4, **RATES), ended)
+    assert_allclose(estimate([1, 1, 1], [1, 2, 3], middle, 4, **cut, **RATES), ended)
+
+
+@pytest.mark.parametrize("envs", [1, 40])
+def test_nan_stays_in_its_episode(simd, estimate, envs):
+    assert_allclose(estimate([1, 1], [0, 0], [False, True], math.nan, **RATES)[1], [1.72, 1])
+    rewards, terminated = np.ones((19, envs)), np.zeros((19, envs), bool)
+    rewards[12], terminated[6] = math.nan, True
+    _, returns = estimate(rewards, np.zeros_like(rewards), terminated, np.zeros(envs))
+    assert_array_equal(np.isnan(returns).any(1), [6 < t <= 12 for t in range(19)])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_input_gives_the_same_numbers(estimate, form):
+    rng = np.random.default_rng(0)
+    rewards, values = rng.normal(size=(2, 6, 3)).astype(np.float32)
+    arguments = (rewards, values, rewards > 0.5, values[0])
+    actual = estimate(*map(FORMS[form], arguments))
+    assert all(isinstance(result, torch.Tensor) == form.startswith("tensor") for result in actual)
+    assert_allclose([result.tolist() for result in actual], estimate(*arguments), atol=1e-5)
+
+
+def test_a_one_element_tensor_serves_as_the_last_value(estimate):
+    last = torch.tensor([[2.0]], requires_grad=True)
+    assert_allclose(estimate([1], [0.5], [False], last, **RATES), [[2.3], [2.8]])
+
+
+def test_out_receives_the_results(estimate):
+    out = (np.empty(1), torch.empty(1, dtype=torch.float64))
+    advantages, returns = estimate([1], [0.5], [False], 2, out=out, **RATES)
+    assert advantages is out[0]
+    assert returns is out[1]
+    assert_allclose([advantages[0], returns[0]], [2.3, 2.8])
+
+
+GRID = np.zeros((4, 2))
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"rewards": np.zeros((4, 2, 1))}, ValueError, r"rewards must have shape \(T,\) or \(T, N\)"),
+        ({"rewards": [[1, 2], [3]]}, ValueError, "rewards must be rectangular"),
+        ({"rewards": None}, TypeError, "rewards must hold numbers.*got None"),
+        ({"values": GRID.astype(complex)}, TypeError, "values must hold real numbers"),
+        (
+            {"terminated": GRID.T},
+            ValueError,
+            r"terminated must have shape \(4, 2\), got \(2, 4\).*terminated.T",
+        ),
+        ({"terminated": GRID + 2}, ValueError, r"terminated must hold booleans.*got 2.0 at index \(0, 0\)"),
+        ({"last_values": 0.0}, ValueError, r"last_values must have shape \(2,\), got \(\)"),
+        ({"truncated": GRID + 1}, ValueError, "final_values must hold the value"),
+        ({"truncated": GRID, "final_values": [0, 0]}, ValueError, "final_values must have shape"),
+        ({"gamma": 1.5}, ValueError, r"gamma must be in \[0, 1\], got 1.5"),
+        ({"lam": -1}, ValueError, r"lam must be in \[0, 1\]"),
+        ({"lam": math.nan}, ValueError, r"lam must be in \[0, 1\]"),
+        ({"gamma": "0.9"}, TypeError, "gamma must hold real numbers"),
+        ({"out": GRID}, TypeError, "out must be a pair"),
+        ({"out": (GRID, GRID.copy())}, ValueError, r"out\[0\] must have memory of its own"),
+        ({"out": (GRID.astype("f4"), GRID.copy())}, TypeError, r"out\[0\] must have dtype float64"),
+        ({"out": (GRID.copy(), GRID.copy("F"))}, ValueError, r"out\[1\] must be writable and C-contiguous"),
+    ],
+)
+def test_bad_arguments_are_named(change, error, message):
+    good = {"rewards": GRID, "values": GRID, "terminated": GRID, "last_values": [0, 0]}
+    with pytest.raises(error, match=message):
+        fastrl.gae(**good | change)
+    with pytest.raises(error, match=message):
+        fastrl.vtrace(**good | change, log_ratios=GRID)
+
+
+def test_vtrace_names_its_own_bad_arguments():
+    with pytest.raises(ValueError, match="log_ratios must have shape"):
+        fastrl.vtrace(GRID, GRID, GRID, [0, 0], [0])
+    with pytest.raises(ValueError, match="rho_clip must be finite and at least 0"):
+        fastrl.vtrace(GRID, GRID, GRID, [0, 0], GRID, rho_clip=-1)
