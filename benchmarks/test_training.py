@@ -7,7 +7,7 @@ import torch
 from benchmarks.rows import Race
 from fastrl.agents import DQNSettings, PPOSettings, train
 
-STEPS = 10_240
+STEPS = 6144
 ROWS = {
     "DQN": Race("Training", "DQN on CartPole, whole run, torch learner, a step", target=1.5),
     "PPO": Race("Training", "PPO on CartPole, whole run, torch learner, a step", target=1.5),

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-import fastrl
 from fastrl._core.checks import as_flags, as_numbers, check_shape, describe
 from fastrl.agents._spaces import Actions, Array, Mask, Observations
 
@@ -181,12 +179,3 @@ def as_envs(name: str, env: object) -> Envs:
     if isinstance(env, gym.Env):
         return SingleEnv(env)
     raise TypeError(f"{name} must be a Gymnasium id, environment or vector environment, got {describe(env)}.")
-
-
-def make_env(env_id: str, count: int, kwargs: Mapping[str, Any]) -> AnyEnv:
-    try:
-        if env_id.startswith("fastrl/"):
-            import_module("fastrl.optical")  # registers its ids
-        return gym.make(env_id, **kwargs) if count == 1 else fastrl.make_vec(env_id, count, **kwargs)
-    except (gym.error.Error, AssertionError, ImportError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"Cannot make the environment {env_id!r}: {error}") from error

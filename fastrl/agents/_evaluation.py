@@ -8,6 +8,8 @@ import numpy as np
 from fastrl.agents._envs import Envs
 from fastrl.agents._policy import Policy
 
+FINAL_EPISODES = 20
+
 
 def mean_return(
     policy: Policy, envs: Envs, *, episodes: int, max_steps: int, seed: int, stopped: Callable[[], bool]

@@ -7,13 +7,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fastrl.agents._envs import Envs
-from fastrl.agents._evaluation import mean_return
+from fastrl.agents._evaluation import FINAL_EPISODES, mean_return
 from fastrl.agents._folder import RunFolder
 from fastrl.agents._learner import Learner
 from fastrl.agents._policy import Policy
 from fastrl.agents._settings import Settings
 
-FINAL_EPISODES = 20
 _ROWS = 100
 
 

@@ -55,8 +55,8 @@ def train(
         FloatingPointError: If training diverges. The best policy until then stays in `out`.
     """
     from fastrl.agents import _dqn, _on_policy
-    from fastrl.agents._envs import as_envs, make_env
-    from fastrl.agents._run import FINAL_EPISODES, Run
+    from fastrl.agents._opening import open_envs
+    from fastrl.agents._run import Run
 
     if not isinstance(settings, DQNSettings | PPOSettings | A2CSettings):
         raise TypeError(
@@ -75,22 +75,8 @@ def train(
     algorithm: Any = _dqn if isinstance(settings, DQNSettings) else _on_policy
 
     with ExitStack() as stack:
-
-        def opened(given: str | AnyEnv, count: int) -> AnyEnv:
-            return (
-                stack.enter_context(closing(make_env(given, count, kwargs)))
-                if isinstance(given, str)
-                else given
-            )
-
         eval_env = env if eval_env is None else eval_env
-        envs = as_envs("env", opened(env, settings.num_envs))
-        eval_envs = as_envs("eval_env", opened(eval_env, min(settings.num_envs, FINAL_EPISODES)))
-        if (eval_envs.observations.parts, eval_envs.actions.layout) != (
-            envs.observations.parts,
-            envs.actions.layout,
-        ):
-            raise ValueError("eval_env must have the observation and action spaces of env, but they differ.")
+        envs, eval_envs = open_envs(stack, env, eval_env, settings.num_envs, kwargs)
         settings = replace(settings, num_envs=envs.count)
 
         run_rng, learner_rng = np.random.default_rng(settings.seed).spawn(2)

@@ -54,6 +54,7 @@ def test_options_override_the_preset_and_no_run_overwrites_another(fastrl_train)
         ("dqn nowhere:Env-v0", "No module named 'nowhere'"),
         ("dqn a:b:c", "Cannot make the environment 'a:b:c'"),
         ("a2c [red]Nope", "Cannot make the environment '[red]Nope'"),
+        ("a2c Pendulum-v1 --env-arg backend=thread --env-arg colour=1", "keyword argument 'colour'"),
         ("dqn Pendulum-v1", "DQN needs Discrete actions"),
         ("dqn CartPole-v1 --steps -5", "steps must be at least 1, got -5"),
         ("dqn CartPole-v1 --buffer-size 10000000000000", "GB"),

@@ -165,6 +165,8 @@ def test_a_users_module_is_trained_in_place_and_loads_again(tmp_path):
         return nn.Sequential(nn.Linear(2, 16), nn.BatchNorm1d(16), nn.Dropout(0.1), nn.Linear(16, 2))
 
     network = make()
+    with pytest.raises(ValueError, match="network must accept"):
+        train("CartPole-v1", quick("dqn"), network=network)
     env = Bandit(spaces.Discrete(2), spaces.Discrete(2), lambda obs, action: float(obs != action))
     train(env, quick("dqn", steps=400), network=network, out=tmp_path)
     assert network.training
@@ -302,6 +304,14 @@ def test_a_mistake_is_refused_before_anything_is_written(env, settings, options,
     with pytest.raises((MemoryError, TypeError, ValueError), match=message):
         train(env, settings, out=tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_several_copies_of_an_id_run_in_workers():
+    result = train(
+        "Pendulum-v1", quick("ppo", num_envs=2, steps=404), env_kwargs={"workers": 1, "max_episode_steps": 20}
+    )
+    assert (result.steps, result.metrics[-1]["episodes"]) == (404, 20)
+    assert -20 * 16.3 < result.eval_return < 0
 
 
 def test_an_environment_that_was_passed_in_is_left_open():

@@ -49,8 +49,11 @@ class TorchLearner:
         if network is None:
             network = BuiltIn(architecture, architecture.first_weights(settings.init, rng))
         self._was_training = as_module(network).training
-        self.network = network.to(self.device).eval()
-        check_module(self.network, architecture, self.device)
+        self.network = network.to(self.device)
+        try:
+            check_module(network.eval(), architecture, self.device)
+        finally:
+            network.train(self._was_training)
         parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         if {parameter.dtype for parameter in parameters} != {torch.float32}:
             found = sorted({str(parameter.dtype) for parameter in parameters})
@@ -78,6 +81,7 @@ class TorchLearner:
     def running(self) -> Iterator[None]:
         threads = torch.get_num_threads()
         torch.set_num_threads(self._threads)
+        self.network.eval()
         try:
             with torch.random.fork_rng(devices=[]), torch.enable_grad():
                 torch.default_generator.manual_seed(int(self.rng.integers(1 << 62)))  # for dropout

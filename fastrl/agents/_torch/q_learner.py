@@ -27,7 +27,7 @@ class TorchQLearner(TorchLearner):
         rng: np.random.Generator,
     ) -> None:
         super().__init__(settings, architecture, network, rng, extras={})
-        self.target = copy.deepcopy(self.network).requires_grad_(False)
+        self.target = copy.deepcopy(self.network).requires_grad_(False).eval()
         self._actions = architecture.actions.size
         self._double = settings.double
         self._loss = huber_loss if settings.loss == "huber" else mse_loss

@@ -1,0 +1,54 @@
+"""From what the user names to the environments that a run trains and evaluates in."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from importlib import import_module
+from typing import Any
+
+import gymnasium as gym
+
+import fastrl
+from fastrl.agents._envs import AnyEnv, Envs, as_envs
+from fastrl.agents._evaluation import FINAL_EPISODES
+from fastrl.parallel import WorkerError, WorkerVectorEnv
+
+_VECTOR_OPTIONS = ("autoreset_mode", "backend", "copy", "workers")
+
+
+def open_envs(
+    stack: ExitStack, env: str | AnyEnv, eval_env: str | AnyEnv, count: int, kwargs: Mapping[str, Any]
+) -> tuple[Envs, Envs]:
+    """Environments for training and for evaluation. Those made from an id are closed with `stack`."""
+    if isinstance(env, str):
+        env = stack.enter_context(closing(_make(env, count, kwargs)))
+    envs = as_envs("env", env)
+    if isinstance(eval_env, str):
+        # A few episodes side by side pay in a compiled environment, but do not repay a second set of workers.
+        count = 1 if isinstance(env, WorkerVectorEnv) else min(count, FINAL_EPISODES)
+        kwargs = {name: value for name, value in kwargs.items() if name not in _VECTOR_OPTIONS}
+        eval_env = stack.enter_context(closing(_make(eval_env, count, kwargs)))
+    eval_envs = as_envs("eval_env", eval_env)
+    if (
+        eval_envs.observations.parts != envs.observations.parts
+        or eval_envs.actions.layout != envs.actions.layout
+    ):
+        raise ValueError("eval_env must have the observation and action spaces of env, but they differ.")
+    return envs, eval_envs
+
+
+def _make(env_id: str, count: int, kwargs: Mapping[str, Any]) -> AnyEnv:
+    try:
+        if env_id.startswith("fastrl/"):
+            import_module("fastrl.optical")  # registers its ids
+        return gym.make(env_id, **kwargs) if count == 1 else fastrl.make_vec(env_id, count, **kwargs)
+    except (
+        gym.error.Error,
+        AssertionError,
+        ImportError,
+        KeyError,
+        TypeError,
+        ValueError,
+        WorkerError,
+    ) as error:
+        reason = error.__cause__ if isinstance(error, WorkerError) and error.__cause__ else error
+        raise ValueError(f"Cannot make the environment {env_id!r}: {reason}") from error
