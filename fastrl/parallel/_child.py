@@ -10,6 +10,7 @@ import threading
 from contextlib import suppress
 
 from fastrl.parallel._serve import Service, serve
+from fastrl.parallel._spin import Spinner
 
 
 def main(channel: int, lifeline: int) -> None:
@@ -20,7 +21,7 @@ def main(channel: int, lifeline: int) -> None:
         sys.stdout.reconfigure(line_buffering=True)
     end = socket.socket(fileno=channel)
     os.register_at_fork(after_in_child=end.close)  # a copy would hide this process's death from the parent
-    serve(end, Service().respond)
+    serve(end, Service().respond, Spinner())
     end.detach()  # left open, it tells the parent when the interpreter has finished exiting
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import select
 import selectors
 import socket
 import threading
@@ -9,13 +10,13 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
-from fastrl.parallel._errors import Failure, WorkerDiedError, WorkerError
+from fastrl.parallel._errors import WorkerDiedError, WorkerError
 from fastrl.parallel._pickling import loads
+from fastrl.parallel._spin import Spinner
+from fastrl.parallel._task import Slot, Task
 from fastrl.parallel._worker import (
     EXIT_SECONDS,
     NEVER,
@@ -29,45 +30,8 @@ from fastrl.parallel._worker import (
 _DELIVERIES = 5  # workers that may die before they have read one task, until the task is blamed
 _STARTS = 3  # times in a row that a replacement's make_worker may raise
 _KILLED_STARTS = 20  # and that it may be killed, which says less about the next try
-
-
-class Task(Future[Any]):
-    """A future that knows its request."""
-
-    def __init__(self, dispatcher: "Dispatcher", request: bytes) -> None:
-        super().__init__()
-        self._dispatcher = dispatcher
-        self._request = request
-        self._number = self._deliveries = 0
-
-    def cancel(self) -> bool:
-        if not super().cancel():
-            return False
-        self._dispatcher.withdraw(self)
-        return True
-
-    def _settle(self, outcome: bytes | bytearray | BaseException) -> None:
-        self._request = b""
-        if isinstance(outcome, BaseException):
-            return self.set_exception(outcome)
-        try:
-            value = loads(outcome)
-        except Exception as error:
-            return self.set_exception(Failure.of(error).wrapped(f"Unpickling task {self._number}'s result"))
-        if type(value) is Failure:
-            return self.set_exception(value.rebuilt(f"Task {self._number}"))
-        return self.set_result(value)
-
-
-@dataclass(eq=False, slots=True)
-class Slot:
-    """A worker and what it is doing. A busy worker without a task is starting."""
-
-    worker: Worker
-    failed_starts: int = 0
-    task: Task | None = None
-    deadline: float = NEVER
-    writing: bool = False
+_REST_SECONDS = 10.0  # after which a worker that could not be replaced is tried again, if tasks are waiting
+_ASIDE_MILLISECONDS = 1
 
 
 def start_error(worker: Worker, reply: bytes | bytearray | None) -> Exception | None:
@@ -81,6 +45,7 @@ class Dispatcher:
     """Gives each worker one task at a time, so that a worker's end is the failure of one known task.
 
     All state is guarded by one lock. Futures are settled outside it, since that runs the user's callbacks.
+    Where Ctrl-C stops a caller in the middle of a message, the worker is disconnected, and so replaced.
     """
 
     def __init__(
@@ -97,12 +62,17 @@ class Dispatcher:
         self._idle: list[Slot] = []
         self._outcomes: deque[tuple[Task, bytes | bytearray | BaseException]] = deque()
         self._alarm = self._closing_deadline = NEVER
+        self._next_try = 0.0
         self._closing = False
         self._closed = threading.Event()
         self._selector = selectors.DefaultSelector()
         self._bell, self._bell_push = socket.socketpair()
         self._bell_push.setblocking(False)
         self._selector.register(self._bell, selectors.EVENT_READ)
+        self._bell_only = select.poll()
+        self._bell_only.register(self._bell, select.POLLIN)
+        self._collecting = self._aside = False
+        self._spinner, self._callers_spinner = Spinner(), Spinner()
         self._thread = threading.Thread(target=self._run, name="fastrl-pool", daemon=True)
         try:
             for _ in range(workers):
@@ -132,14 +102,59 @@ class Dispatcher:
                     self._blocked -= 1
             if self._closing:
                 raise RuntimeError("The pool is closed.")
-            task._number = next(self._numbers)
+            task.number = next(self._numbers)
+            if len(self._idle) != len(self._slots):
+                self._recall_thread()
             if self._idle:
-                self._assign(self._idle.pop(), task)
+                slot = self._idle[-1]
+                try:
+                    self._assign(self._idle.pop(), task)
+                except BaseException:
+                    slot.worker.disconnect()
+                    raise
             else:
                 self._queue.append(task)
                 if not self._slots:
                     self._ring()
         return task
+
+    def collect(self, task: Task) -> None:
+        """Let a caller who waits for the pool's only task read the reply, if that comes at once.
+
+        The pool's thread stands aside meanwhile, so that neither it nor the caller has to be woken.
+        """
+        if (slot := task.slot) is None or self._queue or len(self._idle) + 1 != len(self._slots):
+            return
+        if self._callers_spinner.worthwhile():
+            self._collecting = True
+            incoming = select.poll()
+            incoming.register(slot.worker.descriptor, select.POLLIN)
+            if self._callers_spinner.spin(lambda: incoming.poll(0) or slot.task is not task):
+                self._take_reply(slot, task)
+        if task.request:
+            self._recall_thread()
+
+    def _take_reply(self, slot: Slot, task: Task) -> None:
+        reply = None
+        try:
+            with self._lock:
+                if slot.task is not task or slot.writing or self._closing:
+                    return
+                if (reply := slot.worker.advance()) is None:
+                    return
+                self._free(slot)
+            task.settle(reply)
+        except BaseException:
+            slot.worker.disconnect()
+            if reply is not None and slot.task is not task and not task.done():
+                task.settle(reply)
+            raise
+
+    def _recall_thread(self) -> None:
+        self._collecting = False
+        if self._aside:
+            self._aside = False
+            self._ring()
 
     def withdraw(self, task: Task) -> None:
         with self._lock, suppress(ValueError):
@@ -178,7 +193,7 @@ class Dispatcher:
 
     def _run(self) -> None:
         try:
-            while self._turn(self._selector.select(seconds_until(self._alarm))):
+            while self._turn(self._wait()):
                 self._settle()
         finally:
             with self._lock:
@@ -186,7 +201,7 @@ class Dispatcher:
                 self._room.notify_all()
                 running = [slot.task for slot in self._slots if slot.task is not None]
                 for task in [*running, *self._take_queue()]:
-                    error = WorkerError(f"The pool was closed before task {task._number} had finished.")
+                    error = WorkerError(f"The pool was closed before task {task.number} had finished.")
                     self._outcomes.append((task, error))
                 for slot in self._slots:
                     slot.task = None
@@ -196,6 +211,17 @@ class Dispatcher:
             finally:
                 self._closed.set()
 
+    def _wait(self) -> list[tuple[selectors.SelectorKey, int]]:
+        look = partial(self._selector.select, 0)
+        if self._collecting:  # stand aside until recalled, or until callers have stopped collecting
+            self._collecting, self._aside = False, True
+            self._bell_only.poll(_ASIDE_MILLISECONDS)
+            self._aside = False
+            return look()
+        if self._queue and self._spinner.worthwhile() and (events := self._spinner.spin(look)):
+            return events
+        return self._selector.select(seconds_until(self._alarm))
+
     def _turn(self, events: list[tuple[selectors.SelectorKey, int]]) -> bool:
         """Deal with all that is ready or overdue. Returns whether to go on."""
         with self._lock:
@@ -204,11 +230,12 @@ class Dispatcher:
                     self._bell.recv(4096)
                 else:
                     self._advance(key.data)
-            self._alarm = self._closing_deadline
-            if self._timeout is not None:
+            if self._alarm <= time.monotonic():
                 self._enforce_time_limit()
-            if self._queue and not self._slots:
-                for _ in range(self._size):
+            self._alarm = min(self._alarm, self._closing_deadline)
+            missing = self._size - len(self._slots)
+            if missing and self._queue and (not self._slots or time.monotonic() > self._next_try):
+                for _ in range(missing):
                     self._replace(0)
             if not self._closing:
                 return True
@@ -219,7 +246,7 @@ class Dispatcher:
     def _settle(self) -> None:
         while self._outcomes:
             task, outcome = self._outcomes.popleft()
-            task._settle(outcome)
+            task.settle(outcome)
 
     def _release(self, deadline: float) -> None:
         self._selector.close()
@@ -230,18 +257,14 @@ class Dispatcher:
     # Steps taken with the lock held
 
     def _assign(self, slot: Slot, task: Task) -> None:
-        if not task._deliveries and not task.set_running_or_notify_cancel():
+        if not task.deliveries and not task.set_running_or_notify_cancel():
             self._idle.append(slot)
             return
-        task._deliveries += 1
-        try:
-            slot.task = task
-            slot.worker.send(task._request)
-            if slot.worker.channel.unsent:
-                self._watch(slot)
-        except BaseException:  # Ctrl-C with part of a request sent: the worker is of no more use
-            slot.worker.channel.socket.shutdown(socket.SHUT_RDWR)
-            raise
+        task.deliveries += 1
+        slot.task, task.slot = task, slot
+        slot.worker.send(task.request)
+        if slot.worker.channel.unsent:
+            self._watch(slot)
         if self._timeout is not None:
             slot.deadline = time.monotonic() + self._timeout
             if slot.deadline < self._alarm:
@@ -274,27 +297,28 @@ class Dispatcher:
         else:
             if slot.task is not None:
                 self._outcomes.append((slot.task, reply))
-            slot.task, slot.deadline = None, NEVER
-            self._idle.append(slot)
-            self._feed()
+            self._free(slot)
+
+    def _free(self, slot: Slot) -> None:
+        slot.task, slot.deadline = None, NEVER
+        self._idle.append(slot)
+        self._feed()
 
     def _lose(self, slot: Slot) -> None:
         fate = self._remove(slot)
         if (task := slot.task) is not None:
-            if slot.worker.unread and task._deliveries < _DELIVERIES:
+            if slot.worker.unread and task.deliveries < _DELIVERIES:
                 self._queue.appendleft(task)
                 self._feed()
             else:
-                self._outcomes.append((task, WorkerDiedError(f"The worker of task {task._number} {fate}.")))
+                self._outcomes.append((task, WorkerDiedError(f"The worker of task {task.number} {fate}.")))
         self._replace(0)
 
     def _enforce_time_limit(self) -> None:
-        now = time.monotonic()
+        now, self._alarm = time.monotonic(), NEVER
         for slot in list(self._slots):
             if slot.task is not None and slot.deadline <= now:
-                message = (
-                    f"Task {slot.task._number} timed out: it ran past timeout={self._timeout:g} seconds."
-                )
+                message = f"Task {slot.task.number} timed out: it ran past timeout={self._timeout:g} seconds."
                 self._outcomes.append((slot.task, TimeoutError(message)))
                 self._remove(slot)
                 self._replace(0)
@@ -323,7 +347,8 @@ class Dispatcher:
             self._retry(failed_starts + 1, error)
 
     def _retry(self, failed_starts: int, error: Exception) -> None:
-        """Try again, or go on with one worker fewer. With none left, the next task starts them all anew."""
+        """Try again, or go on with one worker fewer for a while. With none left, the queued tasks fail."""
+        self._next_try = time.monotonic() + _REST_SECONDS
         if failed_starts < (_KILLED_STARTS if isinstance(error, WorkerDiedError) else _STARTS):
             self._replace(failed_starts)
         elif self._slots:
@@ -332,12 +357,12 @@ class Dispatcher:
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
         else:
             for task in self._take_queue():
-                failure = WorkerError(f"No worker could be started for task {task._number}: {error!r}")
+                failure = WorkerError(f"No worker could be started for task {task.number}: {error!r}")
                 failure.__cause__ = error
                 self._outcomes.append((task, failure))
             self._room.notify_all()
 
     def _take_queue(self) -> list[Task]:
-        tasks = [task for task in self._queue if task._deliveries or task.set_running_or_notify_cancel()]
+        tasks = [task for task in self._queue if task.deliveries or task.set_running_or_notify_cancel()]
         self._queue.clear()
         return tasks

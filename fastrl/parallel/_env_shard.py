@@ -8,7 +8,6 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode
 
 from fastrl.parallel._batch import Batch, Leaf
 from fastrl.parallel._errors import MemberError
@@ -63,7 +62,7 @@ class EnvShard(Shard):
     ) -> None:
         super().__init__([partial(_make, factory, registrations) for factory in factories], first)
 
-    def attach(self, leaves: list[Leaf], mode: AutoresetMode, descriptor: int | None, num_envs: int) -> None:
+    def attach(self, leaves: list[Leaf], same_step: bool, descriptor: int | None, num_envs: int) -> None:
         """Write from now on into the shared file `descriptor`, or, without one, send the arrays back."""
         count = len(self.members)
         if descriptor is None:
@@ -71,7 +70,7 @@ class EnvShard(Shard):
         else:
             batch = Batch(leaves, num_envs, partial(mmap.mmap, descriptor))
             part = slice(self.first, self.first + count)
-        self._mode = mode
+        self._same_step = same_step
         self._sent = batch.arrays if descriptor is None else None
         self._rewards, self._terminated, self._truncated = (array[part] for array in batch.arrays[:3])
         self._targets = [
@@ -94,15 +93,19 @@ class EnvShard(Shard):
                     raise MemberError(self.first + row) from error
         return infos, self._loose, self._sent
 
+    def step_raw(self, actions: bytearray, dtype: str, shape: tuple[int, ...]) -> Reply:
+        """`step` for the bytes of an array, which pickle many times faster than the array does."""
+        return self.step(np.ndarray((len(self.members), *shape), dtype, actions))
+
     def step(self, actions: Iterable[Any]) -> Reply:
         infos, self._loose = [], []
         rewards, terminated, truncated = self._rewards, self._terminated, self._truncated
-        same_step = self._mode is AutoresetMode.SAME_STEP
-        over = ((terminated | truncated) & (self._mode is AutoresetMode.NEXT_STEP)).tolist()
+        same_step = self._same_step
+        over = (terminated | truncated).tolist()
         row = 0
         try:
             for row, (env, action) in enumerate(zip(self.members, actions, strict=True)):
-                if over[row]:
+                if over[row] and not same_step:
                     observation, info = env.reset()
                     rewards[row], terminated[row], truncated[row] = 0.0, False, False
                 else:

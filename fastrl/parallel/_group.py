@@ -10,6 +10,7 @@ from fastrl.parallel._backends import check_workers, starter, usable_cores
 from fastrl.parallel._errors import Failure, WorkerDiedError, WorkerError
 from fastrl.parallel._pickling import loads, sendable
 from fastrl.parallel._shard import Shard
+from fastrl.parallel._spin import Spinner
 from fastrl.parallel._worker import EXIT_SECONDS, NEVER, Worker, deadline_after, ready, stop_all
 
 _ABANDONED_SECONDS = 0.5  # how long closing waits for a call that has failed elsewhere, or been interrupted
@@ -63,6 +64,7 @@ class Group:
         self._workers: list[Worker] = []
         self._results: dict[Worker, Any] = {}
         self._abandoned = self._torn = False
+        self._spinner = Spinner() if backend == "process" else None
         self._finalizer = weakref.finalize(self, _stop_unattended, self._workers)
         try:
             for part in self.slices:
@@ -117,7 +119,7 @@ class Group:
         deadline = deadline_after(timeout)
         self._abandoned = True
         while waiting := [worker for worker in self._workers if worker.busy]:
-            if not (active := ready(waiting, deadline)):
+            if not (active := ready(waiting, deadline, self._spinner)):
                 late = ", ".join(self._members_of(worker) for worker in waiting)
                 raise TimeoutError(f"No answer from {late} within timeout={timeout:g} seconds.")
             for worker in active:

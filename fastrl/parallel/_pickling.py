@@ -1,9 +1,39 @@
 """How objects travel between the caller and its workers."""
 
+import io
 import pickle
+import weakref
 from typing import Any
 
 import cloudpickle
+
+# A class that comes back by value would have its methods replaced by copies, which see stale globals. So
+# each class is remembered by the way in which it first travelled, and those that began here are left alone.
+_FILL_CLASS = "_class_setstate"
+_FILL_MARK = _FILL_CLASS.encode()
+_began_here: "weakref.WeakKeyDictionary[type, bool]" = weakref.WeakKeyDictionary()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> Any:
+        reduced = super().reducer_override(value)
+        if reduced is not NotImplemented and isinstance(value, type):
+            _began_here.setdefault(value, True)
+        return reduced
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if name != _FILL_CLASS:
+            return found
+        return lambda cls, state: cls if _began_here.setdefault(cls, False) else found(cls, state)
+
+
+def _by_value(value: object) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file, 5).dump(value)
+    return file.getvalue()
 
 
 def dumps(value: object) -> bytes:
@@ -14,12 +44,12 @@ def dumps(value: object) -> bytes:
     try:
         data = pickle.dumps(value, 5)
     except (pickle.PicklingError, AttributeError, TypeError):
-        return cloudpickle.dumps(value, 5)
-    return cloudpickle.dumps(value, 5) if b"__main__" in data else data
+        return _by_value(value)
+    return _by_value(value) if b"__main__" in data else data
 
 
 def loads(data: bytes | bytearray) -> Any:
-    return pickle.loads(data)
+    return _Unpickler(io.BytesIO(data)).load() if _FILL_MARK in data else pickle.loads(data)
 
 
 def sendable(name: str, value: object) -> bytes:

@@ -3,6 +3,8 @@
 import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -24,8 +26,29 @@ def connect() -> ModuleType:
             if address != "local":
                 ray.init(address)
             else:
-                ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1")
+                with kept_on_this_machine():
+                    ray.init("local", include_dashboard=False)
     return ray
+
+
+@contextmanager
+def kept_on_this_machine() -> Iterator[None]:
+    """Ray nodes that are started in this block bind to loopback and ask nothing of the network.
+
+    `ray.init` has no argument for either. It swaps a loopback address for the machine's outward one unless
+    clusters are switched off, by a variable that it reads on import. And its API server, which only the
+    dashboard and the jobs need, asks cloud metadata services where it is even with usage statistics off.
+    """
+    from unittest.mock import patch
+
+    from ray._private import node, ray_constants
+
+    with (
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        patch.object(node.Node, "start_api_server", lambda *args, **kwargs: None),
+    ):
+        yield
 
 
 class _Actor(Service):

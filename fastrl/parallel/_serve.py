@@ -8,11 +8,13 @@ import select
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from fastrl.parallel._channel import Channel
 from fastrl.parallel._errors import Failure
 from fastrl.parallel._pickling import dumps, loads
+from fastrl.parallel._spin import Spinner
 
 Factory = Callable[[], Callable[..., Any]]
 STOP = b""
@@ -54,17 +56,21 @@ class Service:
         self._function = function
 
 
-def serve(end: socket.socket, respond: Callable[[bytes | bytearray], bytes]) -> None:
+def serve(
+    end: socket.socket, respond: Callable[[bytes | bytearray], bytes], spinner: Spinner | None = None
+) -> None:
     """Answer requests until told to stop, or until the caller is gone."""
     channel = Channel(end)
     end.setblocking(True)
     incoming = select.poll()
     incoming.register(end, select.POLLIN)
+    look = partial(incoming.poll, 0)
     with suppress(EOFError, OSError):
         while True:
             # Waiting apart from reading, a worker that is killed while idle leaves its next request
             # unread, and the caller can tell that the request is safe to give to another.
-            incoming.poll()
+            if not (spinner and spinner.worthwhile() and spinner.spin(look)):
+                incoming.poll()
             if (request := channel.receive()) is not None:
                 channel.send(respond(request))
                 if request == STOP:

@@ -110,7 +110,8 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     def _attach(self, file: IO[bytes] | None) -> None:
         leaves = list(leaves_of(self.single_observation_space))
         self._batch = Batch(leaves, self.num_envs, partial(_allocate, file))
-        call = ("attach", leaves, self.autoreset_mode, None if file is None else file.fileno(), self.num_envs)
+        same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
+        call = ("attach", leaves, same_step, None if file is None else file.fileno(), self.num_envs)
         self._group.send([call] * len(self._group.slices))
         self._group.wait()
 
@@ -146,7 +147,14 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         if self.autoreset_mode is AutoresetMode.DISABLED:
             check_none_over(self._batch.terminated | self._batch.truncated)
         actions = self._one_each(actions)
-        self._group.send([("step", actions[part]) for part in self._group.slices])
+        if type(actions) is np.ndarray and actions.dtype.kind in "biuf":
+            dtype, shape = actions.dtype.str, actions.shape[1:]
+            calls = [
+                ("step_raw", bytearray(actions[part].tobytes()), dtype, shape) for part in self._group.slices
+            ]
+            self._group.send(calls)
+        else:
+            self._group.send([("step", actions[part]) for part in self._group.slices])
 
     def step_wait(self, timeout: float | None = None) -> Step:
         """The result of the pending step. After a `TimeoutError` the step is still pending."""

@@ -8,10 +8,12 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from fastrl._core.checks import as_real
 from fastrl.parallel._channel import Channel
 from fastrl.parallel._serve import STOP
+from fastrl.parallel._spin import Spinner
 
 NEVER = float("inf")
 EXIT_SECONDS = 5.0  # how long a worker that has been told to stop may take to exit
@@ -46,6 +48,8 @@ class Worker(ABC):
 
     def advance(self) -> bytes | bytearray | None:
         """Send and receive what the socket allows without waiting. Returns the reply once it is whole."""
+        if self.gone:
+            return None
         try:
             if self.channel.unsent:
                 self.channel.flush()
@@ -57,6 +61,11 @@ class Worker(ABC):
         if reply is not None:
             self.busy = False
         return reply
+
+    def disconnect(self) -> None:
+        """Make the worker look gone to whichever thread is watching it."""
+        with suppress(OSError):
+            self.channel.socket.shutdown(socket.SHUT_RDWR)
 
     def end(self) -> str:
         """End the worker now, free all that it holds, and say how it went, as in "was killed by SIGKILL"."""
@@ -95,12 +104,14 @@ def seconds_until(deadline: float) -> float | None:
     return None if deadline == NEVER else min(max(deadline - time.monotonic(), 0), _LONGEST_WAIT)
 
 
-def ready(workers: Iterable[Worker], deadline: float) -> list[Worker]:
+def ready(workers: Iterable[Worker], deadline: float, spinner: Spinner | None = None) -> list[Worker]:
     """Sleep until some of `workers` can advance, and return those; none, if the deadline comes first."""
     poll, known = select.poll(), {}
     for worker in workers:
         poll.register(worker.descriptor, select.POLLOUT if worker.channel.unsent else select.POLLIN)
         known[worker.descriptor] = worker
+    if spinner and spinner.worthwhile() and (events := spinner.spin(partial(poll.poll, 0))):
+        return [known[descriptor] for descriptor, _ in events]
     while True:
         seconds = seconds_until(deadline)
         events = poll.poll(None if seconds is None else seconds * 1000)
