@@ -1,0 +1,37 @@
+"""Routing and wavelength assignment in optical networks: topologies, environments and heuristics.
+
+Importing this registers "fastrl/RWA-v0" with Gymnasium.
+"""
+
+import gymnasium
+
+from fastrl._core.optical.games import FEATURES, HEURISTICS
+from fastrl.optical._comparison import Comparison, compare
+from fastrl.optical._env import OpticalEnv, OpticalVectorEnv
+from fastrl.optical._evaluation import Blocking, blocking
+from fastrl.optical._game import RwaGame
+from fastrl.optical._plan import TickTraffic
+from fastrl.optical._subproc import SubprocEnv
+from fastrl.optical._topology import Topology
+
+__all__ = [
+    "FEATURES",
+    "HEURISTICS",
+    "Blocking",
+    "Comparison",
+    "OpticalEnv",
+    "OpticalVectorEnv",
+    "RwaGame",
+    "SubprocEnv",
+    "TickTraffic",
+    "Topology",
+    "blocking",
+    "compare",
+]
+
+gymnasium.register(
+    "fastrl/RWA-v0",
+    entry_point="fastrl.optical:OpticalEnv",
+    vector_entry_point="fastrl.optical:OpticalVectorEnv",
+    kwargs={"topology": "nsfnet", "wavelengths": 16, "load": 100.0},
+)

@@ -1,0 +1,152 @@
+"""Several policies over a sweep of loads, as a table, CSV files and a plot."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastrl._core.checks import as_generator, describe
+from fastrl._core.optical.games import HEURISTICS
+from fastrl._csv import write_csv
+from fastrl._extras import MissingExtraError, require
+from fastrl._files import StrPath, as_path, atomic_write
+from fastrl.optical._evaluation import Blocking, Policy, as_policy, blocking
+from fastrl.optical._plan import TickTraffic, as_load
+from fastrl.optical._topology import Topology, as_topology
+
+COLUMNS = ("policy", "load", "mean", "ci95", "requests")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The results of `compare`, by load and then by policy. `str()` gives their table."""
+
+    topology: Topology
+    wavelengths: int
+    results: tuple[Blocking, ...]
+
+    def __str__(self) -> str:
+        width = max(len("policy"), *(len(result.policy) for result in self.results))
+        lines = [self._title(), f"{'Erlang':>8}  {'policy':<{width}}  blocking %  95% interval"]
+        for result in self.results:
+            figures = f"{100 * result.mean:10.3f}  +/- {100 * result.ci95:.3f}"
+            lines.append(f"{result.load:8.6g}  {result.policy:<{width}}  {figures}")
+        return "\n".join(lines)
+
+    def save(self, folder: StrPath) -> list[Path]:
+        """Write blocking.csv, pairs.csv (counts for each pair of nodes) and blocking.png; return their paths.
+
+        Without the extra `plot`, a warning says that the picture was left out.
+        """
+        home = as_path("folder", folder)
+        home.mkdir(parents=True, exist_ok=True)
+        table, pairs, picture = home / "blocking.csv", home / "pairs.csv", home / "blocking.png"
+        write_csv(table, COLUMNS, ([getattr(result, name) for name in COLUMNS] for result in self.results))
+        write_csv(pairs, ("policy", "load", "source", "destination", "offered", "lost"), self._pair_rows())
+        try:
+            figure = self._figure()
+        except MissingExtraError as error:
+            warnings.warn(f"{picture.name} was left out. {error}", stacklevel=2)
+            return [table, pairs]
+        with atomic_write(picture) as file, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure.savefig(file, format="png", dpi=120)
+        return [table, pairs, picture]
+
+    def _title(self) -> str:
+        return f"{self.topology.name}, {self.wavelengths} wavelengths"
+
+    def _pair_rows(self) -> Iterator[tuple[object, ...]]:
+        nodes = self.topology.nodes
+        for result in self.results:
+            for source, destination in np.argwhere(result.offered).tolist():
+                counts = int(result.offered[source, destination]), int(result.lost[source, destination])
+                yield result.policy, result.load, nodes[source], nodes[destination], *counts
+
+    def _figure(self) -> Any:
+        """A curve for each policy, or a bar where there is one load."""
+        matplotlib = require("matplotlib.figure", extra="plot", purpose="Drawing it")
+        figure = matplotlib.Figure(figsize=(7, 4), layout="constrained")
+        axes = figure.subplots()
+        series: dict[str, list[tuple[float, float, float]]] = {}
+        for result in self.results:
+            series.setdefault(result.policy, []).append((result.load, 100 * result.mean, 100 * result.ci95))
+        title, measure = self._title(), "blocking, % (with 95% intervals)"
+        if len(series) == len(self.results):
+            _, means, errors = np.concatenate(list(series.values())).T
+            axes.barh(range(len(series)), means, xerr=errors, capsize=3)
+            axes.set_yticks(range(len(series)), list(series), parse_math=False)
+            axes.set(xlabel=measure, ylim=(len(series) - 0.5, -0.5))
+            title += f", {self.results[0].load:g} Erlang"
+        else:
+            curves = [
+                axes.errorbar(*np.transpose(sorted(points)), marker="o", ms=4, capsize=3)
+                for points in series.values()
+            ]
+            axes.set(xlabel="load, Erlang", ylabel=measure)
+            if all(result.mean > 0 for result in self.results):
+                axes.set_yscale("log")
+            axes.grid(alpha=0.3, which="both")
+            for text, name in zip(axes.legend(curves, ["-"] * len(curves)).get_texts(), series, strict=True):
+                text.set(text=name, parse_math=False)  # a legend would hide names that begin with "_"
+        axes.set_title(title, parse_math=False)
+        return figure
+
+
+def compare(
+    topology: object,
+    *,
+    wavelengths: int,
+    loads: Iterable[float | TickTraffic],
+    policies: Iterable[Policy] | Mapping[str, Policy] = HEURISTICS,
+    seed: int | np.random.Generator | None = None,
+    on_result: Callable[[Blocking], object] | None = None,
+    **options: Any,
+) -> Comparison:
+    """Run `blocking` for each policy at each load. At one load, all the policies meet the same requests.
+
+    Args:
+        policies: As `blocking` takes them, or a mapping from your names to them.
+        on_result: Called with each result as it is finished.
+        options: The other options of `blocking`.
+    """
+    network = as_topology(topology)
+    checked = dict.fromkeys(map(as_load, _several("loads", loads)))
+    named = _named(policies)
+    if seed is None or isinstance(seed, np.random.Generator):
+        seed = int(as_generator(seed).integers(2**63))
+    results = []
+    for load in checked:
+        for name, policy in named.items():
+            result = blocking(
+                network, wavelengths=wavelengths, load=load, policy=policy, seed=seed, **options
+            )
+            results.append(replace(result, policy=name))
+            if on_result is not None:
+                on_result(results[-1])
+    return Comparison(network, wavelengths, tuple(results))
+
+
+def _several(name: str, values: Iterable[Any]) -> list[Any]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a list, got {describe(values)}.")
+    if not (entries := list(values)):
+        raise ValueError(f"{name} must have at least one entry, got none.")
+    return entries
+
+
+def _named(policies: Iterable[Policy] | Mapping[str, Policy]) -> dict[str, Policy]:
+    named: dict[str, Policy] = {}
+    for entry in _several("policies", policies):
+        policy = policies[entry] if isinstance(policies, Mapping) else entry
+        name = as_policy(policy)[0]
+        name = str(entry) if isinstance(policies, Mapping) else name
+        if name in named:
+            raise ValueError(
+                f"policies must have different names, got {name!r} twice. Pass a dict to name them."
+            )
+        named[name] = policy
+    return named

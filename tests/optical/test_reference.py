@@ -1,0 +1,100 @@
+"""Agreement with other projects' files and with the figures measured on their simulators."""
+
+import json
+
+import pytest
+
+from fastrl.optical import TickTraffic, Topology, blocking
+
+TIES = 0.001  # what XLRON's other rule for tied paths adds
+
+
+@pytest.fixture(scope="module")
+def folder(reference_data):
+    return reference_data / "rwa"
+
+
+@pytest.fixture(scope="module")
+def expected(folder):
+    return json.loads((folder / "expected.json").read_text())
+
+
+def check(result, reference, allowance=0.0):
+    assert result.mean == pytest.approx(
+        reference["blocking"], abs=result.ci95 + reference["ci95"] + allowance
+    )
+
+
+def measure(folder, case):
+    wavelengths = case.get("wavelengths") or case["channels_per_link"]
+    options = {name: case[name] for name in ("k", "order", "policy", "warmup")}
+    return blocking(
+        folder / case["topology"], wavelengths=wavelengths, load=case["load_erlang"], seed=1, **options
+    )
+
+
+def test_every_topology_file_is_read(folder):
+    sizes = {}
+    for file in (folder / "topologies").glob("*/*"):
+        if file.stem.endswith("_layout"):
+            with pytest.raises(ValueError, match="layout file"):
+                Topology.read(file)
+        else:
+            topology = Topology.read(file)
+            sizes[file.name] = topology.num_nodes, topology.num_links
+    assert len(sizes) == 17
+    assert sizes["NSFNET.md"] == (14, 21)
+    assert sizes["USNET.md"] == sizes["usnet_gcnrnn_undirected.json"] == (24, 43)
+    assert sizes["nsfnet_deeprmsa_directed.json"] == (14, 44)
+
+
+def test_germany50_has_great_circle_lengths_and_demands(folder):
+    germany = Topology.read(folder / "topologies/optical-rl-gym/germany50.xml")
+    assert (germany.num_nodes, germany.num_links, (germany.demands > 0).sum()) == (50, 88, 662)
+    assert germany.links[0] == ("Duesseldorf", "Essen", pytest.approx(29.10, abs=0.005))
+    assert sum(link[2] for link in germany.links) == pytest.approx(8860.2, abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["nsfnet", "cost239", "usnet"])
+def test_built_in_networks_match_xlrons(folder, name):
+    (file,) = (folder / "topologies/xlron").glob(f"{name}_*_undirected.json")
+    assert set(Topology.builtin(name).links) == set(Topology.read(file).links)
+
+
+def test_erlang_b(expected):
+    link = Topology([(1, 2, 1)])
+    for case in expected["erlang_b"]["cases"]:
+        check(
+            blocking(link, wavelengths=case["wavelengths"], load=case["load_erlang"], seed=1),
+            case | {"ci95": 0},
+        )
+
+
+def test_optical_rl_gym_and_the_cross_check(folder, expected):
+    for case in expected["rwa_optical_rl_gym"]["cases"]:
+        result = measure(folder, case)
+        check(result, case)
+        check(result, case["cross_check"])
+
+
+def test_xlron(folder, expected):
+    for case in expected["rwa_xlron"]["cases"]:
+        check(measure(folder, case), case, TIES)
+
+
+def test_the_other_heuristics(expected):
+    case = expected["headroom"]["cases"][1]
+    for policy, name in (("ff_ksp", "ff_ksp_by_hops"), ("most_used", "fewest_hops_most_used")):
+        check(blocking("nsfnet", wavelengths=16, load=100, policy=policy, seed=1), case[name])
+    for k, reference in case["ksp_ff_by_hops_for_k"].items():
+        check(blocking("nsfnet", wavelengths=16, load=100, k=int(k), seed=1), reference)
+
+
+def test_grwa_with_its_own_routes_and_with_ours(folder, expected):
+    for case in expected["grwa"]["cases"]:
+        topology = Topology.read(folder / case["topology"])
+        routes = [route.split() for route in expected["grwa"]["routes"][case["routes"]].values()]
+        options = {name: case[name] for name in ("wavelengths", "k", "order")}
+        options |= {"load": TickTraffic(case["rou"], case["miu"]), "requests": 60_000, "warmup": 0, "seed": 1}
+        check(blocking(topology.with_paths(routes), **options), case)
+        check(blocking(topology, **options), case, 0.003)
