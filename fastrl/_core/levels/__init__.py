@@ -1,0 +1,1 @@
+"""The level simulator, its player and the tile-pattern counts."""
