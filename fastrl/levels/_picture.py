@@ -1,0 +1,85 @@
+"""A picture of a level in flat colours, with the player's path and failures."""
+
+from typing import Any
+
+import numpy as np
+
+from fastrl._extras import require
+from fastrl._files import StrPath, atomic_write
+from fastrl.levels._game import Playthrough
+from fastrl.levels._level import Level, as_level
+from fastrl.levels._survey import Survey, as_trace
+
+SKY, PATH, FAILURE = (236, 243, 248), (24, 84, 214), (226, 28, 52)
+_COLOURS = {
+    "XD": (112, 92, 76),
+    "#": (148, 128, 108),
+    "SCUL": (198, 124, 84),
+    "Q!@?": (236, 170, 40),
+    "12": (208, 204, 190),
+    "%": (96, 150, 142),
+    "|": (208, 226, 222),
+    "tT<>[]": (76, 154, 86),
+    "Bb*": (58, 62, 72),
+    "o": (240, 200, 40),
+    "gEGkKrRyY": (138, 62, 160),
+    "MF": (30, 30, 30),
+}
+_SMALL = "ogEGkKrRyYMF"  # drawn with a margin, since they fill no cell
+_PALETTE = [SKY, PATH, FAILURE, *_COLOURS.values()]
+_TILE_PIXELS = 8
+_WIDEST = 32_768
+
+
+def save_picture(level: Level | str | Survey, path: StrPath, game: Playthrough | None = None) -> None:
+    """Write a PNG of a level, with Mario's path in blue and a red cross on each failure. Needs `plot`.
+
+    Args:
+        level: A level, its text, or a `Survey`, all of whose attempts are drawn.
+        path: The file to write.
+        game: A game to draw on the level.
+    """
+    if game is not None and not isinstance(game, Playthrough):
+        raise TypeError(f"game must be a Playthrough, got {type(game).__name__}.")
+    games = [] if game is None else [(0, game)]
+    if isinstance(level, Survey):
+        games += zip([0, *level.restarts], level.attempts, strict=False)
+        level = level.level
+    level = as_level("level", level)
+    images, drawing = (
+        require(f"PIL.{module}", extra="plot", purpose="A level's picture")
+        for module in ("Image", "ImageDraw")
+    )
+    scale = max(1, min(_TILE_PIXELS, _WIDEST // level.width))
+    pixels = _stamps(scale)[level.tiles].transpose(0, 2, 1, 3).reshape(level.height * scale, -1)
+    image = images.frombytes("P", pixels.shape[::-1], pixels.tobytes())
+    image.putpalette([channel for colour in _PALETTE for channel in colour])
+    pen = drawing.Draw(image)
+    for column, each in games:
+        _draw_game(pen, image.size, scale, column, each)
+    with atomic_write(path) as file:
+        image.save(file, "PNG", compress_level=3)
+
+
+def _stamps(scale: int) -> Any:
+    """For each character code, a square of indices into the palette."""
+    stamps = np.zeros((256, scale, scale), np.uint8)
+    for characters, colour in _COLOURS.items():
+        for character in characters:
+            margin = scale // 4 if character == "o" else scale // 8 if character in _SMALL else 0
+            stamps[ord(character), margin : scale - margin, margin : scale - margin] = _PALETTE.index(colour)
+    return stamps
+
+
+def _draw_game(pen: Any, size: tuple[int, int], scale: int, column: int, game: Playthrough) -> None:
+    points = np.add(as_trace("trace", game.trace), (16 * column, -6)) * (
+        scale / 16
+    )  # his middle, not his feet
+    points = points.clip(0, np.subtract(size, 1))
+    if len(points) > 1:
+        pen.line(points.ravel().tolist(), fill=_PALETTE.index(PATH), width=max(1, scale // 4))
+    if len(points) and (game.failure or game.status in ("LOSE", "TIME_OUT")):
+        arm = max(2, scale * 3 // 4)
+        x, y = np.minimum(np.maximum(points[-1], arm), np.subtract(size, arm + 1)).tolist()
+        for slope in (-arm, arm):
+            pen.line([x - arm, y - slope, x + arm, y + slope], fill=_PALETTE.index(FAILURE), width=3)
