@@ -1,0 +1,118 @@
+"""`fastrl levels`."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fastrl._core.checks import as_choice, as_int
+from fastrl._core.levels.simulator import LARGEST_BUDGET
+from fastrl._extras import MissingExtraError, require
+from fastrl.cli._output import print_json, progress_bar, user_errors
+from fastrl.levels import PRESETS
+from fastrl.levels import _batch as batch
+from fastrl.levels._game import BUDGET
+
+_REASONS = {
+    "budget": "no: out of budget at column {column}",
+    "options": "no: out of options at column {column}",
+    "footing": "no: nothing to stand on in column 0",
+}
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(levels)
+
+
+def levels(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help=".lvl, .lvls or VGLC text files.")],
+    preset: Annotated[str, typer.Option(help=f"The rewards: {', '.join(PRESETS)}.")] = "default",
+    workers: Annotated[int | None, typer.Option(help="Processes; by default up to one a core.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Folder for pictures and CSV tables.")] = None,
+    budget: Annotated[int, typer.Option(help="Moves that the player tries at an obstacle.")] = BUDGET,
+    unknown: Annotated[str, typer.Option(help="What an unknown character is: error or air.")] = "error",
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
+) -> None:
+    """Score tile levels: playability, rewards and diversity.
+
+    A bad level or file is reported and the rest are scored; the exit status is then 2.
+    """
+    with user_errors():
+        as_choice("--preset", preset, PRESETS)
+        as_choice("--unknown", unknown, ("error", "air"))
+        as_int("--budget", budget, 1, LARGEST_BUDGET)
+        if workers is not None:
+            as_int("--workers", workers, 1)
+        entries = [entry for file in files for entry in batch.read_entries(file, unknown)]
+        if readable := [entry for entry in entries if entry.level]:
+            if out is not None:
+                _prepare(out, readable)
+            with (
+                progress_bar() as bar,
+                closing(batch.score_entries(readable, preset, budget, workers)) as done,
+            ):
+                for _ in bar.track(done, total=len(readable), description="levels"):
+                    pass
+        for entry in entries:
+            if entry.error:
+                print(f"Error: {_printable(entry.error)}", file=sys.stderr)
+        if scored := [entry for entry in entries if entry.scores]:
+            summary = batch.summarise(scored)
+            if as_json:
+                print_json({"preset": preset, **summary, "levels": [entry.record() for entry in entries]})
+            else:
+                _print_table(scored)
+                _print_summary(summary, preset)
+            if out is not None:
+                batch.write_tables(entries, preset, out)
+                print(f"Wrote the results to {_printable(str(out))}", file=sys.stderr)
+    if len(scored) < len(entries):
+        raise typer.Exit(2)
+
+
+def _prepare(out: Path, entries: list[batch.Entry]) -> None:
+    if out.exists() and not out.is_dir():
+        raise NotADirectoryError(f"--out must be a folder, got the file {str(out)!r}.")
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        require("PIL.Image", extra="plot", purpose="Drawing them")
+    except MissingExtraError as error:
+        print(f"The pictures are left out. {error}", file=sys.stderr)
+    else:
+        batch.name_pictures(entries, out)
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def _print_table(scored: list[batch.Entry]) -> None:
+    """In plain text, so that no name is cut short or wrapped."""
+    rows = [["level", "width", *scored[0].scores["rewards"], "score", "playable"]]
+    for entry in scored:
+        scores, failure = entry.scores, entry.scores["failure"]
+        numbers = [f"{total:.3f}" for total in (*map(sum, scores["rewards"].values()), scores["score"])]
+        verdict = _REASONS[failure["reason"]].format(**failure) if failure else "yes"
+        rows.append([_printable(entry.name), str(scores["width"]), *numbers, verdict])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *numbers, verdict in rows:
+        print(name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), verdict, sep="  ")
+
+
+def _print_summary(summary: dict[str, Any], preset: str) -> None:
+    print(f"\nPlayable: {summary['playable']:,} of {summary['count']:,}")
+    print(f"Mean score under the preset {preset}: {summary['mean_score']:.3f}")
+    if not (diversity := summary["diversity"]):
+        print("Diversity needs at least two levels.")
+        return
+    dtw = (
+        f"left out above {batch.MOST_FOR_DTW:,} levels"
+        if diversity["dtw"] is None
+        else f"{diversity['dtw']:.2f}"
+    )
+    print(
+        f"Diversity, as the mean pairwise distance over the {diversity['height']} rows and "
+        f"{diversity['width']:,} columns that all have: Hamming {diversity['hamming']:.2f}, DTW {dtw}"
+    )
