@@ -7,10 +7,10 @@ import numpy as np
 
 from fastrl._core.checks import as_bool, in_kind
 from fastrl._core.distance import kernels
+from fastrl._core.distance.arguments import Warping, symbol_pair
 from fastrl._core.memory import check_fits
-from fastrl.distance import _items
+from fastrl.distance._items import Array, as_collection
 from fastrl.distance._pairs import Pairs
-from fastrl.distance._warping import Warping
 
 __all__ = ["cdist", "dtw", "hamming", "nearest", "pdist"]
 
@@ -25,10 +25,7 @@ def hamming(a: Any, b: Any) -> int:
     >>> hamming("karolin", "kathrin")
     3
     """
-    a, b = _items.as_symbols("a", a), _items.as_symbols("b", b)
-    _items.check_same_shape("b", b.shape, "a", a.shape)
-    dtype = a.dtype if a.dtype is b.dtype else _items.common_dtype((a, b))
-    return kernels.hamming(_items.convert("a", a, dtype), _items.convert("b", b, dtype))
+    return kernels.hamming(*symbol_pair(a, b))
 
 
 def dtw(
@@ -57,16 +54,7 @@ def dtw(
     2.0
     """
     warping = Warping(window, band, cost)
-    a, b = warping.read("a", a), warping.read("b", b)
-    a_width, b_width = _items.check_sequence("a", a.shape), _items.check_sequence("b", b.shape)
-    _items.check_same_width("b", b_width, "a", a_width)
-    dtype = warping.prepare((a, b), scalars=a.ndim == b.ndim == 1)
-    a, b = _items.convert("a", a, dtype), _items.convert("b", b, dtype)
-    if warping.real:
-        _items.check_finite("a", a)
-        _items.check_finite("b", b)
-    elif warping.user_cost is not None:
-        a, b = a.copy(), b.copy()  # the cost could write to its arguments
+    a, b = warping.pair(a, b)
     try:
         return kernels.dtw(a, b, warping.spec)
     except kernels.UserCostError as failure:
@@ -89,7 +77,7 @@ def pdist(xs: Any, metric: str, *, threads: int | None = None, **options: Any) -
     >>> pdist(["ab", "ax", "yx"], "hamming")
     array([1., 2., 1.])
     """
-    pairs, items = Pairs(metric, threads, options), _items.as_collection("xs", xs)
+    pairs, items = Pairs(metric, threads, options), as_collection("xs", xs)
     count = len(items) * (len(items) - 1) // 2
     check_fits(f"The result for {len(items):,} items in xs", 8 * count)
     distances = np.empty(count)
@@ -104,7 +92,7 @@ def cdist(xs: Any, ys: Any, metric: str, *, threads: int | None = None, **option
         (len(xs), len(ys)) float64; a tensor if `xs` is one or holds them.
     """
     pairs = Pairs(metric, threads, options)
-    rows, columns = _items.as_collection("xs", xs), _items.as_collection("ys", ys)
+    rows, columns = as_collection("xs", xs), as_collection("ys", ys)
     shape = (len(rows), len(columns))
     check_fits(f"The result for {shape[0]:,} items in xs and {shape[1]:,} in ys", 8 * shape[0] * shape[1])
     distances = np.empty(shape)
@@ -134,12 +122,12 @@ def nearest(
     (array([0., 1.]), array([1, 0]))
     """
     pairs, skip_zero = Pairs(metric, threads, options), as_bool("skip_identical", skip_identical)
-    queries, references = _items.as_collection("xs", xs), _items.as_collection("refs", refs)
+    queries, references = as_collection("xs", xs), as_collection("refs", refs)
     check_fits(f"The result for {len(queries):,} items in xs", 16 * len(queries))
     distances, indices = np.full(len(queries), np.inf), np.full(len(queries), -1, np.int64)
     pairs.measure({"xs": queries, "refs": references}, distances, indices, skip_zero=skip_zero)
     return _in_kind(distances, xs), _in_kind(indices, xs)
 
 
-def _in_kind(result: _items.Array, xs: object) -> Any:
+def _in_kind(result: Array, xs: object) -> Any:
     return in_kind(result, xs[0] if isinstance(xs, list | tuple) and xs else xs)

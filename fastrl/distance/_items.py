@@ -1,4 +1,4 @@
-"""Turns what the caller passed into the contiguous steps that the kernels read."""
+"""Turns a collection into the contiguous steps that the kernels read."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -8,86 +8,24 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrl._core.checks import as_array, as_dtype, as_numbers, describe
-from fastrl._core.distance.kernels import all_finite
+from fastrl._core.checks import as_array, as_dtype, describe
+from fastrl._core.distance.arguments import (
+    all_finite,
+    check_finite,
+    check_same_shape,
+    check_same_width,
+    check_sequence,
+    common_dtype,
+    convert,
+    join_texts,
+)
 from fastrl._core.memory import check_fits
 from fastrl._core.tensors import is_tensor
 
 Array: TypeAlias = NDArray[Any]
 Reader: TypeAlias = Callable[[str, object], Array]
 
-FLOAT64 = np.dtype(np.float64)
 _TEXT = (str, bytes, bytearray)
-_LARGE = 1 << 24  # values, below which it is not worth asking whether a copy fits
-
-
-def as_codes(name: str, value: object) -> Array:
-    """Numbers as they are, and text or bytes as their codes. Strings in a list or array are rows."""
-    if isinstance(value, str):
-        try:
-            value = value.encode("latin-1")
-        except UnicodeEncodeError as error:
-            return np.frombuffer(error.object.encode("utf-32-le", "surrogatepass"), "<u4")
-    if isinstance(value, bytes | bytearray):
-        return np.frombuffer(value, np.uint8)
-    array = as_array(name, value)
-    if array.dtype.kind in "biuf":
-        return array
-    if array.dtype.kind not in "SU":
-        raise TypeError(f"{name} must be text or bytes, or hold real numbers, got {describe(value)}.")
-    rows = value if isinstance(value, list | tuple) and array.ndim == 1 else array.ravel().tolist()
-    if not all(isinstance(row, _TEXT) for row in rows):
-        raise TypeError(f"{name} must hold either strings or numbers, got {describe(value)}.")
-    lengths = sorted({len(row) for row in rows}) or [1]
-    if len(lengths) > 1:
-        raise ValueError(f"{name} must hold strings of one length, got {lengths[0]} and {lengths[-1]}.")
-    codes = as_codes(name, _join(rows))
-    return codes.reshape(array.shape if lengths == [1] else (*array.shape, *lengths))
-
-
-def _join(texts: Sequence[Any]) -> str | bytes:
-    try:
-        return b"".join(texts)
-    except TypeError:
-        return "".join(text if isinstance(text, str) else text.decode("latin-1") for text in texts)
-
-
-def as_symbols(name: str, value: object) -> Array:
-    """Integers to compare for equality. Floats pass if they are whole numbers."""
-    codes = as_codes(name, value)
-    return convert(name, codes, np.dtype(np.int64)) if codes.dtype.kind == "f" else codes
-
-
-def convert(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
-    if array.size > _LARGE and not (array.dtype == dtype and array.flags.c_contiguous):
-        check_fits(f"{name} of shape {array.shape}, as {dtype},", array.size * dtype.itemsize)
-    return as_dtype(name, array, dtype)
-
-
-def common_dtype(arrays: Sequence[Array]) -> np.dtype[Any]:
-    """The type in which values of all the arrays can be compared exactly."""
-    dtypes = {array.dtype for array in arrays}
-    dtype = np.result_type(*dtypes)
-    if dtype.kind == "f" and all(each.kind != "f" for each in dtypes):  # uint64 beside a signed type
-        signed = any(array.size and array.min() < 0 for array in arrays)
-        return np.dtype(np.int64 if signed else np.uint64)
-    return dtype
-
-
-def check_sequence(name: str, shape: tuple[int, ...]) -> int:
-    """The number of values in a step of a DTW sequence."""
-    if len(shape) not in (1, 2):
-        hint = " Flatten each step with reshape(L, -1)." if shape else ""
-        raise ValueError(f"{name} must have shape (L,) or (L, D), got {shape}.{hint}")
-    if 0 in shape:
-        raise ValueError(f"{name} must not be empty, got shape {shape}.")
-    return shape[1] if len(shape) == 2 else 1
-
-
-def check_finite(name: str, steps: Array) -> None:
-    if not all_finite(steps):
-        where = np.unravel_index(np.argmin(np.isfinite(steps)), steps.shape)
-        raise ValueError(f"{name} must be finite, got {steps[where]} at step {where[0]}.")
 
 
 @dataclass
@@ -141,11 +79,11 @@ def read_items(name: str, collection: Array | Sequence[Any], read: Reader, *, se
         return Items(name, np.empty((0, 0), np.uint8), np.zeros(1, np.int64), ())
     if isinstance(collection, np.ndarray):
         values = read(name, collection)
-        if values.size > _LARGE and not values.flags.c_contiguous:
-            values = convert(name, values, values.dtype)
+        values = convert(name, values, values.dtype)
         shapes = [values.shape[1:]]
-    elif read is not as_numbers and all(isinstance(item, _TEXT) for item in collection):
-        values = read(name, _join(collection))
+    elif all(isinstance(item, _TEXT) for item in collection):
+        read(f"{name}[0]", collection[0])  # if text is refused, name an item
+        values = read(name, join_texts(collection))
         shapes = [(len(item),) for item in collection]
     else:
         arrays = [read(f"{name}[{index}]", item) for index, item in enumerate(collection)]
@@ -179,16 +117,3 @@ def _row_width(name: str, shapes: list[tuple[int, ...]]) -> int:
         index = next(index for index, shape in enumerate(shapes) if shape != shapes[0])
         check_same_shape(f"{name}[{index}]", shapes[index], f"{name}[0]", shapes[0])
     return prod(shapes[0])
-
-
-def check_same_width(name: str, width: int, other: str, other_width: int) -> None:
-    if width != other_width:
-        raise ValueError(
-            f"{name} must have as many values in a step as {other}, {other_width}, got {width}. "
-            "Time is the first axis."
-        )
-
-
-def check_same_shape(name: str, shape: tuple[int, ...], other: str, other_shape: tuple[int, ...]) -> None:
-    if shape != other_shape:
-        raise ValueError(f"{name} must have the shape of {other}, {other_shape}, got {shape}.")

@@ -9,22 +9,23 @@ from numpy.typing import NDArray
 
 from fastrl._core.checks import as_choice, as_int
 from fastrl._core.distance import kernels
-from fastrl._core.memory import check_fits
-from fastrl.distance._items import (
-    Items,
+from fastrl._core.distance.arguments import (
+    Warping,
     as_symbols,
     check_same_shape,
     check_same_width,
     common_dtype,
     convert,
-    read_items,
 )
-from fastrl.distance._warping import OPTIONS, Warping
+from fastrl._core.memory import check_fits
+from fastrl.distance._items import Items, read_items
+
+_DTW_OPTIONS = ("window", "band", "cost")
 
 # Work is counted in comparisons of two real values, a fraction of a nanosecond each.
 _SYMBOLS_PER_WORK = 16
 _USER_COST_WORK = 16
-_TILE_WORK = 1 << 22  # above which tiles shrink, so that threads share evenly
+_TILE_WORK = 1 << 24  # above which tiles shrink, so that threads share evenly
 _PACKED_PAIR_WORK = 1 << 21  # above which a pair fills the vectors alone, and must be interruptible
 _THREAD_WORK = 1 << 22  # below which another thread costs more than it saves
 _FEWEST_PACKED = 4
@@ -37,8 +38,8 @@ class Pairs:
     def __init__(self, metric: str, threads: int | None, options: dict[str, Any]) -> None:
         warps = as_choice("metric", metric, ("hamming", "dtw")) == "dtw"
         for name in options:
-            if not warps or name not in OPTIONS:
-                takes = f"the options {', '.join(OPTIONS)}" if warps else "no options"
+            if not warps or name not in _DTW_OPTIONS:
+                takes = f"the options {', '.join(_DTW_OPTIONS)}" if warps else "no options"
                 raise TypeError(f"metric {metric!r} takes {takes}, got {name!r}.")
         self._warping = Warping(**options) if warps else None
         self._threads = _cores() if threads is None else as_int("threads", threads, 1)
@@ -89,16 +90,14 @@ class Pairs:
         xs, ys, steps = filled[0], filled[-1], [items.steps for items in filled]
         if warping:
             check_same_width(f"{ys.name}[0]", ys.width, f"{xs.name}[0]", xs.width)
-            dtype = warping.prepare(steps, scalars=len(xs.shape) == len(ys.shape) == 1)
+            dtype = warping.prepare(steps, len(xs.shape) == len(ys.shape) == 1)
         else:
             check_same_shape(f"{ys.name}[0]", ys.shape, f"{xs.name}[0]", xs.shape)
             dtype = common_dtype(steps)
         for items in filled:
-            items.steps = convert(items.name, items.steps, dtype)
+            items.steps = (warping.convert if warping else convert)(items.name, items.steps, dtype)
             if warping and warping.real:
                 items.check_finite()
-            elif warping and warping.user_cost:
-                items.steps = items.steps.copy()  # the cost could write to its arguments
         return both
 
 

@@ -169,3 +169,16 @@ def test_a_sum_past_float64_is_infinite_and_never_nan(simd):
 def test_bad_input_is_named(a, b, options, error, message):
     with pytest.raises(error, match=message):
         dtw(a, b, **options)
+
+
+def test_euclidean_costs_are_correctly_rounded(simd):
+    rng = np.random.default_rng(0)
+    near_midpoints = np.stack([np.ones(2000), np.sqrt(np.arange(2000)) * 2.0**-26], axis=1)
+    on_a_circle = np.exp(1j * rng.random(2000)).view(float).reshape(-1, 2)
+    any_size = rng.random((4000, 2)) * 10.0 ** rng.integers(-170, 160, (4000, 1))
+    # Sorted, because one doubtful lane sends its whole vector the slow way.
+    points = np.concatenate([near_midpoints, on_a_circle, np.sort(any_size, axis=0), np.zeros((8, 2))])
+    origins = np.concatenate([np.zeros((2, 2)), rng.normal(size=(100, 2))])
+    with np.errstate(over="ignore"):
+        expected = np.sqrt(np.square(origins[:, None] - points).sum(axis=2))
+    assert_array_equal(cdist(origins[:, None], points[:, None], "dtw"), expected)

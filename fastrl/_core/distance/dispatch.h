@@ -17,16 +17,17 @@
 typedef struct {
     int64_t (*hamming_pair)(const void*, const void*, ptrdiff_t, ptrdiff_t);
     void (*collect_bytes)(const uint8_t*, ptrdiff_t, ByteSet*);
-    void (*pack_planes)(const uint8_t*, ptrdiff_t, ptrdiff_t, const ByteSet*, ptrdiff_t, ptrdiff_t, uint64_t*);
+    void (*pack_planes)(const uint8_t*, ptrdiff_t, ptrdiff_t, const ByteSet*, ptrdiff_t, ptrdiff_t,
+                        uint64_t*);
     int (*sweep_diagonals)(Sweep*, ptrdiff_t, ptrdiff_t);
     void (*dtw_tile_reals)(const Rule*, const Packed*, const Packed*, Tile*, double*);
     void (*dtw_tile_symbols)(const Rule*, const Packed*, const Packed*, Tile*, double*);
     void (*hamming_tile)(const Packed*, const Packed*, Tile*);
 } Kernels;
 
-#define KERNELS(level, counting_level)                                                             \
-    (Kernels) {                                                                                    \
-        hamming_pair_##level, collect_bytes_##level, pack_planes_##level, sweep_diagonals_##level, \
+#define KERNELS(level, counting_level)                                                               \
+    (Kernels) {                                                                                      \
+        hamming_pair_##level, collect_bytes_##level, pack_planes_##level, sweep_diagonals_##level,   \
             dtw_tile_reals_##level, dtw_tile_symbols_##counting_level, hamming_tile_##counting_level \
     }
 

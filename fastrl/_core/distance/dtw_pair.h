@@ -1,7 +1,7 @@
 /* DTW of one pair. Compiled once for each level: see simd/lanes.h.
  *
- * The cells of an anti-diagonal do not depend on each other, so the sweep takes them a vector at a time and keeps
- * only the last diagonal. It can stop after any diagonal and go on later. */
+ * The cells of an anti-diagonal do not depend on each other, so the sweep takes them a vector at a time and
+ * keeps only the last two diagonals. It can stop after any diagonal and go on later. */
 #ifndef FASTRL_DTW_PAIR_H
 #define FASTRL_DTW_PAIR_H
 
@@ -12,41 +12,45 @@
 typedef struct {
     const Rule* rule;
     const char *a, *b;
-    ptrdiff_t n, m;
+    ptrdiff_t n, m, a_stride;
     Band band;
-    /* By row i: the cell on the last diagonal, and the one above it, which is diagonal to the row's next cell. */
-    double *cells, *above;
-    double* costs;                 /* by row, for costs that are not computed in vectors */
-    double *a_values, *b_values;   /* for those that are: one run for each value of a step, b's reversed */
-    ptrdiff_t failed_i, failed_j;  /* where a user's cost failed */
+    double *cells, *older;        /* by row: the last two diagonals; the next replaces the older */
+    double* costs;                /* by row, for costs that are not computed in vectors */
+    double *a_values, *b_values;  /* for those that are: one run for each value of a step, b's reversed */
+    ptrdiff_t failed_i, failed_j; /* where a user's cost failed */
 } Sweep;
 
-/* Vectors that straddle an end of the diagonal read this far outside the sequences, and drop what they read. */
+/* Vectors that straddle an end of the diagonal read up to this far outside the sequences. */
 enum { SWEEP_MARGIN = 2 * GROUP };
 
 FASTRL_INLINE ptrdiff_t whole_groups(ptrdiff_t count) { return (count + GROUP - 1) / GROUP * GROUP; }
 
+/* Runs of a's values start on cache lines, unless they are so short that the gaps would outweigh them. */
+FASTRL_INLINE ptrdiff_t run_stride(ptrdiff_t n) { return n < GROUP ? n : whole_groups(n); }
+
 /* How many doubles of scratch a sweep needs. */
 static inline ptrdiff_t sweep_scratch(const Rule* rule, ptrdiff_t n, ptrdiff_t m) {
-    return 3 * whole_groups(n) + 2 * SWEEP_MARGIN + (rule->cost < COST_HAMMING ? (n + m) * rule->width : 0);
+    return 3 * whole_groups(n) + 2 * SWEEP_MARGIN +
+           (rule->cost < COST_HAMMING ? (run_stride(n) + m) * rule->width : 0);
 }
 
 static inline void sweep_start(Sweep* sweep, const Rule* rule, const void* a, ptrdiff_t n, const void* b,
                                ptrdiff_t m, double* scratch) {
-    const ptrdiff_t rows = whole_groups(n), width = rule->width;
-    *sweep = (Sweep){rule, a, b, n, m, band_of(rule, n, m), scratch, scratch + rows, scratch + 2 * rows};
+    const ptrdiff_t rows = whole_groups(n), width = rule->width, a_stride = run_stride(n);
+    *sweep =
+        (Sweep){rule, a, b, n, m, a_stride, band_of(rule, n, m), scratch, scratch + rows, scratch + 2 * rows};
     for (ptrdiff_t i = 0; i < 2 * rows; i++) scratch[i] = INFINITY;
-    sweep->above[0] = 0;
     if (rule->cost >= COST_HAMMING) {
         memset(sweep->costs, 0, rows * sizeof(double));
         return;
     }
     double* a_values = sweep->a_values = scratch + 2 * rows;
-    double* b_values = sweep->b_values = a_values + n * width + SWEEP_MARGIN;
+    double* b_values = sweep->b_values = a_values + a_stride * width + SWEEP_MARGIN;
     memset(b_values - SWEEP_MARGIN, 0, SWEEP_MARGIN * sizeof(double));
     memset(b_values + m * width, 0, SWEEP_MARGIN * sizeof(double));
     for (ptrdiff_t k = 0; k < width; k++) {
-        for (ptrdiff_t i = 0; i < n; i++) a_values[k * n + i] = ((const double*)a)[i * width + k];
+        for (ptrdiff_t i = 0; i < n; i++) a_values[k * a_stride + i] = ((const double*)a)[i * width + k];
+        for (ptrdiff_t i = n; i < a_stride; i++) a_values[k * a_stride + i] = 0;
         for (ptrdiff_t j = 0; j < m; j++) b_values[k * m + m - 1 - j] = ((const double*)b)[j * width + k];
     }
 }
@@ -60,7 +64,9 @@ FASTRL_INLINE ptrdiff_t last_row(const Sweep* sweep, ptrdiff_t diagonal) {
     return smaller(smaller(sweep->n - 1, diagonal), (diagonal - sweep->band.low) >> 1);
 }
 
-static const double LANE_NUMBERS[GROUP] = {0, 1, 2, 3, 4, 5, 6, 7};
+/* Added to the costs of a vector of rows, a slice of this shuts out those outside the band. */
+#define EIGHT(x) x, x, x, x, x, x, x, x
+static const double GATE[3 * GROUP] = {EIGHT(INFINITY), EIGHT(0), EIGHT(INFINITY)};
 
 #endif
 
@@ -80,59 +86,69 @@ static TARGET int AT_LEVEL(fill_costs)(Sweep* sweep, ptrdiff_t diagonal, ptrdiff
         for (ptrdiff_t c = 0; c < count; c++) out[c] = a[c] != b[count - 1 - c];
     else
         for (ptrdiff_t c = 0; c < count; c++)
-            out[c] = AT_LEVEL(count_mismatches)(a + c * step, b + (count - 1 - c) * step, rule->width, rule->itemsize);
+            out[c] = AT_LEVEL(count_mismatches)(a + c * step, b + (count - 1 - c) * step, rule->width,
+                                                rule->itemsize);
     return 1;
 }
 
-/* Moves rows i onwards to the next diagonal and returns them. `before` carries the old cells of the rows above. */
-FASTRL_INLINE TARGET Reals AT_LEVEL(advance_rows)(const Sweep* sweep, const int cost, ptrdiff_t width,
-                                                  ptrdiff_t diagonal, ptrdiff_t i, Reals* before) {
-    Reals costs;
-    if (cost >= COST_HAMMING) {
-        costs = reals_load(sweep->costs + i);
-    } else {
-        const double *a = sweep->a_values + i, *b = sweep->b_values + (sweep->m - 1 - diagonal + i);
-        Reals sum = AT_LEVEL(cost_term)(cost, reals_load(a), reals_load(b));
-        for (ptrdiff_t k = 1; k < width; k++)
-            sum += AT_LEVEL(cost_term)(cost, reals_load(a + k * sweep->n), reals_load(b + k * sweep->m));
-        costs = AT_LEVEL(cost_of_sum)(cost, sum);
-    }
-    Reals left = reals_load(sweep->cells + i), up = reals_shift_in(*before, left);
-    Reals cells = AT_LEVEL(dtw_cell)(costs, reals_load(sweep->above + i), left, up);
-    reals_store(sweep->above + i, up);
-    *before = left;
-    return cells;
+/* The costs of a vector of rows from i on. `b` is placed so that b[i] is the step that row i meets. */
+FASTRL_INLINE TARGET Reals AT_LEVEL(row_costs)(const Sweep* sweep, const int cost, ptrdiff_t width,
+                                               const double* b, ptrdiff_t i, const int aside) {
+    if (cost >= COST_HAMMING) return reals_load(sweep->costs + i);
+    const double* a = sweep->a_values;
+    Reals sum = AT_LEVEL(cost_term)(cost, reals_load(a + i), reals_load(b + i));
+    for (ptrdiff_t k = 1; k < width; k++)
+        sum += AT_LEVEL(cost_term)(cost, reals_load(a + k * sweep->a_stride + i),
+                                   reals_load(b + k * sweep->m + i));
+    return AT_LEVEL(cost_of_sum)(cost, sum, aside);
+}
+
+/* Writes those rows of the next diagonal, and returns what each offers to the row below it.
+ * `before` is what the previous vector returned. */
+FASTRL_INLINE TARGET Reals AT_LEVEL(next_diagonal)(const Sweep* sweep, const int cost, Reals costs,
+                                                   ptrdiff_t i, Reals before) {
+    Reals left = reals_load(sweep->cells + i),
+          offered = AT_LEVEL(cheaper)(cost, left, reals_load(sweep->older + i));
+    reals_store(sweep->older + i, AT_LEVEL(dtw_cell)(cost, costs, reals_shift_in(before, offered), left));
+    return offered;
 }
 
 FASTRL_INLINE TARGET int AT_LEVEL(sweep_with)(Sweep* shared, const int cost, ptrdiff_t width, ptrdiff_t from,
                                               ptrdiff_t to) {
-    const Sweep sweep = *shared; /* a copy that no store can alias */
-    const Reals lanes = reals_load(LANE_NUMBERS);
-    ptrdiff_t first = first_row(&sweep, from - 1);
-    for (ptrdiff_t diagonal = from; diagonal < to; diagonal++) {
-        /* Also visit the row that has just left the band, and the one that is about to enter it. */
-        ptrdiff_t i = first & -LANES, last = last_row(&sweep, diagonal);
-        const ptrdiff_t end = smaller(last + 1, sweep.n - 1) & -LANES;
-        first = first_row(&sweep, diagonal);
+    Sweep sweep = *shared; /* a copy that no store can alias */
+    Reals corner = reals_all(from ? INFINITY : 0);
+    for (ptrdiff_t diagonal = from; diagonal < to; diagonal++, corner = reals_all(INFINITY)) {
+        const ptrdiff_t first = first_row(&sweep, diagonal), last = last_row(&sweep, diagonal),
+                        end = last & -LANES;
+        ptrdiff_t i = larger(first - 1, 0) & -LANES; /* the first row needs what the one above it offers */
         if (cost >= COST_HAMMING && !AT_LEVEL(fill_costs)(shared, diagonal, first, last)) return 0;
-        const Reals low = reals_all(first), high = reals_all(last);
-        Reals before = reals_all(INFINITY), cells;
+        const double* b = cost < COST_HAMMING ? sweep.b_values + (sweep.m - 1 - diagonal) : NULL;
+        Reals before = corner, gate = reals_load(GATE + GROUP - (first - i));
+#define COSTS(aside) AT_LEVEL(row_costs)(&sweep, cost, width, b, i, aside)
+#define ADVANCE(costs) (before = AT_LEVEL(next_diagonal)(&sweep, cost, costs, i, before), i += LANES)
         if (i < end) {
-            cells = AT_LEVEL(advance_rows)(&sweep, cost, width, diagonal, i, &before);
-            reals_store(sweep.cells + i, reals_keep(cells, low, reals_all(i) + lanes, high));
-            for (i += LANES; i < end; i += LANES)
-                reals_store(sweep.cells + i, AT_LEVEL(advance_rows)(&sweep, cost, width, diagonal, i, &before));
+            ADVANCE(COSTS(0) + gate);
+            gate = reals_all(0);
+            while (i < end) {
+                ADVANCE(COSTS(1));
+                if (cost == COST_EUCLIDEAN && i < end) ADVANCE(COSTS(0));
+            }
         }
-        cells = AT_LEVEL(advance_rows)(&sweep, cost, width, diagonal, i, &before);
-        reals_store(sweep.cells + i, reals_keep(cells, low, reals_all(i) + lanes, high));
+        gate += reals_load(GATE + 2 * GROUP - (last + 1 - i));
+        ADVANCE(COSTS(0) + gate);
+#undef COSTS
+#undef ADVANCE
+        double* newest = sweep.older;
+        sweep.older = sweep.cells, sweep.cells = newest;
     }
+    shared->cells = sweep.cells, shared->older = sweep.older;
     return 1;
 }
 
 /* Sweeps diagonals [from, to). After the last, n + m - 2, the distance is cells[n - 1].
  * Returns 0 if a user's cost failed. */
 static TARGET int AT_LEVEL(sweep_diagonals)(Sweep* sweep, ptrdiff_t from, ptrdiff_t to) {
-    if (sweep->rule->cost >= COST_HAMMING) return AT_LEVEL(sweep_with)(sweep, COST_HAMMING, 0, from, to);
+    if (sweep->rule->cost >= COST_HAMMING) return AT_LEVEL(sweep_with)(sweep, COST_USER, 0, from, to);
 #define SWEEP(cost, width) AT_LEVEL(sweep_with)(sweep, cost, width, from, to)
     WITH_CONSTANT_COST(SWEEP, sweep->rule)
 #undef SWEEP

@@ -1,9 +1,20 @@
 /* The sweep of dtw_tile.h, which includes this file once for real values and once for symbols. */
 
+/* Moves one column down a row: `cells` holds it for each x, and `diagonal` and `left` move on. */
+FASTRL_INLINE COST_TARGET void FOR_COST(next_column)(const int cost, const Reals costs[XS], double* cells,
+                                                     Reals diagonal[XS], Reals left[XS]) {
+    for (int r = 0; r < XS; r++) {
+        Reals up = reals_load(cells + r * LANES);
+        left[r] = AT_LEVEL(dtw_cell)(cost, costs[r], AT_LEVEL(cheaper)(cost, diagonal[r], up), left[r]);
+        reals_store(cells + r * LANES, left[r]);
+        diagonal[r] = up;
+    }
+}
+
 /* XS items from `x` on, against a vector of items from `y` on. `row` holds one row of cells for each x. */
 FASTRL_INLINE COST_TARGET void FOR_COST(sweep_rows)(const Rule* rule, const int cost, ptrdiff_t values,
-                                                    const Packed* xs, ptrdiff_t x, const Packed* ys, ptrdiff_t y,
-                                                    double* restrict row, double* restrict out) {
+                                                    const Packed* xs, ptrdiff_t x, const Packed* ys,
+                                                    ptrdiff_t y, double* restrict row, double* restrict out) {
     const int64_t *ns = xs->lengths + x, *ms = ys->lengths + y;
     const ptrdiff_t n = ns[XS - 1], m = ms[LANES - 1], planes = xs->planes;
     const Value* restrict x_steps = (const Value*)xs->data + packed_offset(xs, x);
@@ -21,19 +32,31 @@ FASTRL_INLINE COST_TARGET void FOR_COST(sweep_rows)(const Rule* rule, const int 
             diagonal[r] = i ? reals_load(row + ((first - 1) * XS + r) * LANES) : reals_all(0);
             left[r] = reals_all(INFINITY);
         }
-        for (ptrdiff_t j = first; j <= last; j++) {
-            FOR_COST(step_costs)(cost, x_steps, y_steps + j * values * GROUP, values, planes, costs);
-            if (__builtin_expect((size_t)(j - i - every.low) > (size_t)(every.high - every.low), 0))
-                for (int r = 0; r < XS; r++)
-                    costs[r] = reals_keep(costs[r], reals_load(bands.low[r]), reals_all(j - i),
-                                          reals_load(bands.high[r]));
-            for (int r = 0; r < XS; r++) {
-                double* cell = row + (j * XS + r) * LANES;
-                Reals up = reals_load(cell);
-                left[r] = AT_LEVEL(dtw_cell)(costs[r], diagonal[r], up, left[r]);
-                reals_store(cell, left[r]);
-                diagonal[r] = up;
-            }
+        Value copy[2 * GROUP]; /* a small step stays in registers, once no store can alias it */
+        const Value* x_step = x_steps;
+        if (__builtin_constant_p(values) && values <= 2) {
+            for (int k = 0; k < values; k++)
+                for (int r = 0; r < XS; r++) copy[k * GROUP + r] = x_steps[k * GROUP + r];
+            x_step = copy;
+        }
+        const Value* y_step = y_steps + first * values * GROUP;
+        double *cells = row + first * XS * LANES, *const end = row + (last + 1) * XS * LANES;
+        double* const common_start = row + larger(i + every.low, 0) * XS * LANES;
+        double* const common_end = row + larger(smaller(i + every.high + 1, m), 0) * XS * LANES;
+        while (cells < end) {
+            if (cells >= common_start)
+                for (; cells < common_end; cells += XS * LANES, y_step += values * GROUP) {
+                    FOR_COST(step_costs)(cost, x_step, y_step, values, planes, costs);
+                    FOR_COST(next_column)(cost, costs, cells, diagonal, left);
+                }
+            if (cells == end) break;
+            /* This column lies outside the band of some pair. */
+            const Reals offset = reals_all((cells - row) / (XS * LANES) - i);
+            FOR_COST(step_costs)(cost, x_step, y_step, values, planes, costs);
+            for (int r = 0; r < XS; r++)
+                costs[r] = reals_keep(costs[r], reals_load(bands.low[r]), offset, reals_load(bands.high[r]));
+            FOR_COST(next_column)(cost, costs, cells, diagonal, left);
+            cells += XS * LANES, y_step += values * GROUP;
         }
         for (; finished < XS && ns[finished] == i + 1; finished++)
             for (int lane = 0; lane < LANES; lane++)
@@ -42,13 +65,12 @@ FASTRL_INLINE COST_TARGET void FOR_COST(sweep_rows)(const Rule* rule, const int 
 }
 
 FASTRL_INLINE COST_TARGET void FOR_COST(sweep_tile)(const Rule* rule, const int cost, ptrdiff_t values,
-                                                    const Packed* xs, const Packed* ys, Tile* tile, double* scratch) {
+                                                    const Packed* xs, const Packed* ys, Tile* tile,
+                                                    double* scratch) {
     for (ptrdiff_t column = 0; column < tile->columns; column += LANES)
-        for (ptrdiff_t row = 0; row < tile->rows; row += XS) {
-            const ptrdiff_t x = tile->x + row, y = tile->y + column;
-            if (tile->upper && x >= y + LANES - 1) break;
+        for (ptrdiff_t row = 0; row < wanted_rows(tile, column + LANES); row += XS) {
             double* out = (double*)tile->distances + row * TILE_COLUMNS + column;
-            FOR_COST(sweep_rows)(rule, cost, values, xs, x, ys, y, scratch, out);
+            FOR_COST(sweep_rows)(rule, cost, values, xs, tile->x + row, ys, tile->y + column, scratch, out);
         }
 }
 

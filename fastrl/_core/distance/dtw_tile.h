@@ -1,22 +1,20 @@
-/* DTW of many pairs, row by row, with another pair in each lane. Compiled once for each level: see simd/lanes.h. */
+/* DTW of many pairs, row by row, with another pair in each lane. Compiled once for each level. */
 #ifndef FASTRL_DTW_TILE_H
 #define FASTRL_DTW_TILE_H
 
 #include "types.h"
 
-/* How many xs share a sweep. Their chains of minima and sums overlap, and they share the loads of the ys. */
-enum { REAL_XS = 2, SYMBOL_XS = COUNT_ROWS, MOST_XS = COUNT_ROWS };
-
 /* How many doubles of scratch a tile needs when no y has more than m steps. */
-static inline ptrdiff_t tile_scratch(ptrdiff_t m) { return (m + 1) * MOST_XS * GROUP; }
+static inline ptrdiff_t tile_scratch(ptrdiff_t m) { return (m + 1) * GROUP * GROUP; }
 
 /* The bands of the pairs in a sweep, which differ where the lengths do. */
 typedef struct {
-    double low[MOST_XS][GROUP], high[MOST_XS][GROUP];
+    double low[GROUP][GROUP], high[GROUP][GROUP];
     Band any, every; /* their union and their intersection */
 } Bands;
 
-static inline void find_bands(Bands* bands, const Rule* rule, const int64_t* ns, int xs, const int64_t* ms, int ys) {
+static inline void find_bands(Bands* bands, const Rule* rule, const int64_t* ns, int xs, const int64_t* ms,
+                              int ys) {
     bands->any = bands->every = band_of(rule, ns[0], ms[0]);
     if (ns[0] == ns[xs - 1] && ms[0] == ms[ys - 1]) return;
     for (int r = 0; r < xs; r++)
@@ -30,29 +28,30 @@ static inline void find_bands(Bands* bands, const Rule* rule, const int64_t* ns,
 
 #endif
 
-/* The kernel below is compiled twice, because only the one for symbols may count bits. */
+/* The kernel below is compiled twice, because only the one for symbols may count bits.
+ * XS items share a sweep: their chains of minima and sums overlap, and they share the loads of the ys. */
 #define FOR_COST(name) AT_LEVEL(name##_reals)
 #define COST_TARGET TARGET
-#define XS REAL_XS
+#define XS 2
 #define Value double
 FASTRL_INLINE TARGET void AT_LEVEL(step_costs_reals)(const int cost, const double* x, const double* y,
                                                      ptrdiff_t values, ptrdiff_t planes, Reals out[XS]) {
     for (int r = 0; r < XS; r++) out[r] = AT_LEVEL(cost_term)(cost, reals_all(x[r]), reals_load(y));
     for (ptrdiff_t k = GROUP; k < values * GROUP; k += GROUP)
-        for (int r = 0; r < XS; r++) out[r] += AT_LEVEL(cost_term)(cost, reals_all(x[k + r]), reals_load(y + k));
-    for (int r = 0; r < XS; r++) out[r] = AT_LEVEL(cost_of_sum)(cost, out[r]);
+        for (int r = 0; r < XS; r++)
+            out[r] += AT_LEVEL(cost_term)(cost, reals_all(x[k + r]), reals_load(y + k));
+    for (int r = 0; r < XS; r++) out[r] = AT_LEVEL(cost_of_sum)(cost, out[r], r & 1);
 }
 #include "dtw_rows.h"
 
 #define FOR_COST(name) AT_LEVEL(name##_symbols)
 #define COST_TARGET COUNTING_TARGET
-#define XS SYMBOL_XS
+#define XS COUNT_ROWS
 #define Value uint64_t
-FASTRL_INLINE COUNTING_TARGET void AT_LEVEL(step_costs_symbols)(const int cost, const uint64_t* x, const uint64_t* y,
-                                                                ptrdiff_t values, ptrdiff_t planes, Reals out[XS]) {
-    Reals counts[COUNT_COLUMNS][COUNT_ROWS];
-    AT_LEVEL(count_planes)(x, y, 0, 1, values, planes, counts);
-    for (int r = 0; r < XS; r++) out[r] = counts[0][r];
+FASTRL_INLINE COUNTING_TARGET void AT_LEVEL(step_costs_symbols)(const int cost, const uint64_t* x,
+                                                                const uint64_t* y, ptrdiff_t values,
+                                                                ptrdiff_t planes, Reals out[XS]) {
+    AT_LEVEL(count_planes)(x, y, values, planes, out);
 }
 #include "dtw_rows.h"
 

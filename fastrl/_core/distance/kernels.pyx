@@ -69,7 +69,6 @@ cdef extern from "dispatch.h" nogil:
     ptrdiff_t tile_scratch(ptrdiff_t m)
     int64_t __sync_fetch_and_add(int64_t*, int64_t)
 
-COSTS = ("euclidean", "sqeuclidean", "manhattan", "hamming")
 GROUP_SIZE = GROUP
 TILE_SHAPE = (TILE_ROWS, TILE_COLUMNS)
 
@@ -124,7 +123,7 @@ cdef void* allocate(size_t nbytes) except NULL:
 
 
 cdef Rule make_rule(tuple warping, ptrdiff_t width, ptrdiff_t itemsize) except *:
-    """From (index into COSTS, window, symmetric, address of a user's cost or 0)."""
+    """From the `spec` of an `arguments.Warping`."""
     cdef size_t address = warping[3]
     cdef int cost = COST_USER if address else warping[0]
     return Rule(cost, warping[2], warping[1], width, itemsize, <UserCost><void*>address)
@@ -149,15 +148,6 @@ cdef int warp(
         start = stop
     distance[0] = sweep.cells[n - 1]
     return 0
-
-
-def all_finite(cnp.ndarray values):
-    cdef const uint64_t* bits = <const uint64_t*>cnp.PyArray_DATA(values)
-    cdef uint64_t exponent = 0x7ffULL << 52, carries = 0
-    cdef Py_ssize_t k
-    for k in range(cnp.PyArray_SIZE(values)):  # only an exponent of all ones carries into the sign
-        carries |= (bits[k] & exponent) + (1ULL << 52)
-    return not carries >> 63
 
 
 def hamming(cnp.ndarray a, cnp.ndarray b):

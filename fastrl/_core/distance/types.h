@@ -7,8 +7,14 @@
 
 #include "simd/cpu.h"
 
-FASTRL_INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
-FASTRL_INLINE ptrdiff_t larger(ptrdiff_t a, ptrdiff_t b) { return a > b ? a : b; }
+/* GCC would move a minimum into vector registers, and with it every loop counter that starts from one. */
+FASTRL_INLINE ptrdiff_t kept_scalar(ptrdiff_t value) {
+    __asm__("" : "+r"(value));
+    return value;
+}
+
+FASTRL_INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return kept_scalar(a < b ? a : b); }
+FASTRL_INLINE ptrdiff_t larger(ptrdiff_t a, ptrdiff_t b) { return kept_scalar(a > b ? a : b); }
 
 enum { COST_EUCLIDEAN, COST_SQEUCLIDEAN, COST_MANHATTAN, COST_HAMMING, COST_USER };
 
@@ -57,12 +63,17 @@ FASTRL_INLINE ptrdiff_t packed_offset(const Packed* items, ptrdiff_t item) {
 }
 
 /* A rectangle of pairs, which starts on a group's boundary on both sides if the items are packed. */
-enum { TILE_ROWS = 64, TILE_COLUMNS = 24 };
+enum { TILE_ROWS = 64, TILE_COLUMNS = 32 };
 
 typedef struct {
     double distances[TILE_ROWS][TILE_COLUMNS];
     ptrdiff_t x, y, rows, columns;
     int upper; /* only pairs with x < y are wanted */
 } Tile;
+
+/* How many rows have a wanted pair in the tile's first `columns` columns. */
+FASTRL_INLINE ptrdiff_t wanted_rows(const Tile* tile, ptrdiff_t columns) {
+    return tile->upper ? smaller(tile->rows, tile->y + columns - 1 - tile->x) : tile->rows;
+}
 
 #endif

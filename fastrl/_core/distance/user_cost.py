@@ -12,14 +12,18 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 
 @lru_cache(maxsize=64)
-def compile_cost(cost: Callable[..., Any], dtypes: tuple[str, ...], scalars: bool) -> tuple[Any, str, bool]:
-    """Compile `cost` for the first kind of step that it takes.
-
-    That is a step of one of `dtypes`: a number if `scalars` allows it, or else a 1-D array.
+def compile_cost(
+    cost: Callable[..., Any], own: np.dtype[Any], scalars: bool
+) -> tuple[Any, np.dtype[Any], bool]:
+    """Compile `cost` for data of type `own`. Steps are numbers if `scalars` and the cost allow, else rows.
 
     Returns:
-        A C function, whose `address` is valid while it lives; the dtype; and whether steps are numbers.
+        A C function, whose `address` is valid while it lives; the type it reads; and if steps are numbers.
     """
+    # Wide types first, so that a difference neither wraps nor rounds; the rest serve fixed signatures.
+    integers = [] if own.kind == "f" else ["uint64" if own == np.uint64 else "int64"]
+    narrow = [own.name] if own.kind != "f" or own == np.float32 else []
+    dtypes = [np.dtype(name) for name in dict.fromkeys([*integers, "float64", *narrow])]
     compiled = numba.njit(cost, boundscheck=True, error_model="numpy") if inspect.isfunction(cost) else cost
     reasons = []
     for dtype in dtypes:
@@ -35,8 +39,8 @@ def compile_cost(cost: Callable[..., Any], dtypes: tuple[str, ...], scalars: boo
     ) from reasons[0]
 
 
-def _along_a_diagonal(cost: Any, dtype: str, as_scalars: bool) -> Any:
-    value = numba.from_dtype(np.dtype(dtype))
+def _along_a_diagonal(cost: Any, dtype: np.dtype[Any], as_scalars: bool) -> Any:
+    value = numba.from_dtype(dtype)
     step = value if as_scalars else value[::1]
     # Typed apart, because the `try` below would hide a call that cannot compile.
     checked = numba.njit(types.float64(step, step), error_model="numpy")(lambda a, b: float(cost(a, b)))

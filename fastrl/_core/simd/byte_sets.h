@@ -6,19 +6,20 @@
 
 #include "cpu.h"
 
-/* 256 bits, laid out for byte shuffles: a value's top bit and low nibble pick the byte, the rest the bit. */
+/* 256 bits, laid out for byte shuffles: a value's top bit picks the half, its low nibble the byte, and the
+ * rest the bit. Each half is repeated to fill the widest vector. */
 typedef struct {
-    uint8_t bits[32];
-} ByteSet;
-
-FASTRL_INLINE int byte_set_slot(uint8_t value) { return (value >> 7) * 16 + (value & 15); }
-
-FASTRL_INLINE void byte_set_add(ByteSet* set, uint8_t value) {
-    set->bits[byte_set_slot(value)] |= 1 << ((value >> 4) & 7);
-}
+    uint8_t halves[2][64];
+} __attribute__((aligned(64))) ByteSet;
 
 FASTRL_INLINE int byte_set_has(const ByteSet* set, uint8_t value) {
-    return (set->bits[byte_set_slot(value)] >> ((value >> 4) & 7)) & 1;
+    return (set->halves[value >> 7][value & 15] >> ((value >> 4) & 7)) & 1;
+}
+
+FASTRL_INLINE void byte_set_add(ByteSet* set, uint8_t value) {
+    if (byte_set_has(set, value)) return;
+    for (int slot = value & 15; slot < 64; slot += 16)
+        set->halves[value >> 7][slot] |= 1 << ((value >> 4) & 7);
 }
 
 FASTRL_INLINE uint64_t bytes_in_set_scalar(const uint8_t* bytes, const ByteSet* set) {
@@ -32,10 +33,11 @@ FASTRL_INLINE uint64_t bytes_in_set_scalar(const uint8_t* bytes, const ByteSet* 
 #if defined(FASTRL_X86)
 #include <immintrin.h>
 
-/* A shuffle gives zero where the index has its top bit set, so each half of the set answers for its own values. */
+/* A shuffle gives zero where the index has its top bit set, so each half of the set answers for its own
+ * values. */
 FASTRL_INLINE FASTRL_TARGET_AVX2 uint64_t bytes_in_set_avx2(const uint8_t* bytes, const ByteSet* set) {
-    __m256i low = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i*)set->bits));
-    __m256i high = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i*)(set->bits + 16)));
+    __m256i low = _mm256_loadu_si256((const __m256i*)set->halves[0]);
+    __m256i high = _mm256_loadu_si256((const __m256i*)set->halves[1]);
     uint64_t found = 0;
     for (int half = 0; half < 2; half++) {
         __m256i v = _mm256_loadu_si256((const __m256i*)bytes + half);
@@ -48,12 +50,12 @@ FASTRL_INLINE FASTRL_TARGET_AVX2 uint64_t bytes_in_set_avx2(const uint8_t* bytes
 }
 
 FASTRL_INLINE FASTRL_TARGET_AVX512 uint64_t bytes_in_set_avx512(const uint8_t* bytes, const ByteSet* set) {
-    __m512i low = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i*)set->bits));
-    __m512i high = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i*)(set->bits + 16)));
+    __m512i low = _mm512_loadu_si512(set->halves[0]);
+    __m512i high = _mm512_loadu_si512(set->halves[1]);
     __m512i v = _mm512_loadu_si512(bytes);
     __m512i slots = _mm512_shuffle_epi8(low, v) | _mm512_shuffle_epi8(high, v ^ _mm512_set1_epi8(-128));
-    __m512i bit =
-        _mm512_shuffle_epi8(_mm512_set1_epi64(EACH_BIT_OF_A_BYTE), _mm512_srli_epi16(v, 4) & _mm512_set1_epi8(7));
+    __m512i bit = _mm512_shuffle_epi8(_mm512_set1_epi64(EACH_BIT_OF_A_BYTE),
+                                      _mm512_srli_epi16(v, 4) & _mm512_set1_epi8(7));
     return _mm512_test_epi8_mask(slots, bit);
 }
 
@@ -61,7 +63,7 @@ FASTRL_INLINE FASTRL_TARGET_AVX512 uint64_t bytes_in_set_avx512(const uint8_t* b
 #include <arm_neon.h>
 
 FASTRL_INLINE uint64_t bytes_in_set_neon(const uint8_t* bytes, const ByteSet* set) {
-    const uint8x16x2_t table = {{vld1q_u8(set->bits), vld1q_u8(set->bits + 16)}};
+    const uint8x16x2_t table = {{vld1q_u8(set->halves[0]), vld1q_u8(set->halves[1])}};
     const uint8x16_t each_bit = vreinterpretq_u8_u64(vdupq_n_u64(EACH_BIT_OF_A_BYTE));
     uint8x16_t found[4];
     for (int quarter = 0; quarter < 4; quarter++) {
