@@ -80,7 +80,10 @@ class Group:
     ) -> list[Any]:
         """`function(member, *arguments[index])` for every member, in order."""
         self.start_each(function, arguments)
-        return self.finish_each()
+        try:
+            return self.finish_each()
+        finally:
+            self.pending = False  # after Ctrl-C, this is no step for `wait` to collect
 
     def start_each(
         self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]] | None = None

@@ -222,15 +222,12 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         self.close()
 
     def _each(self, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> tuple[Any, ...]:
-        self._group.start_each(function, arguments)
         try:
-            return tuple(self._group.finish_each())
+            return tuple(self._group.each(function, arguments))
         except WorkerError as error:
             if isinstance(error.__cause__, AttributeError):  # how callers ask whether there is an attribute
                 raise AttributeError(str(error)) from None
             raise
-        finally:
-            self._group.pending = False  # after Ctrl-C, this is no step for step_wait to collect
 
     def _one_each(self, actions: Any) -> Any:
         if not (self._array_actions and type(actions) is np.ndarray and actions.ndim):

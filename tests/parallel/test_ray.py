@@ -3,6 +3,7 @@ import importlib.util
 import ipaddress
 import os
 import sys
+from contextlib import suppress
 from unittest.mock import patch
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastrl.parallel import WorkerDiedError, WorkerPool, WorkerVectorEnv
 from fastrl.parallel._ray import kept_on_this_machine
 from tests.network import loopback_only
 from tests.parallel.jobs import after, alive, announce_and_sleep, announced, caller, fail, until
+from tests.parallel.test_programs import ENDINGS, PREAMBLE, program
 from tests.parallel.test_vector_env import samplers
 from tests.parallel.toys import Counter, assert_same_run
 
@@ -109,3 +111,27 @@ def test_every_task_ends_when_one_of_two_nodes_is_killed(tmp_path):
     finally:
         ray.shutdown()
         cluster.shutdown()
+
+
+@needs_ray
+@pytest.mark.parametrize("ending", ["returning", "SIGKILL"])
+@loopback_only
+def test_a_private_ray_ends_with_its_program(ending, tmp_path):
+    code = """
+pool = WorkerPool(caller, 1, backend="ray")
+pool.submit(announce_and_sleep, path)
+print(flush=True)
+exec(input())
+"""
+    with program("-c", PREAMBLE + code, tmp_path / "pid") as process:
+        process.stdout.readline()
+        announced(tmp_path / "pid")
+        family = psutil.Process(process.pid).children(recursive=True)
+        agents = [member for member in family if member.name().endswith("Agent")]
+        errors = process.communicate(ENDINGS[ending], SLOW)[1]
+        assert process.returncode == (-9 if ending == "SIGKILL" else 0), errors
+        assert "Traceback" not in errors
+        for agent in agents if ending == "SIGKILL" else []:  # Ray's own would follow only after a minute
+            with suppress(psutil.NoSuchProcess):
+                agent.kill()
+        until(lambda: not any(alive(member.pid) for member in family))
