@@ -1,6 +1,7 @@
 """Vector environments by name."""
 
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import gymnasium
@@ -15,13 +16,14 @@ from fastrl.parallel import WorkerVectorEnv
 _CARTPOLE = "gymnasium.envs.classic_control.cartpole:CartPoleEnv"
 _CARTPOLE_OPTIONS = {"autoreset_mode", "max_episode_steps", "sutton_barto_reward"}
 _VECTOR_OPTIONS = ("autoreset_mode", "backend", "copy")
+_WORKER_OPTIONS = ("backend", "max_episode_steps", "render_mode")  # which our other compiled ids lack
 _ENV_BYTES = 4000  # about the least that a Python environment takes
 
 
 def make_vec(
     env_id: str, num_envs: int, *, workers: int | None = None, **kwargs: Any
 ) -> VectorEnv[Any, Any, Any]:
-    """`num_envs` of a registered Gymnasium environment: compiled for CartPole, and otherwise in workers.
+    """Many of a Gymnasium environment: compiled where there is such a version, else in workers.
 
     Either way, the results are those of Gymnasium's `SyncVectorEnv`.
 
@@ -42,6 +44,8 @@ def make_vec(
     num_envs = as_int("num_envs", num_envs, 1)
     if workers is not None:
         as_int("workers", workers, 1)
+    if env_id.startswith("fastrl/"):
+        import_module("fastrl.optical")  # registers its ids
     spec = gymnasium.registry.get(env_id)
     if spec is not None and (native := _native(spec, num_envs, kwargs)) is not None:
         return native
@@ -56,10 +60,13 @@ def make_vec(
     return envs
 
 
-def _native(spec: EnvSpec, num_envs: int, kwargs: dict[str, Any]) -> CartPoleVectorEnv | None:
+def _native(spec: EnvSpec, num_envs: int, kwargs: dict[str, Any]) -> VectorEnv[Any, Any, Any] | None:
     given = {name: value for name, value in {**spec.kwargs, **kwargs}.items() if value is not None}
     options = {"max_episode_steps": spec.max_episode_steps, **given}
     as_bool("copy", options.pop("copy", True))  # the results are new arrays in any case
+    if spec.namespace == "fastrl" and spec.vector_entry_point and not given.keys() & _WORKER_OPTIONS:
+        own = {name: value for name, value in kwargs.items() if name not in (*_WORKER_OPTIONS, "copy")}
+        return gymnasium.make_vec(spec, num_envs, "vector_entry_point", **own)
     if spec.entry_point != _CARTPOLE or spec.additional_wrappers or options.keys() - _CARTPOLE_OPTIONS:
         return None
     if options["max_episode_steps"] == -1:  # Gymnasium's way to ask for no limit

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,6 +15,7 @@ from fastrl.parallel._serve import Service
 from fastrl.parallel._thread import ThreadWorker
 
 _connecting = threading.Lock()
+_placed: Counter[str] = Counter()  # how many of our actors each node has been given
 
 
 def connect() -> ModuleType:
@@ -60,7 +62,13 @@ class _Actor(Service):
 @cache
 def _actor_class(ray: ModuleType) -> Any:
     # An actor that reserved a CPU would wait for ever on a cluster that has none to spare.
-    return ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_Actor)
+    return ray.remote(num_cpus=0)(_Actor)
+
+
+def _emptiest_node(ray: ModuleType) -> str:
+    """The node with the most CPUs for each of our actors. Ray would place them at random."""
+    cpus = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]}
+    return max(cpus, key=lambda node: cpus[node] / (_placed[node] + 1))
 
 
 class RayWorker(ThreadWorker):
@@ -68,7 +76,10 @@ class RayWorker(ThreadWorker):
         self._ray = ray
         self._cause = "ended"
         self._check_connected()
-        self._actor = _actor_class(ray).remote(paths)
+        self._node = _emptiest_node(ray)
+        place = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(self._node, soft=False)
+        self._actor = _actor_class(ray).options(scheduling_strategy=place).remote(paths)
+        _placed[self._node] += 1
         super().__init__(factory, self._relay)
 
     def _check_connected(self) -> None:
@@ -85,6 +96,7 @@ class RayWorker(ThreadWorker):
 
     def _kill(self) -> str:
         cause = self._cause
+        _placed[self._node] -= 1
         if self._ray.is_initialized():
             self._ray.kill(self._actor)
         super()._kill()

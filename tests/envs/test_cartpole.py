@@ -124,6 +124,15 @@ def test_other_environments_run_in_workers(name, options):
         assert_same_run(ours, reference(3, "SameStep", name, max_episode_steps=5), 12)
 
 
+def test_the_optical_game_is_compiled_too():
+    options = {"wavelengths": 2, "episode_length": 5}
+    ours = fastrl.make_vec("fastrl/RWA-v0", 3, **options)
+    assert isinstance(ours, fastrl.optical.OpticalVectorEnv)
+    with fastrl.make_vec("fastrl/RWA-v0", 3, backend="thread", **options) as workers:
+        assert isinstance(workers, WorkerVectorEnv)
+        assert_same(ours.reset(seed=1)[0], workers.reset(seed=1)[0])
+
+
 @pytest.mark.parametrize(
     ("arguments", "kind", "message"),
     [
