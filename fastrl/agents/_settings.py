@@ -227,8 +227,10 @@ class A2CSettings(OnPolicySettings):
     algorithm: ClassVar[str] = "a2c"
 
     num_envs: int = _inherited(Settings, "num_envs", 8)
-    learning_rate: float = _inherited(Settings, "learning_rate", 2e-3)
-    rollout_steps: int = _inherited(OnPolicySettings, "rollout_steps", 16)
-    lam: float = _inherited(OnPolicySettings, "lam", 0.95)
+    steps: int = _inherited(Settings, "steps", 200_000)
+    gamma: float = _inherited(Settings, "gamma", 0.99)
+    learning_rate: float = _inherited(Settings, "learning_rate", 3e-3)
+    rollout_steps: int = _inherited(OnPolicySettings, "rollout_steps", 32)
+    lam: float = _inherited(OnPolicySettings, "lam", 1.0)
     activation: str = _inherited(Settings, "activation", "relu")
     entropy_coef: float = _inherited(OnPolicySettings, "entropy_coef", 0.01)

@@ -20,5 +20,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 def test_four_of_five_seeds_reach_the_goal(kind, preset, env, goal):
     results = [train(env, kind.preset(preset, seed=seed)) for seed in range(5)]
     returns = [result.eval_return for result in results]
-    print(f"\n{kind.algorithm}, {preset}, {env}, {results[0].steps:,} steps:", *(f"{x:.1f}" for x in returns))
+    print(
+        f"\n{kind.algorithm}, {preset}, {env}, {kind.preset(preset).steps:,} steps:",
+        *(f"{x:.1f}" for x in returns),
+    )
     assert sum(value >= goal for value in returns) >= 4
