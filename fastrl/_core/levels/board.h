@@ -39,15 +39,15 @@ typedef struct {
 typedef struct {
     const uint8_t *text;
     ptrdiff_t row_stride;
-    int rows, columns;
+    int rows, columns, column_stride;
     int start_column, start_row, exit_column, exit_row;
 
     /* Columns are decoded as the camera nears them: a game that ends early pays only for what it saw. */
     int decoded;
-    uint8_t pipes[MAX_ROWS]; /* the shapes in the column decoded last */
+    uint8_t pipes[MAX_ROWS]; /* the shapes in the busy column decoded last */
     uint8_t *tiles;          /* column by column, each under SKY cells of air */
-    uint8_t *spawns;         /* the same layout: whether an enemy comes from the cell */
-    uint8_t *busy;           /* for each column, whether it has a spawn point or a muzzle */
+    uint8_t *spawns;         /* the same layout, in busy columns: whether an enemy comes from the cell */
+    uint8_t *busy;           /* for each column, whether it has a spawn point, a pipe or a cannon */
 
     Edit *edits; /* edit 0 is the untouched level */
     int32_t edit_count, edit_capacity, newest_edit;
@@ -105,22 +105,18 @@ static inline PipeShape pipe_shape(const Board *board, int column, int row, Pipe
     return right ? LIP_RIGHT : LIP_LEFT;
 }
 
-/* What a character means, pipes and the cannons written with `*` aside: those depend on their neighbours. */
-static const struct {
-    uint8_t tile;
-    bool enemy, contextual;
-} MEANINGS[256] = {
-    ['X'] = {SOLID}, ['#'] = {SOLID}, ['D'] = {SOLID}, ['b'] = {SOLID}, ['B'] = {SOLID | MUZZLE},
-    ['S'] = {SOLID | BREAKABLE}, ['%'] = {STOPS_FALL}, ['o'] = {LOOSE_COIN},
-    ['Q'] = {SOLID | HOLDS_COIN}, ['!'] = {SOLID | HOLDS_COIN}, ['C'] = {SOLID | HOLDS_COIN},
-    ['@'] = {SOLID | HOLDS_POWER_UP}, ['?'] = {SOLID | HOLDS_POWER_UP}, ['U'] = {SOLID | HOLDS_POWER_UP},
-    ['L'] = {SOLID | HOLDS_LIFE}, ['1'] = {STOPS_RISE | HOLDS_LIFE}, ['2'] = {STOPS_RISE | HOLDS_COIN},
-    ['g'] = {.enemy = true}, ['E'] = {.enemy = true}, ['G'] = {.enemy = true},
-    ['k'] = {.enemy = true}, ['K'] = {.enemy = true}, ['r'] = {.enemy = true},
-    ['R'] = {.enemy = true}, ['y'] = {.enemy = true}, ['Y'] = {.enemy = true},
-    ['<'] = {.contextual = true}, ['>'] = {.contextual = true}, ['['] = {.contextual = true},
-    [']'] = {.contextual = true}, ['t'] = {.contextual = true}, ['T'] = {.contextual = true},
-    ['*'] = {.contextual = true},
+/* A character's tile, and above that byte what else it is. Pipes and `*` depend on their neighbours. */
+enum { ENEMY = 256, CONTEXTUAL = 512 };
+static const uint16_t MEANINGS[256] = {
+    ['X'] = SOLID, ['#'] = SOLID, ['D'] = SOLID, ['b'] = SOLID, ['B'] = SOLID | MUZZLE,
+    ['S'] = SOLID | BREAKABLE, ['%'] = STOPS_FALL, ['o'] = LOOSE_COIN,
+    ['Q'] = SOLID | HOLDS_COIN, ['!'] = SOLID | HOLDS_COIN, ['C'] = SOLID | HOLDS_COIN,
+    ['@'] = SOLID | HOLDS_POWER_UP, ['?'] = SOLID | HOLDS_POWER_UP, ['U'] = SOLID | HOLDS_POWER_UP,
+    ['L'] = SOLID | HOLDS_LIFE, ['1'] = STOPS_RISE | HOLDS_LIFE, ['2'] = STOPS_RISE | HOLDS_COIN,
+    ['g'] = ENEMY, ['E'] = ENEMY, ['G'] = ENEMY, ['k'] = ENEMY, ['K'] = ENEMY,
+    ['r'] = ENEMY, ['R'] = ENEMY, ['y'] = ENEMY, ['Y'] = ENEMY,
+    ['<'] = CONTEXTUAL, ['>'] = CONTEXTUAL, ['['] = CONTEXTUAL, [']'] = CONTEXTUAL,
+    ['t'] = CONTEXTUAL, ['T'] = CONTEXTUAL, ['*'] = CONTEXTUAL,
 };
 
 static inline bool is_muzzle(const Board *board, int column, int row) {
@@ -128,34 +124,41 @@ static inline bool is_muzzle(const Board *board, int column, int row) {
            character_at(board, column, row - 2) != '*';
 }
 
-FASTRL_INLINE int cell_index(const Board *board, int column, int row) {
-    return column * (board->rows + SKY) + SKY + row;
+FASTRL_INLINE size_t cell_index(const Board *board, int column, int row) {
+    return (uint32_t)(column * board->column_stride + row + SKY);
+}
+
+/* Pipes, cannons and spawn points, which most columns do without. */
+static void decode_busy_column(Board *board, int column) {
+    bool after_busy = column > 0 && board->busy[column - 1];
+    PipeShape pipe = NO_PIPE;
+    for (int row = 0; row < board->rows; row++) {
+        size_t cell = cell_index(board, column, row);
+        uint8_t character = board->text[row * board->row_stride + column];
+        if (MEANINGS[character] & CONTEXTUAL) {
+            pipe = pipe_shape(board, column, row, pipe, after_busy ? board->pipes[row] : NO_PIPE);
+            if (pipe != MISSING_PIECE) board->tiles[cell] = SOLID | is_muzzle(board, column, row) * MUZZLE;
+            board->spawns[cell] = character == 'T' && pipe == LIP_LEFT;
+        } else {
+            pipe = NO_PIPE;
+            board->spawns[cell] = MEANINGS[character] == ENEMY;
+        }
+        board->pipes[row] = pipe;
+    }
 }
 
 static void decode_column(Board *board, int column) {
-    uint8_t *restrict tiles = board->tiles + cell_index(board, column, 0);
-    uint8_t *restrict spawns = board->spawns + cell_index(board, column, 0);
+    uint8_t *tiles = board->tiles + cell_index(board, column, 0);
     const uint8_t *text = board->text + column;
-    const ptrdiff_t rows = board->rows, stride = board->row_stride;
-    PipeShape pipe = NO_PIPE;
-    int busy = 0;
-    for (ptrdiff_t row = 0; row < rows; row++, text += stride) {
-        uint8_t character = *text, tile = MEANINGS[character].tile;
-        bool enemy = MEANINGS[character].enemy;
-        if (MEANINGS[character].contextual) {
-            pipe = pipe_shape(board, column, row, pipe, board->pipes[row]);
-            tile = pipe == MISSING_PIECE ? AIR : is_muzzle(board, column, row) ? SOLID | MUZZLE : SOLID;
-            enemy = character == 'T' && pipe == LIP_LEFT;
-        } else {
-            pipe = NO_PIPE;
-        }
-        board->pipes[row] = pipe;
-        tiles[row] = tile;
-        spawns[row] = enemy;
-        busy |= enemy | (tile & MUZZLE);
-    }
+    int found = 0;
     memset(tiles - SKY, AIR, SKY);
-    board->busy[column] = busy;
+    for (ptrdiff_t row = 0, rows = board->rows, stride = board->row_stride; row < rows; row++) {
+        int meaning = MEANINGS[text[row * stride]];
+        tiles[row] = (uint8_t)meaning;
+        found |= meaning;
+    }
+    board->busy[column] = (found & (ENEMY | CONTEXTUAL | MUZZLE)) != 0;
+    if (board->busy[column]) decode_busy_column(board, column);
     if (column == board->exit_column) { /* the flagpole clears its cells */
         int top = board->exit_row > 12 ? board->exit_row - 11 : 1;
         for (int row = top; row < board->rows && (row == top || row <= board->exit_row); row++)
@@ -226,6 +229,7 @@ static inline void forget_edits(Board *board) {
 static bool open_board(Board *board, const uint8_t *text, int rows, int columns, ptrdiff_t row_stride) {
     size_t cells = (size_t)(rows + SKY) * columns;
     *board = (Board){.text = text, .row_stride = row_stride, .rows = rows, .columns = columns};
+    board->column_stride = rows + SKY;
     locate(board, 'M', 0, &board->start_column, &board->start_row);
     locate(board, 'F', columns - 1, &board->exit_column, &board->exit_row);
     board->edit_capacity = 64;

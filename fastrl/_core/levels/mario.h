@@ -21,16 +21,11 @@ FASTRL_INLINE void jump(Game *game, bool held) {
 }
 
 FASTRL_INLINE void steer(Mario *mario, int buttons) {
-    float thrust = buttons & RUN ? 1.2f : 0.6f;
+    static const float thrusts[2][2] = {{0, 0.6f}, {0, 1.2f}}; /* tables and sums spare hard branches */
+    bool left = buttons & LEFT, right = buttons & RIGHT, run = buttons & RUN;
     if (mario->ducking) return;
-    if (buttons & LEFT) {
-        mario->at.vx -= thrust;
-        mario->facing = -1;
-    }
-    if (buttons & RIGHT) {
-        mario->at.vx += thrust;
-        mario->facing = 1;
-    }
+    mario->at.vx = mario->at.vx - thrusts[run][left] + thrusts[run][right];
+    mario->facing = right - (left & !right) + mario->facing * !(left | right);
 }
 
 FASTRL_INLINE void shoot(Game *game, bool held) {
