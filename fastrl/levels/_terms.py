@@ -32,10 +32,13 @@ class Term(ABC):
     _: KW_ONLY
     name: str = ""
 
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name") or cls.__name__
+
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
             raise TypeError(f"name must be a string, got {describe(self.name)}.")
-        self._set(magnitude=as_real("magnitude", self.magnitude), name=self.name or type(self).__name__)
+        self._set(magnitude=as_real("magnitude", self.magnitude), name=self.name or type(self).name)
 
     def _set(self, **fields: Any) -> None:
         for name, value in fields.items():

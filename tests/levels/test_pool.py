@@ -1,3 +1,4 @@
+import importlib.util
 import math
 import os
 import time
@@ -10,6 +11,7 @@ from fastrl import levels
 from fastrl.levels import AsycSimltPool, Playability, Playthrough, SimulationPool, example_levels
 from fastrl.parallel import WorkerError
 from tests.levels.cases import flat, wall
+from tests.network import loopback_only
 
 EXAMPLES = example_levels()
 MEADOW, CHASM = str(EXAMPLES["meadow"]), str(EXAMPLES["chasm"])
@@ -54,6 +56,16 @@ def test_each_command_gives_the_originals_shape(pool):
     assert future.result() == (7, levels.evaluate(MEADOW))
     assert pool.get() == []
     assert (pool.np, pool.nq, pool.histlen, AsycSimltPool) == (2, 2, 5, SimulationPool)
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed")
+@loopback_only
+def test_ray_actors_give_the_same_results():
+    pool = SimulationPool(1, verbose=False, refs=[CHASM], backend="ray")
+    pool.put("evaluate", (0, MEADOW))
+    pool.put("mnd_item", MEADOW)
+    distances = levels.hamming(MEADOW, CHASM), levels.dtw(MEADOW, CHASM)
+    assert pool.close() == [(0, levels.evaluate(MEADOW)), distances]
 
 
 def test_a_pair_gets_both_of_its_distances(pool):

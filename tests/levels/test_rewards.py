@@ -152,6 +152,20 @@ def test_presets_compose_with_a_users_terms():
     assert rewards["LevelSACN"] == [2 * value for value in evaluate(level)["LevelSACN"]]
 
 
+def test_a_term_may_be_a_plain_class():
+    class Constant(Term):
+        history = 4
+
+        def __init__(self, value):
+            self.value = value
+
+        def values(self, survey):
+            return [self.value] * 2
+
+    assert evaluate(flat(48), [Constant(3)]) == {"Constant": [3, 3]}
+    assert SimulationPool.get_histlen([Constant(3), Playability()]) == 4
+
+
 class TooFew(Term):
     def values(self, survey):
         return [1]
