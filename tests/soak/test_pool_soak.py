@@ -1,5 +1,6 @@
 import os
 import random
+import signal
 from collections import Counter
 from contextlib import suppress
 
@@ -18,8 +19,10 @@ def test_no_task_is_lost_or_repeated_while_workers_are_killed_at_random(tmp_path
     def make_worker():
         descriptor = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 
-        def serve(number, padding):
+        def serve(number, padding, doomed):
             os.write(descriptor, b"%d\n" % number)
+            if doomed:  # a kill from outside mostly finds a worker between tasks
+                os.kill(os.getpid(), signal.SIGKILL)
             sum(range(5000))
             return number, os.getpid(), padding
 
@@ -29,7 +32,9 @@ def test_no_task_is_lost_or_repeated_while_workers_are_killed_at_random(tmp_path
     children, descriptors = set(process.children()), process.num_fds()
     with WorkerPool(make_worker, 4) as pool:
         for number in range(TASKS):
-            futures.append(pool.submit(number, bytes(1_000_000 if rng.random() < 0.002 else 0)))
+            doomed = rng.random() < 0.001
+            kills += doomed
+            futures.append(pool.submit(number, bytes(1_000_000 if rng.random() < 0.002 else 0), doomed))
             if rng.random() < 0.002:  # by tasks and not by the clock, which could outrun a busy machine
                 workers = [child for child in process.children() if child not in children]
                 done = next(
