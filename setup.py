@@ -1,6 +1,7 @@
 """Builds every Cython module under fastrl/_core. The rest of the packaging is in pyproject.toml."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -20,13 +21,27 @@ if SANITIZE:
     compile_args += ["-O1", "-g", "-fno-omit-frame-pointer", *sanitizers]
     link_args += sanitizers
 
+
+def included_by(source: Path, found: set[Path]) -> set[Path]:
+    """The headers and declarations that `source` reaches, so that an edit rebuilds only what it affects."""
+    text = source.read_text(encoding="utf-8")
+    names = re.findall(r'(?:include|extern from) "(.+?)"', text)
+    paths = [folder / name for name in names for folder in (source.parent, CORE)]
+    paths += [Path(*module.split(".")).with_suffix(".pxd") for module in re.findall(r"(\S+) cimport", text)]
+    for path in map(Path, map(os.path.normpath, [*paths, source.with_suffix(".pxd")])):
+        if path.is_file() and path not in found:
+            found.add(path)
+            included_by(path, found)
+    return found
+
+
 extensions = [
     Extension(
         ".".join(source.with_suffix("").parts),
         [str(source)],
         include_dirs=[str(source.parent), str(CORE), numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        depends=[str(header) for header in sorted(CORE.rglob("*.h"))],
+        depends=sorted(map(str, included_by(source, set()))),
         extra_compile_args=compile_args,
         extra_link_args=link_args,
     )
