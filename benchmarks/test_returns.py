@@ -10,9 +10,10 @@ from benchmarks.rows import OURS, Race
 
 OBSERVATIONS, ACTIONS = spaces.Box(-5, 5, (4,)), spaces.Discrete(2)
 GAE_ROWS = {
-    (2048, 1): Race("Returns and targets", "GAE, 2,048 × 1", 1.5),
-    (128, 64): Race("Returns and targets", "GAE, 128 × 64", 8),
-    (1024, 4096): Race("Returns and targets", "GAE, 1,024 × 4,096", peer_targets={"SB3": 4}),
+    "narrow": ((2048, 1), Race("Returns and targets", "GAE, 2,048 × 1", 1.5)),
+    "typical": ((128, 64), Race("Returns and targets", "GAE, 128 × 64", 8)),
+    "large": ((1024, 4096), Race("Returns and targets", "GAE, 1,024 × 4,096", 4)),
+    "reused": ((1024, 4096), Race("Returns and targets", "GAE, 1,024 × 4,096, with out=", 4)),
 }
 
 
@@ -22,9 +23,10 @@ def sb3_rollout(steps, envs):
 
 
 @pytest.mark.parametrize("who", [*OURS, "Tianshou", "SB3"])
-@pytest.mark.parametrize("shape", GAE_ROWS, ids=str)
-def test_gae(race, sized, who, shape):
-    row, shape = GAE_ROWS[shape], sized(shape, (16, 4))
+@pytest.mark.parametrize("case", GAE_ROWS)
+def test_gae(race, sized, who, case):
+    shape, row = GAE_ROWS[case]
+    shape = sized(shape, (16, 4))
     rng = np.random.default_rng(0)
     rewards, values = rng.random((2, *shape), np.float32)
     terminated, last = rng.random(shape) < 0.01, np.zeros(shape[1], np.float32)
@@ -39,7 +41,8 @@ def test_gae(race, sized, who, shape):
         v, v_next, r, ends = (array.T.ravel() for array in (values, following, rewards, terminated))
         race(row, who, lambda: kernel(v, v_next, r, ends, 0.99, 0.95))
     else:
-        race(row, who, lambda: fastrl.gae(rewards, values, terminated, last, gamma=0.99, lam=0.95))
+        out = (rewards.copy(), rewards.copy()) if "out=" in row.work else None
+        race(row, who, lambda: fastrl.gae(rewards, values, terminated, last, gamma=0.99, lam=0.95, out=out))
 
 
 @pytest.mark.parametrize("who", ["fastrl", "SB3"])

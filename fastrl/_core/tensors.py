@@ -46,11 +46,18 @@ def to_tensor(array: NDArray[Any], device: torch.device) -> torch.Tensor:
     return tensor.to(device)
 
 
+def to_tensors(arrays: list[NDArray[Any]], device: torch.device) -> list[torch.Tensor]:
+    """`to_tensor` of each array."""
+    if device.type == "cpu":
+        return list(map(sys.modules["torch"].from_numpy, arrays))
+    return [to_tensor(array, device) for array in arrays]
+
+
 def split_tensors(arrays: list[NDArray[Any]], size: int, device: torch.device) -> Iterator[tuple[Any, ...]]:
     """Tensors of `size` rows at a time from arrays of one length, each of which moves to `device` once."""
     rows = len(arrays[0])
     sizes = [min(size, rows - start) for start in range(0, rows, size)]
-    return zip(*[to_tensor(array, device).unsafe_split_with_sizes(sizes) for array in arrays], strict=True)
+    return zip(*[tensor.unsafe_split_with_sizes(sizes) for tensor in to_tensors(arrays, device)], strict=True)
 
 
 def as_device(name: str, device: object) -> torch.device:

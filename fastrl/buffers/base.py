@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
 from fastrl._core.checks import as_int
-from fastrl._core.tensors import as_device, to_tensor
+from fastrl._core.tensors import as_device, to_tensor, to_tensors
 from fastrl._files import StrPath
 from fastrl.buffers import checkpoint, spaces
 from fastrl.buffers.state import Reader, State
@@ -146,7 +146,7 @@ class Buffer:
 
     def _delivered(self, arrays: list[NDArray[Any]]) -> list[Any]:
         device = self._device
-        return arrays if device is None else [to_tensor(array, device) for array in arrays]
+        return arrays if device is None else to_tensors(arrays, device)
 
 
 def _to_json(settings: Mapping[str, Any]) -> dict[str, Any]:

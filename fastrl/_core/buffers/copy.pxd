@@ -7,9 +7,16 @@ cdef extern from "buffers/copy.h" nogil:
         Py_ssize_t nbytes
         char* array
 
+    ctypedef struct Gather:
+        const char* rows
+        Py_ssize_t stride
+        const int64_t* slots
+        Py_ssize_t count
+        const Column* columns
+        Py_ssize_t width
+
     void copy_bytes(char* to, const char* source, Py_ssize_t n)
-    void gather_rows(const char* rows, Py_ssize_t stride, const int64_t* slots, Py_ssize_t count,
-                     const Column* columns, Py_ssize_t width)
+    void gather_rows(Gather gather, Py_ssize_t start, Py_ssize_t stop)
     void scatter_rows(char* rows, Py_ssize_t stride, Py_ssize_t start, Py_ssize_t count,
                       const Column* columns, Py_ssize_t width)
     void write_row(char* row, Py_ssize_t index, const Column* columns, Py_ssize_t width)

@@ -18,7 +18,7 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport int64_t, uint64_t
 
-from fastrl._core.buffers.copy cimport gather_rows, scatter_rows, write_row
+from fastrl._core.buffers.copy cimport Gather, gather_rows, scatter_rows, write_row
 from fastrl._core.buffers.layout cimport ONE_ROW, Layout
 from fastrl._core.checks cimport as_array
 from fastrl._core.rng cimport Rng, rng_below
@@ -216,19 +216,23 @@ cdef class Ring:
         self.rng = rng
         return 0
 
-    cdef void gather(self, const int64_t* slots, Py_ssize_t count, list arrays) noexcept:
-        """Copy filled slots into `arrays`, which has one for each of the first fields."""
-        cdef Py_ssize_t index
+    cdef void gather(self, cnp.ndarray slots, list arrays, Py_ssize_t start=0, Py_ssize_t stop=-1) noexcept:
+        """Copy filled slots, or a range of them, into `arrays`: one for each of the first fields."""
+        cdef Py_ssize_t index, count = cnp.PyArray_SIZE(slots)
         for index in range(len(arrays)):
             self.layout.columns[index].array = cnp.PyArray_BYTES(<cnp.ndarray>arrays[index])
-        gather_rows(self.rows, self.layout.stride, slots, count, self.layout.columns, len(arrays))
+        gather_rows(
+            Gather(self.rows, self.layout.stride, integers(slots), count, self.layout.columns, len(arrays)),
+            start,
+            count if stop < 0 else min(stop, count),
+        )
 
     def sample(self, Py_ssize_t count, bint replace, out):
         """One array for each field. `out` is None or has one entry for each."""
         arrays = self.layout.results(count, out)
         slots, space = self.new_slots(count), self.draw_space(count, replace)
         self.draw(slots, space)
-        self.gather(integers(slots), count, arrays)
+        self.gather(slots, arrays)
         return arrays
 
     def take(self, slots, Py_ssize_t width, *, bint shuffle=False):
@@ -247,7 +251,7 @@ cdef class Ring:
                 j = rng_below(&rng, i + 1)
                 chosen[i], chosen[j] = chosen[j], chosen[i]
             self.rng = rng
-        self.gather(chosen, count, arrays)
+        self.gather(order, arrays)
         return arrays
 
     def oldest_first(self):

@@ -10,7 +10,10 @@ from libc.stdint cimport int64_t
 cnp.import_array()
 
 cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
+    """
+    #define prefetch(address) __builtin_prefetch(address, 0, 2)
+    """
+    void prefetch(const void* address)
 
 cdef enum:
     FAN = 8  # the children of a node fill one cache line
@@ -20,20 +23,23 @@ cdef inline double add_children(const double* w) noexcept:
     return ((w[0] + w[1]) + (w[2] + w[3])) + ((w[4] + w[5]) + (w[6] + w[7]))
 
 
-cdef inline int choose_child(const double* w, double* mass) noexcept:
+cdef inline Py_ssize_t passes(double weight, double* mass) noexcept:
+    """1 if `mass` lies beyond `weight`, which is then taken off it. There is no branch to mispredict."""
+    cdef Py_ssize_t beyond = mass[0] >= weight
+    mass[0] -= weight * beyond
+    return beyond
+
+
+cdef inline Py_ssize_t choose_child(const double* w, double* mass) noexcept:
     """The child that holds `mass`, which becomes the part inside that child. Never one of weight 0."""
-    cdef double before[FAN]
-    cdef double total = 0
-    cdef int i, child = 0
-    for i in range(FAN):
-        before[i] = total
-        total += w[i]
-        child += total <= mass[0]
-    if child == FAN:  # rounding left the mass at or past the end
+    cdef double left = mass[0]
+    cdef Py_ssize_t child = 4 * passes((w[0] + w[1]) + (w[2] + w[3]), &left)
+    child += 2 * passes(w[child] + w[child + 1], &left)
+    child += passes(w[child], &left)
+    while w[child] == 0 and child:  # rounding left the mass at or past the end
         child -= 1
-        while child and w[child] == 0:
-            child -= 1
-    mass[0] -= before[child]
+        left = w[child]
+    mass[0] = left
     return child
 
 
@@ -70,7 +76,7 @@ cdef class SumTree:
 
     cdef void set(self, int64_t* slots, const double* weights, Py_ssize_t count) noexcept:
         """Give each slot its weight; the last one counts for a repeated slot. Overwrites `slots`."""
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, node, previous, distinct
         cdef int level
         cdef double* children
         cdef double* parents
@@ -78,9 +84,14 @@ cdef class SumTree:
             self.levels[0][slots[i]] = weights[i]
         for level in range(self.depth):
             children, parents = self.levels[level], self.levels[level + 1]
-            for i in range(count):
-                slots[i] = <size_t>slots[i] // FAN
-                parents[slots[i]] = add_children(children + slots[i] * FAN)
+            distinct, previous = 0, -1
+            for i in range(count):  # a batch is in slot order, so towards the root it shrinks
+                node = <size_t>slots[i] // FAN
+                parents[node] = add_children(children + node * FAN)
+                slots[distinct] = node
+                distinct += node != previous
+                previous = node
+            count = distinct
 
     cdef void find(self, double* masses, int64_t* slots, Py_ssize_t count) noexcept:
         """The slot at which the running sum of weights passes each mass. Overwrites `masses`."""

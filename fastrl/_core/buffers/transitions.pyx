@@ -195,10 +195,13 @@ cdef class Transitions:
             ring.draw(slots, space)
         else:
             self.priorities.draw(slots, space, beta, arrays[width], arrays[width + 1])
-        ring.gather(integers(slots), count, stored)
-        if self.frames is not None:
-            self.frames.ring.gather(integers(stored[0]), count * self.stack, obs)
-            self.frames.ring.gather(integers(stored[1]), count * self.stack, next_obs)
+        ring.gather(slots, stored)
+        # In turns, so that the frames which the two stacks have in common are still in the cache.
+        cdef Py_ssize_t start = 0, turn = 16
+        while self.frames is not None and start < count * self.stack:
+            self.frames.ring.gather(stored[0], obs, start, start + turn)
+            self.frames.ring.gather(stored[1], next_obs, start, start + turn)
+            start += turn
         return arrays
 
     def count_references(self, Py_ssize_t used):

@@ -118,13 +118,12 @@ FASTRL_TARGET_AVX2 FASTRL_INLINE void pick_avx2(const Targets *job) {
 }
 
 TARGETS_VARIANT(avx2, FASTRL_TARGET_AVX2, pick_avx2)
-TARGETS_VARIANT(avx512, FASTRL_TARGET_AVX512, pick_avx2)
 #endif
 
 /* `actions` is positive. `wide` is whether the arrays hold doubles. */
 static inline void targets_run(int level, const Targets *job, int wide) {
     static void (*const variants[])(const Targets *, int) =
-        FASTRL_BY_LEVEL(targets_baseline, targets_baseline, targets_avx2, targets_avx512);
+        FASTRL_BY_LEVEL(targets_baseline, targets_baseline, targets_avx2, targets_avx2);
     variants[level](job, wide);
 }
 
