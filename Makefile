@@ -34,8 +34,8 @@ bench: $(VENV)/.dev build  ## Time everything beside its peers; ONLY=gae picks b
 	$(PY) -m pytest benchmarks --benchmark-enable --benchmark-autosave --benchmark-quiet -k "$(ONLY)"
 	$(PY) -m benchmarks.report $(if $(ONLY),,--write)
 
-build: $(VENV)/.runtime  ## Recompile what changed
-	$(PY) setup.py --quiet build_ext --inplace
+build: $(VENV)/.runtime  ## Recompile what changed, in place
+	$(PY) setup.py --quiet build_ext --build-lib .
 
 wheel: $(VENV)/.dev  ## A source distribution, and a wheel built from it, in dist/
 	$(PY) -m build
@@ -51,7 +51,7 @@ sanitize: $(VENV)/.dev  ## The tests, on a copy built with bounds checks, ASan a
 
 annotate: $(VENV)/.runtime  ## Cython's HTML reports, in build/cython
 	rm -rf build/cython
-	FASTRL_ANNOTATE=1 $(PY) setup.py --quiet build_ext --inplace
+	FASTRL_ANNOTATE=1 $(PY) setup.py --quiet build_ext --build-lib .
 
 clean:
 	rm -rf build dist *.egg-info
@@ -59,10 +59,11 @@ clean:
 
 $(VENV)/.runtime: pyproject.toml constraints.txt
 	test -x $(PY) || $(PYTHON) -m venv $(VENV)
-	$(INSTALL) --upgrade pip setuptools Cython numpy
+	$(INSTALL) 'pip>=26.3' 'setuptools>=77' Cython numpy
+	@echo 'Installing the dependencies and compiling the kernels. This takes a few minutes, once.'
 	$(INSTALL) --no-build-isolation --editable '.[plot]'
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.runtime
-	$(INSTALL) --no-build-isolation --editable '.[plot,tensorboard,ray,sb3,bench,dev]'
+	$(INSTALL) --no-build-isolation --only-deps '.[plot,tensorboard,ray,sb3,bench,dev]'
 	touch $@

@@ -6,6 +6,7 @@ docs/checkpoints.md describes the format.
 import json
 import os
 import stat
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -29,7 +30,7 @@ MAX_DEFLATE_RATIO = 1032
 # What zipfile, NumPy, json and our own checks raise on a file that is not what it claims to be.
 _DAMAGE = (
     ArithmeticError, AttributeError, EOFError, LookupError, RuntimeError, SyntaxError, TokenError, TypeError,
-    ValueError, zipfile.BadZipFile, zlib.error,
+    ValueError, struct.error, zipfile.BadZipFile, zlib.error,
 )  # fmt: skip
 
 

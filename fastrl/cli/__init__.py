@@ -9,8 +9,12 @@ from importlib import import_module
 
 import typer
 
+from fastrl.cli._output import user_errors
+
 
 def main(args: list[str] | None = None) -> None:
+    with user_errors():  # an unusable FASTRL_SIMD is refused on import
+        import_module("fastrl._core.cpu")
     app = typer.Typer(
         add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
     )

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
@@ -21,7 +20,7 @@ def user_errors() -> Iterator[None]:
         yield
     except (MemoryError, MissingExtraError, OSError, TypeError, ValueError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(2) from None
+        raise SystemExit(2) from None
 
 
 def console(*, stderr: bool = False) -> Console:
