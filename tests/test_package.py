@@ -27,7 +27,8 @@ def test_an_unknown_simd_level_is_a_users_mistake():
 def test_the_numpy_api_loads_no_heavy_package():
     code = (
         "import sys, fastrl; fastrl.gae([1], [0], [0], 0); fastrl.q_targets; fastrl.distance.dtw([1], [2]);"
-        "fastrl.ReplayBuffer(4, ((), int), ((), int)); print({'torch', 'numba', 'gymnasium'} & set(sys.modules))"
+        "fastrl.ReplayBuffer(4, ((), int), ((), int));"
+        "print({'torch', 'numba', 'gymnasium'} & set(sys.modules))"
     )
     assert python("-c", code).stdout == "set()\n"
 
