@@ -8,8 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastrl._core.checks import as_choice
+from fastrl._core.checks import as_choice, as_int
 from fastrl._core.memory import check_fits
+from fastrl.agents._images import Image, split_images
 from fastrl.agents._settings import ACTIVATIONS, BUILT_IN, DQNSettings, Settings, as_widths
 from fastrl.agents._spaces import Actions, Array, Observations
 
@@ -23,6 +24,7 @@ class Architecture:
     Attributes:
         kind: "mlp" scores every action from the flattened observation. "candidates" reads an (A, F)
             observation: one stack scores each row, and the value stack reads the rows' mean and maximum.
+            "cnn" is an "mlp" on what convolutions make of the images, followed by the other leaves.
             "custom" is the user's module.
         head: "q" and "dueling" give action values; a dueling "mlp" has the state's value as its last output.
             "categorical" gives logits and "gaussian" gives means.
@@ -35,6 +37,7 @@ class Architecture:
     activation: str
     observations: Observations
     actions: Actions
+    frame_stack: int = 1
 
     def __post_init__(self) -> None:
         as_choice("kind", self.kind, (*BUILT_IN, "custom"))
@@ -42,6 +45,7 @@ class Architecture:
         as_choice("activation", self.activation, ACTIVATIONS)
         as_widths("hidden", self.hidden)
         as_widths("value_hidden", self.value_hidden)
+        as_int("frame_stack", self.frame_stack, 1)
         if self.actions.discrete == (self.head == "gaussian"):
             raise ValueError("DQN needs Discrete actions, but the action space is a Box. Use PPO or A2C.")
         shape, count = self.observations.shape, self.actions.size
@@ -52,6 +56,11 @@ class Architecture:
                 "architecture 'candidates' needs A Discrete actions and observations of shape (A, features), "
                 f"got {count} {'Discrete' if self.actions.discrete else 'Box'} actions and shape {shape}."
             )
+        if self.kind == "candidates" and self.frame_stack > 1:
+            raise ValueError(f"architecture 'candidates' needs frame_stack 1, got {self.frame_stack}.")
+        if self.kind == "cnn" and not self.split_images()[0]:
+            shapes = ", ".join(str(tuple(part["shape"])) for part in self.observations.parts)
+            raise ValueError(f"architecture 'cnn' needs an image of at least 3 × 3, got shape {shapes}.")
 
     @classmethod
     def of(
@@ -63,7 +72,21 @@ class Architecture:
             head = "categorical" if actions.discrete else "gaussian"
         kind = "custom" if custom else settings.architecture
         value_hidden = settings.hidden if settings.value_hidden is None else settings.value_hidden
-        return cls(kind, head, settings.hidden, value_hidden, settings.activation, observations, actions)
+        frames = settings.frame_stack if isinstance(settings, DQNSettings) else 1
+        return cls(
+            kind, head, settings.hidden, value_hidden, settings.activation, observations, actions, frames
+        )
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        shape = self.observations.shape
+        return shape if self.frame_stack == 1 else (self.frame_stack, *shape)
+
+    def split_images(self) -> tuple[list[Image], list[slice]]:
+        """The images that convolutions read, and the columns of the other leaves."""
+        if self.kind != "cnn":
+            return [], self.observations.columns
+        return split_images(self.observations, self.frame_stack)
 
     @property
     def has_critic(self) -> bool:
@@ -84,7 +107,9 @@ class Architecture:
             features = self.observations.shape[1]
             scores, value = (features, *self.hidden, 1), (2 * features, *self.value_hidden, 1)
             return {"scores": scores} if self.head == "q" else {"scores": scores, "value": value}
-        inputs = math.prod(self.observations.shape)
+        images, others = self.split_images()
+        inputs = sum(image.features for image in images)
+        inputs += self.frame_stack * sum(columns.stop - columns.start for columns in others)
         scores = (inputs, *self.hidden, self.actions.size + (self.head == "dueling"))
         return (
             {"scores": scores, "value": (inputs, *self.value_hidden, 1)}
@@ -93,12 +118,16 @@ class Architecture:
         )
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The name and shape of each weight of the stacks, as `torch.nn.Linear` lays them out."""
+        """The name and shape of each weight, as torch's `Linear` and `Conv2d` lay them out."""
         shapes: dict[str, tuple[int, ...]] = {}
         for stack, widths in self.stacks().items():
             for layer, (inputs, outputs) in enumerate(pairwise(widths)):
                 shapes[f"{stack}.{layer}.weight"] = (outputs, inputs)
                 shapes[f"{stack}.{layer}.bias"] = (outputs,)
+        for index, image in enumerate(self.split_images()[0]):
+            for layer, shape in enumerate(image.kernel_shapes()):
+                shapes[f"images.{index}.{layer}.weight"] = shape
+                shapes[f"images.{index}.{layer}.bias"] = shape[:1]
         return shapes
 
     def first_weights(self, init: str, rng: np.random.Generator) -> Weights:
@@ -106,18 +135,20 @@ class Architecture:
         copies = 8  # the gradient, Adam's moments, the target network and the best policy among them
         check_fits(f"hidden {self.hidden}", 4 * copies * sum(map(math.prod, shapes.values())))
         weights = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-        for stack, widths in self.stacks().items():
-            for layer in range(len(widths) - 1):
-                weight, bias = weights[f"{stack}.{layer}.weight"], weights[f"{stack}.{layer}.bias"]
-                if init == "uniform":
-                    for array in (weight, bias):
-                        array[:] = rng.uniform(-1, 1, array.shape) / math.sqrt(widths[layer])
-                elif init == "glorot":
-                    weight[:] = rng.uniform(-1, 1, weight.shape) * math.sqrt(6 / sum(weight.shape))
-                else:  # a small last layer makes the first policy nearly uniform
-                    last_gain = 0.01 if stack == "scores" and self.has_critic else 1.0
-                    gain = math.sqrt(2) if layer < len(widths) - 2 else last_gain
-                    weight[:] = gain * _orthogonal(weight.shape, rng)
+        last_gains = {  # a small last layer makes the first policy nearly uniform
+            f"{stack}.{len(widths) - 2}": 0.01 if stack == "scores" and self.has_critic else 1.0
+            for stack, widths in self.stacks().items()
+        }
+        for layer in (name.removesuffix(".bias") for name in shapes if name.endswith(".bias")):
+            bias = weights[f"{layer}.bias"]
+            weight = weights[f"{layer}.weight"].reshape(len(bias), -1)
+            if init == "uniform":
+                for array in (weight, bias):
+                    array[:] = rng.uniform(-1, 1, array.shape) / math.sqrt(weight.shape[1])
+            elif init == "glorot":
+                weight[:] = rng.uniform(-1, 1, weight.shape) * math.sqrt(6 / sum(weight.shape))
+            else:
+                weight[:] = last_gains.get(layer, math.sqrt(2)) * _orthogonal(weight.shape, rng)
         return weights
 
 

@@ -1,34 +1,25 @@
 """The training loop of DQN."""
 
+from fastrl.agents._frames import FrameStacks
 from fastrl.agents._learner import QLearner
+from fastrl.agents._replay import Replay
 from fastrl.agents._run import Run
 from fastrl.agents._settings import DQNSettings
-from fastrl.buffers.replay import ReplayBuffer
 
 METRICS = ("loss", "epsilon")
+make_memory = Replay
 
 
-def make_buffer(run: Run, settings: DQNSettings) -> ReplayBuffer:
+def loop(run: Run, settings: DQNSettings, learner: QLearner, replay: Replay) -> None:
     envs = run.envs
-    return ReplayBuffer(
-        max(settings.buffer_size, envs.count),
-        *envs.buffer_spaces(),
-        num_envs=envs.count,
-        gamma=settings.gamma,
-        extra_fields=envs.mask_field("next_mask"),
-        seed=run.rng,
-    )
-
-
-def loop(run: Run, settings: DQNSettings, learner: QLearner, buffer: ReplayBuffer) -> None:
-    envs = run.envs
+    stacks = FrameStacks(envs, settings.frame_stack)
     while run.continues():
+        if envs.just_reset:
+            replay.end_episodes()
         before, obs = envs.steps, envs.obs
         epsilon = settings.epsilon_at(before)
-        actions = learner.act(obs, envs.mask, epsilon)
-        rewards, next_obs, next_mask, terminated, truncated, valid = envs.step(actions)
-        extras = {} if next_mask is None else {"next_mask": next_mask}
-        buffer.add(obs, actions, rewards, next_obs, terminated, truncated, valid=valid, **extras)
+        actions = learner.act(stacks.advance(), envs.mask, epsilon)
+        replay.add(obs, actions, envs.step(actions))
 
         # Counting the multiples passed keeps the updates per transition the same for any number of envs.
         after = envs.steps
@@ -40,5 +31,8 @@ def loop(run: Run, settings: DQNSettings, learner: QLearner, buffer: ReplayBuffe
         for _ in range(rounds * settings.updates):
             if run.interrupted:
                 return
-            batch = buffer.sample(settings.batch_size, replace=settings.replace)
-            run.record(learner.learn(batch, settings.learning_rate_at(before)), epsilon)
+            batch = replay.sample(before)
+            loss, errors = learner.learn(batch, settings.learning_rate_at(before))
+            if settings.prioritized:
+                replay.buffer.update_priorities(batch.keys, errors)
+            run.record(loss, epsilon)

@@ -33,6 +33,7 @@ class Envs(ABC):
         steps: Transitions so far. A step that only reset an environment is not one.
         episodes: (environment, return, length) of finished episodes, until the reader clears the list.
         any_truncated: Whether the last step truncated an episode.
+        just_reset: Whether `reset` came after the last step.
     """
 
     obs: Array
@@ -45,12 +46,17 @@ class Envs(ABC):
         self.steps = 0
         self.episodes: list[tuple[int, float, int]] = []
         self.any_truncated = False
+        self.just_reset = False
 
     @abstractmethod
     def reset(self, seed: int) -> None: ...
 
     @abstractmethod
     def step(self, choices: Array) -> Transition: ...
+
+    @abstractmethod
+    def starting(self) -> Array:
+        """Whether each environment has yet to take a step in its episode."""
 
     def buffer_spaces(self) -> tuple[Any, Any]:
         """Observations and choices as a buffer stores them."""
@@ -75,6 +81,10 @@ class SingleEnv(Envs):
 
     def reset(self, seed: int) -> None:
         self._start_episode(seed)
+        self.just_reset = True
+
+    def starting(self) -> Array:
+        return _NO if self._length else _YES
 
     def _start_episode(self, seed: int | None) -> None:
         obs, info = self._env.reset(seed=seed)
@@ -89,7 +99,7 @@ class SingleEnv(Envs):
         rewards[0] = reward = float(reward) if np.isscalar(reward) else as_numbers("reward", reward).item()  # type: ignore[arg-type]
         self.obs = next_obs = self.observations.one(obs)
         self.mask = next_mask = None if self.mask is None else self._read_mask(info, ())
-        self.any_truncated = bool(truncated)
+        self.any_truncated, self.just_reset = bool(truncated), False
         self.steps += 1
         self._return += reward
         self._length += 1
@@ -113,6 +123,10 @@ class ManyEnvs(Envs):
         self.mask = self._read_mask(info, (self.count,)) if _MASK in info else None
         self._returns, self._lengths = np.zeros(self.count), np.zeros(self.count, np.int64)
         self._next_valid: Mask = None
+        self.just_reset = True
+
+    def starting(self) -> Array:
+        return self._lengths == 0
 
     def step(self, choices: Array) -> Transition:
         obs, rewards, terminated, truncated, info = self._env.step(self.actions.many(choices))
@@ -128,7 +142,7 @@ class ManyEnvs(Envs):
                 terminated & valid,
                 truncated & valid,
             )
-        self.any_truncated = bool(truncated.any())
+        self.any_truncated, self.just_reset = bool(truncated.any()), False
         self.steps += self.count if valid is None else int(np.count_nonzero(valid))
         self._returns += rewards
         self._lengths += 1 if valid is None else valid

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastrl.agents._envs import Envs
+from fastrl.agents._frames import FrameStacks
 from fastrl.agents._policy import Policy
 
 FINAL_EPISODES = 20
@@ -19,6 +20,7 @@ def mean_return(
     Each environment has a fixed share of the episodes: taking the first to finish would favour short ones.
     """
     returns: list[float] = []
+    stacks = FrameStacks(envs, policy.frame_stack)
     while len(returns) < episodes:
         envs.reset(seed + len(returns))
         envs.episodes.clear()
@@ -27,7 +29,7 @@ def mean_return(
         for _ in range(max_steps):
             if stopped():
                 return math.nan
-            totals += envs.step(policy._choose(envs.obs, envs.mask))[0]
+            totals += envs.step(policy._choose(stacks.advance(), envs.mask))[0]
             for index, total, _length in envs.episodes:
                 if index in playing:
                     playing.remove(index)

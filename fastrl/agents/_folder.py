@@ -12,6 +12,7 @@ from fastrl._csv import write_csv
 from fastrl._extras import MissingExtraError, require
 from fastrl._files import atomic_write
 from fastrl._version import __version__
+from fastrl.agents import _checkpoint
 from fastrl.agents._policy import Policy
 from fastrl.agents._policy_file import FILE_NAME
 from fastrl.agents._settings import Settings
@@ -23,11 +24,11 @@ VERSION = 1
 def check_unused(path: Path) -> None:
     if path.exists() and not path.is_dir():
         raise NotADirectoryError(f"out must be a folder, got the file {str(path)!r}.")
-    for name in (SETTINGS, METRICS, FILE_NAME, CURVE):
+    for name in (SETTINGS, METRICS, FILE_NAME, CURVE, f"{_checkpoint.FOLDER}/{_checkpoint.STATE}"):
         if (path / name).exists():
             raise FileExistsError(
-                f"out must not hold an earlier run, but {str(path)!r} has a {name}. Choose another folder, "
-                "or remove that one."
+                f"out must not hold an earlier run, but {str(path)!r} has a {name}. Resume that run, "
+                "choose another folder, or remove that one."
             )
 
 
@@ -56,13 +57,20 @@ class RunFolder:
 
             self._board = Writer(str((path / TENSORBOARD).resolve()))
 
-    def add_row(self, row: dict[str, float]) -> None:
-        measured = {name: value for name, value in row.items() if not math.isnan(value)}
-        self._rows.append(measured)
-        write_csv(self._path / METRICS, list(row), ([past.get(name) for name in row] for past in self._rows))
+    def write_rows(self, rows: list[dict[str, float]]) -> None:
+        """Make these the rows of the table."""
+        self._rows = [{name: value for name, value in row.items() if not math.isnan(value)} for row in rows]
+        if not rows:
+            (self._path / METRICS).unlink(missing_ok=True)
+            return
+        names = list(rows[0])
+        write_csv(self._path / METRICS, names, ([row.get(name) for name in names] for row in self._rows))
+
+    def log_last_row(self) -> None:
         if self._board is not None:
-            for name in measured.keys() - {"steps"}:
-                self._board.add_scalar(name, measured[name], row["steps"])
+            row = self._rows[-1]
+            for name in row.keys() - {"steps"}:
+                self._board.add_scalar(name, row[name], row["steps"])
 
     def save_policy(self, policy: Policy) -> None:
         policy.save(self._path / FILE_NAME)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from fastrl.agents._architecture import Architecture
+from fastrl.agents._architecture import Architecture, Weights
+from fastrl.agents._checkpoint import Stateful
 from fastrl.agents._policy import Policy
 from fastrl.agents._settings import DQNSettings, OnPolicySettings
 from fastrl.agents._spaces import Array, Mask
@@ -16,22 +17,27 @@ if TYPE_CHECKING:
     from torch import nn
 
 
-class Learner(Protocol):
+class Learner(Stateful, Protocol):
+    """Its `state` has the networks, the optimiser and the random streams, and is used while `running`."""
+
     name: str
 
     def running(self) -> AbstractContextManager[None]:
         """Sets up whatever is global to the process, such as threads, and puts it back afterwards."""
 
-    def policy(self) -> Policy:
-        """A copy of the network as it is now."""
+    def policy(self, weights: Weights | None = None) -> Policy:
+        """A copy of the network as it is now, or with the `weights` of an earlier policy."""
 
 
 class QLearner(Learner, Protocol):
     def act(self, obs: Array, mask: Mask, epsilon: float) -> Array:
         """The best allowed action for each row, or with probability `epsilon` any allowed one."""
 
-    def learn(self, batch: Any, learning_rate: float) -> float:
-        """One update on a replay batch, which may have a `next_mask`. Returns the loss."""
+    def learn(self, batch: Any, learning_rate: float) -> tuple[float, Array | None]:
+        """One update on a replay batch, which may have a `next_mask` and importance `weights`.
+
+        Returns the loss, and for a batch with weights each row's absolute error.
+        """
 
     def update_target(self) -> None: ...
 

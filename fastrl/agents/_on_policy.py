@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from fastrl.agents._checkpoint import State
+from fastrl.agents._envs import Envs
 from fastrl.agents._learner import ActorCritic
 from fastrl.agents._run import Run
 from fastrl.agents._settings import OnPolicySettings, PPOSettings
@@ -13,22 +15,33 @@ from fastrl.buffers.rollout import VectorRolloutBuffer
 METRICS = ("policy_loss", "value_loss", "entropy")
 
 
-def make_buffer(run: Run, settings: OnPolicySettings) -> VectorRolloutBuffer:
-    envs = run.envs
-    return VectorRolloutBuffer(
-        settings.rollout_steps,
-        envs.count,
-        *envs.buffer_spaces(),
-        gamma=settings.gamma,
-        lam=settings.lam,
-        extra_fields=envs.mask_field("mask"),
-        seed=run.rng,
-    )
+class Rollouts:
+    """The rollout buffer, and the scale of the rewards that go into it."""
+
+    def __init__(self, envs: Envs, settings: OnPolicySettings, rng: np.random.Generator) -> None:
+        self.buffer = VectorRolloutBuffer(
+            settings.rollout_steps,
+            envs.count,
+            *envs.buffer_spaces(),
+            gamma=settings.gamma,
+            lam=settings.lam,
+            extra_fields=envs.mask_field("mask"),
+            seed=rng,
+        )
+        self.scale = RewardScale(envs.count, settings.gamma)
+
+    def state(self) -> State:
+        return {"reward_squares": self.scale.squares, "reward_count": self.scale.count}
+
+    def restore(self, state: State) -> None:
+        self.scale.squares, self.scale.count = float(state["reward_squares"]), int(state["reward_count"])
 
 
-def loop(run: Run, settings: OnPolicySettings, learner: ActorCritic, buffer: VectorRolloutBuffer) -> None:
-    envs = run.envs
-    scale = RewardScale(envs.count, settings.gamma) if settings.scale_rewards else None
+make_memory = Rollouts
+
+
+def loop(run: Run, settings: OnPolicySettings, learner: ActorCritic, rollouts: Rollouts) -> None:
+    envs, buffer = run.envs, rollouts.buffer
     whole = settings.rollout_steps * envs.count
     epochs, batch_size = (
         (settings.epochs, settings.batch_size) if isinstance(settings, PPOSettings) else (1, whole)
@@ -40,8 +53,8 @@ def loop(run: Run, settings: OnPolicySettings, learner: ActorCritic, buffer: Vec
             obs, mask = envs.obs, envs.mask
             actions, log_probs, values = learner.act(obs, mask)
             rewards, next_obs, _, terminated, truncated, valid = envs.step(actions)
-            if scale is not None:
-                rewards = scale(rewards, terminated | truncated)
+            if settings.scale_rewards:
+                rewards = rollouts.scale(rewards, terminated | truncated)
             final_values = learner.values(next_obs) if envs.any_truncated else None
             extras = {} if mask is None else {"mask": mask}
             buffer.add(

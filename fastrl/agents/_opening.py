@@ -8,6 +8,8 @@ from typing import Any
 import gymnasium as gym
 
 import fastrl
+from fastrl._extras import MissingExtraError
+from fastrl.agents import _atari
 from fastrl.agents._envs import AnyEnv, Envs, as_envs
 from fastrl.agents._evaluation import FINAL_EPISODES
 from fastrl.parallel import WorkerError, WorkerVectorEnv
@@ -26,6 +28,8 @@ def open_envs(
         # A few episodes side by side pay in a compiled environment, but do not repay a second set of workers.
         count = 1 if isinstance(env, WorkerVectorEnv) else min(count, FINAL_EPISODES)
         kwargs = {name: value for name, value in kwargs.items() if name not in _VECTOR_OPTIONS}
+        if eval_env.startswith(_atari.PREFIX):
+            kwargs |= _atari.FOR_EVALUATION
         eval_env = stack.enter_context(closing(_make(eval_env, count, kwargs)))
     eval_envs = as_envs("eval_env", eval_env)
     if (
@@ -38,9 +42,13 @@ def open_envs(
 
 def _make(env_id: str, count: int, kwargs: Mapping[str, Any]) -> AnyEnv:
     try:
+        if env_id.startswith(_atari.PREFIX):
+            return _atari.make_atari(env_id, count, kwargs)
         if env_id.startswith("fastrl/"):
             import_module("fastrl.optical")  # registers its ids
         return gym.make(env_id, **kwargs) if count == 1 else fastrl.make_vec(env_id, count, **kwargs)
+    except MissingExtraError:
+        raise
     except (
         gym.error.Error,
         AssertionError,

@@ -54,6 +54,11 @@ class Policy:
             raise ValueError(f"network must be None for {str(file)!r}, which holds a built-in network.")
         return cls(architecture, weights, network)
 
+    @property
+    def frame_stack(self) -> int:
+        """How many observations `act` needs at a time."""
+        return self._architecture.frame_stack
+
     def save(self, path: StrPath) -> None:
         """Write the policy. A reader finds the old file or the new one, never a part."""
         write_policy(path, self._architecture, self._weights)
@@ -63,6 +68,7 @@ class Policy:
 
         Args:
             obs: As the environment gives it. A "candidates" network takes any number of candidates.
+                With a `frame_stack` above 1, as Gymnasium's `FrameStackObservation` gives it.
             action_mask: (A,), or (N, A) for a batch; true where an action is allowed.
 
         Returns:
@@ -72,14 +78,22 @@ class Policy:
         if architecture.kind == "candidates" and (obs := as_numbers("obs", obs)).ndim > 1:
             architecture = architecture.with_candidates(obs.shape[-2])
         observations, actions = architecture.observations, architecture.actions
-        batch = observations.is_batch(obs)
-        rows = observations.many(obs) if batch else observations.one(obs)
+        stack = () if self.frame_stack == 1 else (self.frame_stack,)
+        axes = observations.lead(obs)
+        if stack and axes[-1:] != stack:
+            raise ValueError(
+                f"obs must be a stack of the last {self.frame_stack} observations, as from "
+                f"FrameStackObservation(env, {self.frame_stack}), got the leading axes {axes}."
+            )
+        lead = axes[:1] if len(axes) == len(stack) + 1 else ()
+        rows = observations.encode(obs, lead + stack) if lead or stack else observations.one(obs)
+        if stack:
+            rows = rows.reshape(-1, *architecture.input_shape)
         if not np.isfinite(rows).all():
             raise ValueError(f"obs must be finite, got {rows[~np.isfinite(rows)][0]}.")
-        lead = (len(rows),) if batch else ()
         mask = None if action_mask is None else actions.mask("action_mask", action_mask, lead)
         choices = self._choose(rows, mask)
-        return actions.many(choices) if batch else actions.one(choices)
+        return actions.many(choices) if lead else actions.one(choices)
 
     def _choose(self, rows: Array, mask: Mask) -> Array:
         scores = self._scores(rows)
@@ -87,7 +101,7 @@ class Policy:
 
     def __repr__(self) -> str:
         network = self._architecture
-        shapes = f"{network.observations.shape} -> {network.actions.size}"
+        shapes = f"{network.input_shape} -> {network.actions.size}"
         return f"<Policy: {network.kind} network, {network.head} head, {shapes}>"
 
 

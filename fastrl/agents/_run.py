@@ -1,4 +1,4 @@
-"""What surrounds every training loop: when it ends, its metrics, and the search for its best policy."""
+"""What surrounds every training loop: when it ends, its metrics, checkpoints and best policy."""
 
 import math
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from fastrl.agents._checkpoint import Checkpoints, State, section
 from fastrl.agents._envs import Envs
 from fastrl.agents._evaluation import FINAL_EPISODES, mean_return
 from fastrl.agents._folder import RunFolder
@@ -45,6 +46,9 @@ class Run:
         self.seconds = 0.0
         self.best: Policy | None = None
         self._best_return = -math.inf
+        self._reached = False
+        self._checkpoints: Checkpoints | None = None
+        self._next_checkpoint = math.inf
         self._settings = settings
         self._eval_envs = eval_envs
         self._learner = learner
@@ -58,34 +62,93 @@ class Run:
         self._next_evaluation = self._next_of(settings.evaluations)
         envs.reset(self._new_seed())
 
-    def start(self, folder: RunFolder | None) -> None:
+    def start(self, folder: RunFolder | None, checkpoints: Checkpoints | None) -> None:
+        """Begin, or go on. The folder loses whatever a killed run wrote after its last checkpoint."""
         self.folder = folder
         self._clock = time.perf_counter()
+        if folder is not None:
+            folder.write_rows(self.metrics)
+        if self.best is not None:
+            self._keep(self.best)
+        if checkpoints is not None and self._settings.checkpoint_every:
+            self._checkpoints = checkpoints
+            self._next_checkpoint = self._clock + (self._settings.checkpoint_every if self.envs.steps else 0)
 
     def continues(self) -> bool:
-        """Whether the loop should go on. Also does the evaluation and reporting that are due."""
+        """Whether the loop should go on. Also does the evaluation, reporting and saving that are due."""
         steps = self.envs.steps
-        if steps < self._next_row and steps < self._next_evaluation:
-            return not self.interrupted
-        reached = self._report(evaluate=steps >= self._next_evaluation)
-        return steps < self._settings.steps and not reached and not self.interrupted
+        if steps >= self._next_row or steps >= self._next_evaluation:
+            self._report(evaluate=steps >= self._next_evaluation)
+        if steps >= self._settings.steps or self._reached or self.interrupted:
+            return False
+        if time.perf_counter() >= self._next_checkpoint:
+            self._save()
+        return True
 
     def record(self, *values: float) -> None:
         """Note the figures of one update."""
         self._recorded.append(values)
 
-    def finish(self) -> Policy:
-        """Account for the last steps, and return the best policy, which is saved by then."""
+    def finish(self, *, whole: bool) -> Policy:
+        """Account for the last steps, and return the best policy, which is saved by then.
+
+        Args:
+            whole: False if the loop was broken into at any point, which is no state to resume from.
+        """
         if not self.metrics or self.metrics[-1]["steps"] < self.envs.steps:
             self._report(evaluate=False)
-        return self.best or self._keep(self._learner.policy())
+        policy = self.best or self._learner.policy()
+        if self.best is None and self.folder is not None:
+            self.folder.save_policy(policy)
+        if whole:
+            self._save()
+        return policy
+
+    def state(self) -> State:
+        best = {} if self.best is None else self.best._weights
+        return {
+            "steps": self.envs.steps,
+            "seconds": self.seconds,
+            "episodes": self._episodes,
+            "metrics": self.metrics,
+            "new_episodes": np.array(self.envs.episodes, float),
+            "new_updates": np.array(self._recorded, float),
+            "evaluation_due": self.envs.steps >= self._next_evaluation,
+            "reached": self._reached,
+            "seeds": [self._eval_seed, self._final_seed],
+            "rng": self.rng.bit_generator.state,
+            "best_return": self._best_return,
+            **{f"best.{name}": array for name, array in best.items()},
+        }
+
+    def restore(self, state: State) -> None:
+        """An environment's own state cannot be saved, so each starts a new episode."""
+        self.envs.steps, self._episodes = int(state["steps"]), int(state["episodes"])
+        self.seconds, self.metrics = float(state["seconds"]), list(state["metrics"])
+        self.envs.episodes[:] = map(tuple, state["new_episodes"])
+        self._recorded[:] = map(tuple, state["new_updates"])
+        self._next_row = self._next_of(_ROWS)
+        self._next_evaluation = 0 if state["evaluation_due"] else self._next_of(self._settings.evaluations)
+        self._reached, self._best_return = bool(state["reached"]), float(state["best_return"])
+        self._eval_seed, self._final_seed = state["seeds"]
+        self.rng.bit_generator.state = state["rng"]
+        if best := section("best.", state):
+            self.best = self._learner.policy(best)
+        self.envs.reset(self._new_seed())
 
     def final_return(self, policy: Policy) -> float:
         """The mean return on episodes that played no part in picking the policy."""
         return self._evaluate(policy, FINAL_EPISODES, self._final_seed)
 
-    def _report(self, *, evaluate: bool) -> bool:
-        """Add a row of metrics. Returns whether an evaluation reached `stop_return`."""
+    def _save(self) -> None:
+        if self._checkpoints is not None:
+            self.seconds += time.perf_counter() - self._clock
+            self._checkpoints.save()
+            self._clock = time.perf_counter()
+            self._next_checkpoint = self._clock + self._settings.checkpoint_every
+
+    def _report(self, *, evaluate: bool) -> None:
+        """Add a row of metrics."""
         self.seconds += time.perf_counter() - self._clock
         settings, envs = self._settings, self.envs
         eval_return = self._try_for_best() if evaluate else math.nan
@@ -103,13 +166,16 @@ class Run:
         envs.episodes.clear()
         self._recorded.clear()
         self._next_row = self._next_of(_ROWS)
+        self._reached = settings.stop_return is not None and eval_return >= settings.stop_return
+        if self.metrics and self.metrics[-1]["steps"] == envs.steps:  # Ctrl-C had left it unevaluated
+            row = self.metrics.pop() | {"eval_return": eval_return}
         self.metrics.append(row)
         if self.folder is not None:
-            self.folder.add_row(row)
+            self.folder.write_rows(self.metrics)
+            self.folder.log_last_row()
         self._clock = time.perf_counter()
         if self._on_progress is not None:
             self._on_progress(dict(row))
-        return settings.stop_return is not None and eval_return >= settings.stop_return
 
     def _try_for_best(self) -> float:
         policy = self._learner.policy()
@@ -119,14 +185,14 @@ class Run:
             self._keep(policy)
         if self._shared:
             self.envs.reset(self._new_seed())
-        self._next_evaluation = self._next_of(self._settings.evaluations)
+        if not (self.interrupted and math.isnan(value)):
+            self._next_evaluation = self._next_of(self._settings.evaluations)
         return value
 
-    def _keep(self, policy: Policy) -> Policy:
+    def _keep(self, policy: Policy) -> None:
         self.best = policy
         if self.folder is not None:
             self.folder.save_policy(policy)
-        return policy
 
     def _evaluate(self, policy: Policy, episodes: int, seed: int) -> float:
         return mean_return(

@@ -6,12 +6,13 @@ from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 from fastrl._core.checks import as_bool, as_choice, as_int, as_real, describe
+from fastrl.buffers.replay import MAX_FRAME_STACK, MAX_N_STEP
 
 Check = Callable[[str, Any], Any]
 S = TypeVar("S", bound="Settings")
 
 ACTIVATIONS = ("relu", "tanh")
-BUILT_IN = ("mlp", "candidates")
+BUILT_IN = ("mlp", "candidates", "cnn")
 MAX_LAYERS = 64
 
 _count = partial(as_int, low=1)
@@ -86,6 +87,9 @@ class Settings:
     eval_episodes: int = _setting(10, _count, "Episodes in each of them.")
     eval_max_steps: int = _setting(10_000, _count, "Steps after which an evaluation episode is cut short.")
     stop_return: float | None = _setting(None, _optional(as_real), "Stop once an evaluation reaches this.")
+    checkpoint_every: float = _setting(
+        30.0, _non_negative, "Seconds between the checkpoints to resume from; 0 writes none."
+    )
     learner: str = _choice(("auto", "torch"), "What runs the network")
     device: str = _setting("cpu", _text, "The torch device of the network.")
     threads: int = _setting(
@@ -112,7 +116,8 @@ class Settings:
 class DQNSettings(Settings):
     """Double Dueling DQN (van Hasselt et al., 2016; Wang et al., 2016).
 
-    Presets: "original" has the settings of the original script, "sb3" the defaults of Stable-Baselines3.
+    Presets: "original" has the settings of the original script, "sb3" the defaults of Stable-Baselines3,
+    and "atari" a convolutional network on stacks of four frames.
     """
 
     algorithm: ClassVar[str] = "dqn"
@@ -129,12 +134,26 @@ class DQNSettings(Settings):
             "batch_size": 32, "learning_starts": 100, "train_every": 4, "updates": 1, "target_every": 10_000,
             "double": False, "dueling": False, "loss": "huber", "epsilon_end": 0.05, "epsilon_fraction": 0.1,
         },
+        "atari": {
+            "steps": 10_000_000, "learning_rate": 1e-4, "anneal": False, "adam_eps": 1.5e-4,
+            "architecture": "cnn", "hidden": (512,), "frame_stack": 4, "batch_size": 32,
+            "learning_starts": 20_000, "train_every": 4, "updates": 1, "target_every": 8000, "loss": "huber",
+            "epsilon_end": 0.01, "eval_max_steps": 27_000, "checkpoint_every": 600,
+        },
     }  # fmt: skip
 
     learning_rate: float = _inherited(Settings, "learning_rate", 2.3e-3)
     buffer_size: int = _setting(100_000, _count, "Transitions that the replay buffer holds.")
     batch_size: int = _setting(128, _count, "Transitions in an update.")
     replace: bool = _setting(True, as_bool, "Sample each batch with replacement.")
+    prioritized: bool = _setting(False, as_bool, "Sample transitions by the size of their last error.")
+    alpha: float = _setting(0.6, _fraction, "How much priorities count, from 0 to 1.")
+    beta: float = _setting(0.4, _fraction, "The first exponent of importance weights; it rises to 1.")
+    n_step: int = _setting(1, partial(_count, high=MAX_N_STEP), "Steps of reward in a target.")
+    share_observations: bool = _setting(False, as_bool, "Store each observation once.")
+    frame_stack: int = _setting(
+        1, partial(_count, high=MAX_FRAME_STACK), "Observations that the network sees at a time."
+    )
     learning_starts: int = _setting(1000, as_int, "Steps of random actions before the first update.")
     train_every: int = _setting(256, _count, "Steps between rounds of updates.")
     updates: int = _setting(64, _count, "Updates in a round.")
@@ -155,11 +174,16 @@ class DQNSettings(Settings):
             raise ValueError(
                 f"epsilon_end must be at most epsilon_start ({self.epsilon_start}), got {self.epsilon_end}."
             )
+        if self.prioritized and not self.replace:
+            raise ValueError("prioritized sampling needs replace to be True, got False.")
         if not self.replace and self.batch_size > min(self.buffer_size, self.learning_starts + 1):
             raise ValueError(
                 f"batch_size must fit in buffer_size ({self.buffer_size}) and learning_starts "
                 f"({self.learning_starts}) when sampling without replacement, got {self.batch_size}."
             )
+
+    def beta_at(self, steps: int) -> float:
+        return min(1.0, self.beta + (1 - self.beta) * steps / self.steps)
 
     def epsilon_at(self, steps: int) -> float:
         """The exploration rate after `steps` transitions."""

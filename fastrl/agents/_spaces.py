@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,38 +35,44 @@ class Observations:
     Args:
         parts: For each leaf of the space, its `path` of keys and its `shape`; a discrete leaf also has the
             `starts` and `counts` of its values.
+
+    Attributes:
+        columns: The place of each leaf in a flattened row.
+        plain: Whether a row is the observation itself.
     """
 
     def __init__(self, parts: list[Layout]) -> None:
         self.parts = parts
-        width = sum(_width(part) for part in parts)
+        *_, width = edges = [0, *accumulate(map(_width, parts))]
+        self.columns = [slice(*pair) for pair in pairwise(edges)]
         if not width:
             raise ValueError("The observation space must hold at least one number, got an empty one.")
         first = parts[0]
-        self._plain = not first["path"] and "counts" not in first and bool(first["shape"])
-        self.shape: tuple[int, ...] = tuple(first["shape"]) if self._plain else (width,)
-        self.dtype = np.dtype(np.uint8) if self._plain and first.get("bytes") else _FLOAT32
+        self.plain = not first["path"] and "counts" not in first and bool(first["shape"])
+        self.shape: tuple[int, ...] = tuple(first["shape"]) if self.plain else (width,)
+        self.dtype = np.dtype(np.uint8) if self.plain and first.get("bytes") else _FLOAT32
 
     @classmethod
     def of(cls, space: Space[Any]) -> Observations:
         return cls(list(_leaves(space, [])))
 
-    def is_batch(self, obs: object) -> bool:
-        """Whether `obs` has one more axis than a single observation."""
+    def lead(self, obs: object) -> tuple[int, ...]:
+        """The axes that `obs` has in front of those of a single observation."""
         _, values = _leaf(obs, self.parts[0])
-        return values.ndim == len(self.parts[0]["shape"]) + 1
+        return values.shape[: max(0, values.ndim - len(self.parts[0]["shape"]))]
 
     def one(self, obs: object) -> Array:
         """A new array of one row."""
-        if self._plain and type(obs) is np.ndarray and obs.dtype == self.dtype and obs.shape == self.shape:
+        if self.plain and type(obs) is np.ndarray and obs.dtype == self.dtype and obs.shape == self.shape:
             return obs[None].copy()
-        return self._encode(obs, ())
+        return self.encode(obs, ())
 
-    def many(self, obs: object, rows: int | None = None) -> Array:
+    def many(self, obs: object, rows: int) -> Array:
         """A new array with a row for each observation of a batch, laid out as a vector environment does."""
-        return self._encode(obs, (len(_leaf(obs, self.parts[0])[1]) if rows is None else rows,))
+        return self.encode(obs, (rows,))
 
-    def _encode(self, obs: object, lead: tuple[int, ...]) -> Array:
+    def encode(self, obs: object, lead: tuple[int, ...]) -> Array:
+        """A new array with a row for each observation along the leading axes, which become one."""
         rows = math.prod(lead)
         blocks = []
         for part in self.parts:
@@ -76,6 +83,30 @@ class Observations:
                 _one_hot(name, values, part) if "counts" in part else as_dtype(name, values, self.dtype)
             )
         return np.concatenate(blocks, axis=1).reshape(rows, *self.shape)
+
+    def packed_space(self) -> dict[int, tuple[tuple[int, ...], str]]:
+        """The shape and dtype in which `pack` gives each leaf."""
+        return {i: ((math.prod(part["shape"]),), _packed_dtype(part)) for i, part in enumerate(self.parts)}
+
+    def pack(self, rows: Array) -> dict[int, Array]:
+        """Flat rows as leaves that take less room: bytes as bytes, and a one-hot value as its column."""
+        leaves = {}
+        for i, (part, columns) in enumerate(zip(self.parts, self.columns, strict=True)):
+            block = rows[:, columns]
+            if "counts" in part:
+                block = block.nonzero()[1].reshape(len(rows), len(part["counts"]))
+            leaves[i] = block.astype(_packed_dtype(part))
+        return leaves
+
+    def unpack(self, leaves: Mapping[int, Array]) -> Array:
+        """The inverse of `pack`, for any leading axes."""
+        rows = np.zeros((*leaves[0].shape[:-1], *self.shape), np.float32)
+        for i, (part, columns) in enumerate(zip(self.parts, self.columns, strict=True)):
+            if "counts" in part:
+                np.put_along_axis(rows[..., columns], leaves[i], 1, axis=-1)
+            else:
+                rows[..., columns] = leaves[i]
+        return rows
 
 
 class Actions:
@@ -162,6 +193,10 @@ def _width(part: Layout) -> int:
     for name in ("starts", "counts"):
         check_shape(name, as_dtype(name, part[name], _INT64), (size,))
     return sum(as_int("counts", count, 1) for count in part["counts"])
+
+
+def _packed_dtype(part: Layout) -> str:
+    return "int64" if "counts" in part else "uint8" if part.get("bytes") else "float32"
 
 
 def _leaf(obs: Any, part: Layout) -> tuple[str, Array]:

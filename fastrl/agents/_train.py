@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastrl._core.checks import describe
+from fastrl._core.checks import as_bool, describe
 from fastrl._files import StrPath, as_path
 from fastrl.agents._architecture import Architecture
+from fastrl.agents._checkpoint import Checkpoints, Saved
 from fastrl.agents._folder import RunFolder, check_unused
 from fastrl.agents._learner import make_learner
 from fastrl.agents._result import Interrupted, Result
@@ -22,7 +23,7 @@ from fastrl.agents._settings import A2CSettings, DQNSettings, PPOSettings
 if TYPE_CHECKING:
     from torch import nn
 
-    from fastrl.agents._envs import AnyEnv
+    from fastrl.agents._envs import AnyEnv, Envs
     from fastrl.agents._run import Run
 
 
@@ -34,6 +35,7 @@ def train(
     eval_env: str | AnyEnv | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     out: StrPath | None = None,
+    resume: bool = False,
     on_progress: Callable[[dict[str, float]], object] | None = None,
 ) -> Result:
     """Train the algorithm that `settings` belong to.
@@ -47,7 +49,10 @@ def train(
         eval_env: Where policies are evaluated. By default a second environment is made from the id; without
             an id, `env` itself is used, and its episodes start again after each evaluation.
         env_kwargs: Arguments for the environments that are made from an id.
-        out: A folder for the settings, metrics, learning curve and best policy. It must not hold another run.
+        out: A folder for the settings, metrics, learning curve, best policy and checkpoint. It must not hold
+            another run.
+        resume: Go on from the checkpoint in `out`. The other arguments must be as they were, except for the
+            settings `steps`, `checkpoint_every`, `device` and `threads`.
         on_progress: Called with each new row of metrics, about a hundred times in a run.
 
     Raises:
@@ -70,7 +75,12 @@ def train(
         raise ValueError("env_kwargs needs env to be an id, got an environment that is already made.")
     kwargs = dict(env_kwargs or {})
     path = None if out is None else as_path("out", out)
-    if path is not None:
+    saved = None
+    if as_bool("resume", resume):
+        if path is None:
+            raise ValueError("resume needs out to be the folder of a run, got None.")
+        saved = Saved(path)
+    elif path is not None:
         check_unused(path)
     algorithm: Any = _dqn if isinstance(settings, DQNSettings) else _on_policy
 
@@ -88,20 +98,25 @@ def train(
             settings, envs, eval_envs, learner, run_rng,
             shared=shared, columns=algorithm.METRICS, on_progress=on_progress,
         )  # fmt: skip
-        buffer = algorithm.make_buffer(run, settings)
+        memory = algorithm.make_memory(envs, settings, run_rng)
+        checkpoints = folder = None
+        if path is not None:
+            task = _task(_name(env), kwargs, envs, network)
+            checkpoints = Checkpoints(path, settings, task, run, learner, memory)
+            if saved is not None:
+                checkpoints.restore(saved)
+                del saved
 
         stack.enter_context(_deferring_ctrl_c(run))
-        folder = (
-            None
-            if path is None
-            else stack.enter_context(closing(RunFolder(path, settings, _name(env), kwargs)))
-        )
-        run.start(folder)
+        if path is not None:
+            folder = stack.enter_context(closing(RunFolder(path, settings, _name(env), kwargs)))
+        run.start(folder, checkpoints)
+        whole = True
         try:
-            algorithm.loop(run, settings, learner, buffer)
+            algorithm.loop(run, settings, learner, memory)
         except KeyboardInterrupt:
-            run.interrupted = True
-        policy = run.finish()
+            run.interrupted, whole = True, False
+        policy = run.finish(whole=whole)
         eval_return = float("nan") if run.interrupted else run.final_return(policy)
 
     result = Result(policy, eval_return, envs.steps, run.seconds, learner.name, run.metrics, path)
@@ -128,6 +143,19 @@ def _deferring_ctrl_c(run: Run) -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _task(env: str, kwargs: dict[str, Any], envs: Envs, network: nn.Module | None) -> dict[str, Any]:
+    """What a resumed run must have in common with the saved one, besides its settings."""
+    weights = {} if network is None else network.state_dict()
+    return {
+        "env": env,
+        "env_kwargs": kwargs,
+        "observations": envs.observations.parts,
+        "actions": envs.actions.layout,
+        "action masks": envs.mask is not None,
+        "network": {name: list(weight.shape) for name, weight in weights.items()} or "built-in",
+    }
 
 
 def _name(env: str | AnyEnv) -> str:

@@ -17,6 +17,7 @@ from typing import Annotated, Any
 import typer
 
 from fastrl.agents import A2CSettings, DQNSettings, Interrupted, PPOSettings, Result, train
+from fastrl.agents._checkpoint import Saved
 from fastrl.cli._output import print_json, progress_bar, user_errors
 
 AnySettings = DQNSettings | PPOSettings | A2CSettings
@@ -25,6 +26,7 @@ _ALGORITHMS: dict[type[AnySettings], str] = {
     PPOSettings: "PPO, for discrete or continuous actions.",
     A2CSettings: "A2C, for discrete or continuous actions.",
 }
+_RUNS = Path("runs")
 _WIDTHS = ("hidden", "value_hidden")
 
 
@@ -43,7 +45,10 @@ def _command(kind: type[AnySettings]) -> Callable[..., None]:
         out: Annotated[
             Path | None, typer.Option(help="Folder for the run's files.", show_default="a new one in runs/")
         ] = None,
-        preset: Annotated[str, typer.Option(help=presets)] = "default",
+        resume: Annotated[
+            bool, typer.Option("--resume", help="Go on with the run in --out, or the latest in runs/.")
+        ] = False,
+        preset: Annotated[str | None, typer.Option(help=presets)] = None,
         env_arg: Annotated[
             list[str] | None, typer.Option(metavar="NAME=VALUE", help="An argument of the environment.")
         ] = None,
@@ -53,8 +58,14 @@ def _command(kind: type[AnySettings]) -> Callable[..., None]:
         with user_errors():
             changes = {name: value for name, value in options.items() if value is not None}
             changes |= {name: _widths(name, changes[name]) for name in _WIDTHS if name in changes}
-            settings = kind.preset(preset, **changes)
-            result, interrupted = _train(env, settings, dict(map(_env_argument, env_arg or [])), out)
+            env_kwargs = dict(map(_env_argument, env_arg or []))
+            if resume:  # what the command leaves out stays as it was
+                out = out or _latest_folder(f"{kind.algorithm}-{env}")
+                kept, kept_kwargs = _saved_options(out, kind)
+                kept |= kind.presets.get(preset or "", {})
+                changes, env_kwargs = kept | changes, kept_kwargs | env_kwargs
+            settings = kind.preset("default" if preset is None else preset, **changes)
+            result, interrupted = _train(env, settings, env_kwargs, out, resume)
         _show(result, env, settings, interrupted=interrupted, as_json=as_json)
         if interrupted:
             raise typer.Exit(130)
@@ -101,8 +112,15 @@ def _env_argument(text: str) -> tuple[str, Any]:
         return name, value
 
 
+def _saved_options(out: Path, kind: type[AnySettings]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings and the environment's arguments of the run in `out`."""
+    saved = Saved(out)
+    saved.check_algorithm(kind.algorithm)
+    return saved.settings, saved.task.get("env_kwargs", {})
+
+
 def _train(
-    env: str, settings: AnySettings, env_kwargs: dict[str, Any], out: Path | None
+    env: str, settings: AnySettings, env_kwargs: dict[str, Any], out: Path | None, resume: bool
 ) -> tuple[Result, bool]:
     """The result, and whether Ctrl-C cut the run short."""
     if ":" in env:  # finds a module in the current folder, as `python -m fastrl` does
@@ -114,7 +132,10 @@ def _train(
         out = out or stack.enter_context(_new_folder(f"{settings.algorithm}-{env}"))
         try:
             on_progress = stack.enter_context(_progress(settings))
-            return train(env, settings, env_kwargs=env_kwargs, out=out, on_progress=on_progress), False
+            result = train(
+                env, settings, env_kwargs=env_kwargs, out=out, resume=resume, on_progress=on_progress
+            )
+            return result, False
         except Interrupted as interrupt:
             return interrupt.result, True
         except FloatingPointError as error:
@@ -123,16 +144,29 @@ def _train(
             raise typer.Exit(1) from None
 
 
+def _stem(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", name)[:100]
+
+
+def _latest_folder(name: str) -> Path:
+    """Of the folders that `_new_folder` made for this name, the one that changed last."""
+    pattern = re.compile(rf"{re.escape(_stem(name))}-\d+")
+    folders = [path for path in _RUNS.glob("*") if pattern.fullmatch(path.name) and path.is_dir()]
+    if not folders:
+        raise FileNotFoundError(
+            f"Cannot resume: there is no {_RUNS / _stem(name)}-N. Name the run with --out."
+        )
+    return max(folders, key=lambda path: path.stat().st_mtime_ns)
+
+
 @contextmanager
 def _new_folder(name: str) -> Iterator[Path]:
     """runs/NAME-1, or the next free number. It is removed again if the run never started."""
-    stem = re.sub(r"[^\w.-]+", "_", name)[:100]
-    runs = Path("runs")
-    made_runs = not runs.exists()
-    runs.mkdir(exist_ok=True)
+    made_runs = not _RUNS.exists()
+    _RUNS.mkdir(exist_ok=True)
     for number in itertools.count(1):
         with suppress(FileExistsError):
-            (path := runs / f"{stem}-{number}").mkdir()
+            (path := _RUNS / f"{_stem(name)}-{number}").mkdir()
             break
     try:
         yield path
@@ -140,7 +174,7 @@ def _new_folder(name: str) -> Iterator[Path]:
         with suppress(OSError):
             path.rmdir()
             if made_runs:
-                runs.rmdir()
+                _RUNS.rmdir()
 
 
 @contextmanager
@@ -185,3 +219,5 @@ def _show(result: Result, env: str, settings: AnySettings, *, interrupted: bool,
     if not math.isnan(result.eval_return):
         print(f"eval_return: {result.eval_return:.1f}, the mean of 20 fresh episodes under the saved policy")
     print(f"The policy, settings and metrics are in {result.out}")
+    if interrupted and settings.checkpoint_every:
+        print("To go on, repeat the command with --resume.")

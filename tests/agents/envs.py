@@ -90,3 +90,50 @@ class Endless(gym.Env):
 
 
 gym.register("Endless-v0", Endless, max_episode_steps=5)
+
+
+class Counter(gym.Env):
+    """Shows 1, 2, 3, ... over all its episodes, which last `length` steps, and pays the number it leaves."""
+
+    observation_space = spaces.Dict(
+        number=spaces.Box(0, np.inf, (1,)),
+        odd=spaces.Discrete(2),
+        picture=spaces.Box(0, 255, (3, 3), np.uint8),
+    )
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=5):
+        self.length, self.number, self.first = length, 0, {}
+
+    def _show(self):
+        self.number += 1
+        self.first[self.number] = self.number - self.age
+        picture = np.full((3, 3), self.number % 256, np.uint8)
+        return {"number": np.float32([self.number]), "odd": self.number % 2, "picture": picture}
+
+    def reset(self, *, seed=None, options=None):
+        self.age = 0
+        return self._show(), {}
+
+    def step(self, action):
+        self.age += 1
+        reward = float(self.number)
+        return self._show(), reward, False, self.age == self.length, {}
+
+
+class Recall(gym.Env):
+    """Lights the left or right half of a picture, goes dark, and then pays for naming that half."""
+
+    observation_space = spaces.Box(0, 255, (4, 6, 1), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side, self.dark = int(self.np_random.integers(2)), False
+        picture = np.zeros((4, 6, 1), np.uint8)
+        picture[:, 3 * self.side : 3 * self.side + 3] = 255
+        return picture, {}
+
+    def step(self, action):
+        done, self.dark = self.dark, True
+        return np.zeros((4, 6, 1), np.uint8), float(done and action == self.side), done, False, {}

@@ -10,21 +10,6 @@ from pathlib import Path
 import pytest
 
 from fastrl.agents import Policy
-from fastrl.cli import main
-
-
-@pytest.fixture
-def fastrl_train(tmp_path, monkeypatch, capsys):
-    """Runs the command in an empty folder, and returns its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-
-    def run(arguments):
-        with pytest.raises(SystemExit) as ending:
-            main(["train", *arguments.split()])
-        return ending.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_json_is_alone_on_standard_output(fastrl_train):

@@ -88,7 +88,7 @@ def two_action_learner(**changes):
 def test_the_dqn_target(double, terminated, truncated, mask, target):
     buffer = ReplayBuffer(1, BOX, spaces.Discrete(2), gamma=0.9, extra_fields={"next_mask": ((2,), "bool")})
     buffer.add(np.zeros(6), 0, 1, np.zeros(6), terminated, truncated, next_mask=mask)
-    loss = two_action_learner(double=double).learn(buffer.sample(1), 0.1)
+    loss, _ = two_action_learner(double=double).learn(buffer.sample(1), 0.1)
     assert loss == pytest.approx((target - 1) ** 2)
 
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from fastrl._core.tensors import as_device, to_numpy, to_tensor
-from fastrl.agents._architecture import Architecture
+from fastrl.agents._architecture import Architecture, Weights
+from fastrl.agents._checkpoint import State
 from fastrl.agents._numpy_network import NumpyNetwork
 from fastrl.agents._policy import Policy
 from fastrl.agents._settings import Settings
@@ -20,6 +21,7 @@ from fastrl.agents._torch.networks import (
     as_input,
     as_module,
     check_module,
+    load_weights,
     weights_of,
 )
 
@@ -92,10 +94,31 @@ class TorchLearner:
             for parameter in self.network.parameters():  # no longer views of the optimiser's vectors
                 parameter.data, parameter.grad = parameter.data.clone(), None
 
-    def policy(self) -> Policy:
-        weights = weights_of(self.network, CUSTOM_PREFIX if self.custom else "")
-        weights |= {name: to_numpy(name, value).copy() for name, value in self.extras.items()}
+    def policy(self, weights: Weights | None = None) -> Policy:
+        if weights is None:
+            weights = weights_of(self.network, CUSTOM_PREFIX if self.custom else "")
+            weights |= {name: to_numpy(name, value).copy() for name, value in self.extras.items()}
         return Policy(self._architecture, weights, self.network if self.custom else None)
+
+    def state(self) -> State:
+        return {
+            **weights_of(self.network, "network."),
+            **{name: to_numpy(name, tensor.detach()) for name, tensor in self._other_tensors().items()},
+            "adam.updates": self.optimizer.updates,
+            "rng": self.rng.bit_generator.state,
+            "torch_rng": torch.get_rng_state().numpy(),
+        }
+
+    def restore(self, state: State) -> None:
+        load_weights(self.network, state, "network.")
+        for name, tensor in self._other_tensors().items():
+            tensor.detach().copy_(torch.from_numpy(state[name]))
+        self.optimizer.updates = int(state["adam.updates"])
+        self.rng.bit_generator.state = state["rng"]
+        torch.set_rng_state(torch.from_numpy(state["torch_rng"]))
+
+    def _other_tensors(self) -> dict[str, Tensor]:
+        return {"adam.mean": self.optimizer.mean, "adam.square": self.optimizer.square, **self.extras}
 
     def training_mode(self) -> AbstractContextManager[None]:
         """Turns on a user's dropout and batch statistics, which stay off while acting."""

@@ -6,11 +6,13 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import conv2d, linear
 
 from fastrl._core.checks import describe
 from fastrl._core.tensors import to_numpy, to_tensor
 from fastrl.agents._architecture import Architecture, Weights
+from fastrl.agents._checkpoint import section
+from fastrl.agents._images import Image
 from fastrl.agents._spaces import Array
 
 CUSTOM_PREFIX = "network."
@@ -21,6 +23,30 @@ def dueling(value: Tensor, advantages: Tensor) -> Tensor:
     return advantages + (value - advantages.mean(1, keepdim=True))
 
 
+def _layer(name: str, weights: Weights) -> nn.ParameterDict:
+    return nn.ParameterDict({part: torch.tensor(weights[f"{name}.{part}"]) for part in ("weight", "bias")})
+
+
+class Convolutions(nn.Module):
+    """The features of one image, from (B, frames, columns) rows."""
+
+    def __init__(self, name: str, image: Image, weights: Weights) -> None:
+        super().__init__()
+        self._image = image
+        self._layers = []
+        for index, (_, _, stride) in enumerate(image.layers):
+            self.add_module(str(index), layer := _layer(f"{name}.{index}", weights))
+            self._layers.append((layer["weight"], layer["bias"], stride))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        image = self._image
+        x = rows[:, :, image.columns].unflatten(2, image.shape).permute(image.axes).flatten(1, 2)
+        x = x * image.scale
+        for weight, bias, stride in self._layers:
+            x = conv2d(x, weight, bias, stride).relu()
+        return x.flatten(1)
+
+
 class Stack(nn.Module):
     """Linear layers with an activation between them, without the cost of calling a module for each."""
 
@@ -29,9 +55,7 @@ class Stack(nn.Module):
         self._activation = torch.relu if architecture.activation == "relu" else torch.tanh
         layers = []
         for index, _ in enumerate(pairwise(architecture.stacks()[name])):
-            layer = nn.ParameterDict(
-                {part: torch.tensor(weights[f"{name}.{index}.{part}"]) for part in ("weight", "bias")}
-            )
+            layer = _layer(f"{name}.{index}", weights)
             self.add_module(str(index), layer)
             layers.append((layer["weight"], layer["bias"]))
         *self._hidden, self._last = layers
@@ -54,6 +78,10 @@ class BuiltIn(nn.Module):
         self._per_candidate = architecture.kind == "candidates"
         for name in architecture.stacks():
             self.add_module(name, Stack(name, architecture, weights))
+        images, self._others = architecture.split_images()
+        self._convolves = bool(images)
+        self._frames = architecture.frame_stack
+        self.images = nn.ModuleList(Convolutions(f"images.{i}", x, weights) for i, x in enumerate(images))
 
     def forward(self, obs: Tensor, mask: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
         """With a `mask`, candidates that are not allowed go unscored, which saves most of the work."""
@@ -64,7 +92,7 @@ class BuiltIn(nn.Module):
                 scores = obs.new_zeros(mask.shape).masked_scatter(mask, self.scores.forward(obs[mask]))
             state = torch.cat((obs.mean(1), obs.amax(1)), 1)
         else:
-            state = obs.flatten(1)
+            state = self._features(obs) if self._convolves else obs.flatten(1)
             scores = self.scores.forward(state)
         if self._head == "q":
             return scores
@@ -75,10 +103,15 @@ class BuiltIn(nn.Module):
         advantages, value = scores.split_with_sizes((scores.shape[1] - 1, 1), 1)
         return dueling(value, advantages)
 
+    def _features(self, obs: Tensor) -> Tensor:
+        rows = obs.reshape(len(obs), self._frames, -1)
+        others = [rows[:, :, columns].flatten(1) for columns in self._others]
+        return torch.cat([*(convolutions(rows) for convolutions in self.images), *others], 1)
+
 
 def check_module(network: nn.Module, architecture: Architecture, device: torch.device) -> None:
     """Refuse a user's module that does not fit the environment and the algorithm."""
-    obs = torch.zeros(2, *architecture.observations.shape, device=device)
+    obs = torch.zeros(2, *architecture.input_shape, device=device)
     try:
         with torch.no_grad():
             output = network(obs)
@@ -115,6 +148,11 @@ def weights_of(module: nn.Module, prefix: str) -> Weights:
     }
 
 
+def load_weights(module: nn.Module, weights: Weights, prefix: str) -> None:
+    """The inverse of `weights_of`."""
+    module.load_state_dict({name: torch.from_numpy(x) for name, x in section(prefix, weights).items()})
+
+
 def as_input(rows: Array, device: torch.device) -> Tensor:
     tensor = to_tensor(rows, device)
     return tensor if tensor.dtype is torch.float32 else tensor.float()
@@ -127,13 +165,8 @@ class ModuleScores:
         self._module = copy.deepcopy(as_module(network)).eval()
         self._has_critic = architecture.has_critic
         self._device = next(self._module.parameters(), torch.empty(0)).device
-        state = {
-            name.removeprefix(CUSTOM_PREFIX): torch.from_numpy(array)
-            for name, array in weights.items()
-            if name.startswith(CUSTOM_PREFIX)
-        }
         try:
-            self._module.load_state_dict(state)
+            load_weights(self._module, weights, CUSTOM_PREFIX)
         except RuntimeError as error:
             raise ValueError(f"network must have the saved policy's weights and shapes. {error}") from None
         check_module(self._module, architecture, self._device)

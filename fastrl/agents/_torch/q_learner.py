@@ -10,11 +10,13 @@ from torch.nn.functional import huber_loss, mse_loss
 
 from fastrl._core.tensors import to_numpy
 from fastrl.agents._architecture import Architecture
+from fastrl.agents._checkpoint import State
 from fastrl.agents._learner import diverged
 from fastrl.agents._policy import best_allowed
 from fastrl.agents._settings import DQNSettings
 from fastrl.agents._spaces import Array, Mask
 from fastrl.agents._torch.learner import TorchLearner
+from fastrl.agents._torch.networks import load_weights, weights_of
 from fastrl.targets import q_targets
 
 
@@ -43,7 +45,7 @@ class TorchQLearner(TorchLearner):
             scores = np.where(explores[:, None], self.rng.random(scores.shape), scores)
         return best_allowed(scores, mask)
 
-    def learn(self, batch: Any, learning_rate: float) -> float:
+    def learn(self, batch: Any, learning_rate: float) -> tuple[float, Array | None]:
         next_target = self._action_values(self.target, batch.next_obs)
         next_online = self._action_values(self.network, batch.next_obs) if self._double else None
         if not np.isfinite(next_target if next_online is None else next_online).all():
@@ -56,14 +58,26 @@ class TorchQLearner(TorchLearner):
             gamma=batch.discounts,
             legal=getattr(batch, "next_mask", None),
         )
+        weights, wanted, errors = getattr(batch, "weights", None), self.tensor(targets[:, None]), None
         with self.training_mode():
             values = self.network(self.input(batch.obs)).gather(1, self.tensor(batch.actions[:, None]))
-            loss = self._loss(values, self.tensor(targets[:, None]))
+            if weights is None:
+                loss = self._loss(values, wanted)
+            else:
+                loss = (self._loss(values, wanted, reduction="none") * self.tensor(weights[:, None])).mean()
+                errors = np.abs(to_numpy("action values", values.detach())[:, 0] - targets)
             self.optimizer.minimize(loss, learning_rate)
-        return loss.item()
+        return loss.item(), errors
 
     def update_target(self) -> None:
         self.target.load_state_dict(self.network.state_dict())
+
+    def state(self) -> State:
+        return super().state() | weights_of(self.target, "target.")
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        load_weights(self.target, state, "target.")
 
     def _action_values(self, network: nn.Module, obs: Array) -> Array:
         with torch.no_grad():

@@ -1,0 +1,41 @@
+"""Atari games, preprocessed by ale-py: four frames a step, their last two pooled, grey, 84 × 84."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+
+from fastrl._extras import require
+
+PREFIX = "ALE/"
+FOR_EVALUATION = {"reward_clipping": False, "episodic_life": False}  # the game's own score
+
+
+def make_atari(env_id: str, count: int, kwargs: Mapping[str, Any]) -> VectorEnv[Any, Any, Any]:
+    require("ale_py", extra="atari", purpose=env_id)
+    options = {"stack_num": 1, **kwargs}
+    env = gym.make_vec(env_id, count, "vector_entry_point", **options)
+    return _SingleFrames(env) if options["stack_num"] == 1 else env
+
+
+class _SingleFrames(VectorWrapper):
+    """Drops the axis of a stack of one, so that `frame_stack` gives the shape that ale-py's stacks have."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+        super().__init__(env)
+        _, *shape = env.single_observation_space.shape or ()
+        self.single_observation_space = gym.spaces.Box(0, 255, shape, np.uint8)
+        self.observation_space = batch_space(self.single_observation_space, env.num_envs)
+
+    def reset(self, **arguments: Any) -> Any:
+        obs, info = self.env.reset(**arguments)
+        return obs[:, 0], info
+
+    def step(self, actions: Any) -> Any:
+        obs, *flags, info = self.env.step(actions)
+        if "final_obs" in info:
+            info["final_obs"] = info["final_obs"][:, 0]
+        return obs[:, 0], *flags, info
