@@ -1,0 +1,66 @@
+"""What the two buffers share: SB3's shapes and attributes, over the ring of one of our buffers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+from stable_baselines3.common.buffers import BaseBuffer
+
+from fastrl._core.checks import as_int
+from fastrl.buffers.spaces import Space, as_space
+
+_VERSION = 1
+
+
+class Adapter(BaseBuffer):
+    """Step t of environment n lies in slot t * n_envs + n of the ring, so each column is a (T, N) view."""
+
+    _buffer: Any
+
+    def _describe(
+        self, steps: int, observation_space: Any, action_space: Any, device: torch.device | str, n_envs: int
+    ) -> Space:
+        """Set SB3's attributes, without the arrays of its own buffers. Returns the observations' layout."""
+        BaseBuffer.__init__(self, steps, observation_space, action_space, device, n_envs)
+        shape: Any = self.obs_shape
+        if isinstance(observation_space, spaces.Dict):
+            layout: Any = {key: (shape[key], part.dtype) for key, part in observation_space.items()}
+            self._discrete = [k for k, part in observation_space.items() if isinstance(part, spaces.Discrete)]
+        else:
+            layout = shape, observation_space.dtype
+            self._discrete = [""] if isinstance(observation_space, spaces.Discrete) else []
+        return as_space("observation_space", layout)
+
+    @property
+    def _space(self) -> Space:
+        return self._buffer._settings["observation_space"]
+
+    def _shaped(self, obs: Any) -> Any:
+        """SB3 stores a Discrete observation as a vector of one."""
+        if not self._discrete:
+            return obs
+        if isinstance(obs, Mapping):
+            return {key: np.reshape(v, (-1, 1)) if key in self._discrete else v for key, v in obs.items()}
+        return np.reshape(obs, (-1, 1))
+
+    def _shaped_action(self, action: Any) -> NDArray[Any]:
+        action, shape = np.asarray(action), (self.n_envs, self.action_dim)
+        return action.reshape(shape) if action.size == shape[0] * shape[1] else action
+
+    def _column(self, name: str) -> NDArray[Any]:
+        view = self._buffer._ring.views[name]
+        return view.reshape(self.buffer_size, self.n_envs, *view.shape[1:])
+
+    def _observation_columns(self, name: str) -> Any:
+        return self._space.assemble(self._column(field.name) for field in self._space.fields(name))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "version": _VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        as_int("The format version of a saved buffer", state.pop("version", None), 1, _VERSION)
+        vars(self).update(state)

@@ -1,0 +1,187 @@
+"""SB3's replay buffers, on `fastrl.ReplayBuffer`."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+from stable_baselines3.common import buffers
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
+from stable_baselines3.common.vec_env import VecNormalize
+
+from fastrl._core.checks import as_bool, as_flags, as_int, as_real, check_shape
+from fastrl._core.tensors import to_tensors
+from fastrl.buffers import replay
+from fastrl.integrations.sb3._buffer import Adapter
+
+# A row's own step, which n-step returns leave as it was.
+_STEP_FIELDS = {"step_reward": ((), np.float32), "step_done": ((), np.bool_), "timeout": ((), np.bool_)}
+
+
+def _model_building(buffer: object) -> OffPolicyAlgorithm | None:
+    """The model that called the buffer's constructor. SB3 gives a custom class no `n_steps` or `gamma`."""
+    frame = inspect.currentframe()
+    while frame is not None and (frame := frame.f_back) is not None:
+        caller = frame.f_locals.get("self")
+        if caller is not buffer:
+            building = isinstance(caller, OffPolicyAlgorithm) and frame.f_code.co_name == "_setup_model"
+            return caller if building else None
+    return None
+
+
+def _read_only(columns: Any) -> Any:
+    if isinstance(columns, dict):
+        return {key: _read_only(column) for key, column in columns.items()}
+    columns.flags.writeable = False
+    return columns
+
+
+class ReplayBuffer(Adapter, buffers.ReplayBuffer):
+    """For `replay_buffer_class=`: stands in for `ReplayBuffer`, `DictReplayBuffer` and `NStepReplayBuffer`.
+
+    It draws from NumPy's global generator just as they do, so a seed gives the same batches.
+
+    Args:
+        optimize_memory_usage: Keep each observation once. Combines with every other option.
+        handle_timeout_termination: A step with `info["TimeLimit.truncated"]` does not count as done.
+        n_steps: The steps that a transition spans; by default the model's `n_steps`, or 1 without a model.
+        gamma: The discount within them; by default the model's, or 0.99 without a model.
+
+    The other arguments are SB3's.
+    """
+
+    def __init__(
+        self,
+        buffer_size: int,
+        observation_space: spaces.Space[Any],
+        action_space: spaces.Space[Any],
+        device: torch.device | str = "auto",
+        n_envs: int = 1,
+        optimize_memory_usage: bool = False,
+        handle_timeout_termination: bool = True,
+        *,
+        n_steps: int | None = None,
+        gamma: float | None = None,
+    ) -> None:
+        model = _model_building(self)
+        models_steps = 1 if model is None else model.n_steps
+        self.n_steps = as_int("n_steps", models_steps if n_steps is None else n_steps, 1, replay.MAX_N_STEP)
+        if models_steps not in (1, self.n_steps):
+            raise ValueError(
+                f"n_steps in replay_buffer_kwargs must be the model's, {models_steps}, got {self.n_steps}."
+            )
+        self.gamma = as_real("gamma", getattr(model, "gamma", 0.99) if gamma is None else gamma, 0, 1)
+        self.optimize_memory_usage = as_bool("optimize_memory_usage", optimize_memory_usage)
+        self.handle_timeout_termination = as_bool("handle_timeout_termination", handle_timeout_termination)
+        n_envs = as_int("n_envs", n_envs, 1)
+        steps = max(as_int("buffer_size", buffer_size, 1) // n_envs, 1)
+        layout = self._describe(steps, observation_space, action_space, device, n_envs)
+        self._buffer = replay.ReplayBuffer(
+            steps * n_envs,
+            layout,
+            ((self.action_dim,), self._maybe_cast_dtype(action_space.dtype)),
+            num_envs=n_envs,
+            n_step=self.n_steps,
+            gamma=self.gamma,
+            share_observations=self.optimize_memory_usage,
+            extra_fields=_STEP_FIELDS,
+            seed=0,
+        )
+
+    def add(
+        self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: list[dict[str, Any]]
+    ) -> None:
+        """Store one step of every environment."""
+        done = as_flags("done", done).reshape(-1)
+        check_shape("done", done, (self.n_envs,))
+        terminated = timeout = done
+        if np.count_nonzero(done):
+            timeout = np.zeros(self.n_envs, np.bool_)
+            if self.handle_timeout_termination:
+                if len(infos) != self.n_envs:
+                    raise ValueError(f"infos must have {self.n_envs} entries, got {len(infos)}.")
+                timeout[:] = [info.get("TimeLimit.truncated", False) for info in infos]
+            terminated = done & ~timeout
+        reward = np.asarray(reward).reshape(-1)
+        self._buffer.add(
+            self._shaped(obs), self._shaped_action(action), reward, self._shaped(next_obs), terminated, done,
+            step_reward=reward, step_done=done, timeout=timeout,
+        )  # fmt: skip
+        ring = self._buffer._ring
+        self.pos, self.full = ring.ptr // self.n_envs, ring.size == ring.capacity
+
+    def reset(self) -> None:
+        self._buffer.clear()
+        super().reset()
+
+    def sample(self, batch_size: int, env: VecNormalize | None = None) -> Any:
+        """A batch of SB3's, normalised by `env` if that is given."""
+        if not self.size():
+            raise ValueError("Cannot sample from an empty buffer.")
+        return super().sample(as_int("batch_size", batch_size, 1), env)
+
+    def _get_samples(self, batch_inds: NDArray[Any], env: VecNormalize | None = None) -> Any:
+        slots = batch_inds
+        if self.n_envs > 1:
+            slots = batch_inds * self.n_envs + np.random.randint(0, self.n_envs, len(batch_inds))
+        ring, frames, space = self._buffer._ring, self._buffer._transitions.frames, self._space
+        *leaves, actions, rewards, terminated, discounts = ring.take(
+            slots, ring.layout.names.index("step_reward")
+        )
+        if frames is not None:  # the row has only the numbers of its two observations
+            leaves = [view[numbers[:, 0]] for numbers in leaves for view in frames.ring.views.values()]
+        if env is not None:
+            stored = iter(leaves)
+            pair = [env.normalize_obs(space.assemble(stored)) for _ in range(2)]
+            leaves = [leaf for obs in pair for leaf in space.flatten("obs", obs)]
+            if env.norm_reward:
+                rewards = self._normalized_returns(slots, env)
+        columns = [terminated.astype(np.float32), rewards, *([discounts] if self.n_steps > 1 else [])]
+        tensors = iter(to_tensors([*leaves, actions, *[column[:, None] for column in columns]], self.device))
+        obs, next_obs = space.assemble(tensors), space.assemble(tensors)
+        kind = DictReplayBufferSamples if isinstance(obs, dict) else ReplayBufferSamples
+        return kind(obs, next(tensors), next_obs, *tensors)
+
+    def _normalized_returns(self, slots: NDArray[Any], env: VecNormalize) -> NDArray[np.float32]:
+        """`VecNormalize` clips each step's reward, so the stored sum of several cannot just be scaled."""
+        ring = self._buffer._ring
+        ahead = np.arange(self.n_steps)
+        later = (slots[:, None] + ahead * self.n_envs) % ring.capacity
+        is_last = ring.views["step_done"][later] | (later // self.n_envs == (self.pos - 1) % self.buffer_size)
+        counted = np.cumsum(is_last, axis=1) == is_last
+        rewards = env.normalize_reward(ring.views["step_reward"][later])
+        return (rewards * counted * self.gamma**ahead).sum(axis=1).astype(np.float32)
+
+    def _stored_observations(self, name: str) -> Any:
+        if self.optimize_memory_usage:
+            raise AttributeError("With optimize_memory_usage, observations can be read only by sample().")
+        return _read_only(self._observation_columns(name))
+
+    @property
+    def observations(self) -> Any:  # type: ignore[override]
+        return self._stored_observations("obs")
+
+    @property
+    def next_observations(self) -> Any:  # type: ignore[override]
+        """Where each transition ends, up to `n_steps` on."""
+        return self._stored_observations("next_obs")
+
+    @property
+    def actions(self) -> NDArray[Any]:  # type: ignore[override]
+        return _read_only(self._column("actions"))
+
+    @property
+    def rewards(self) -> NDArray[np.float32]:  # type: ignore[override]
+        return _read_only(self._column("step_reward"))
+
+    @property
+    def timeouts(self) -> NDArray[np.float32]:  # type: ignore[override]
+        return _read_only(self._column("timeout").astype(np.float32))
+
+    @property
+    def dones(self) -> NDArray[np.float32]:  # type: ignore[override]
+        """A copy. SB3 writes to it to shield its own shared observations from a reset; ours need no help."""
+        return self._column("step_done").astype(np.float32)
