@@ -7,8 +7,12 @@ from libc.math cimport log2
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
+cdef extern from * nogil:
+    void __builtin_prefetch(const void* address)
+
 cdef enum:
     CELLS_AT_ONCE = 64
+    ROWS_AHEAD = 8
     WORK_BETWEEN_SIGNALS = 1 << 22
 
 
@@ -78,6 +82,7 @@ def agreements(const uint8_t[:, ::1] rows):
     cdef Py_ssize_t start, row, i, width
     cdef int64_t pairs
     cdef const uint8_t* cells
+    cdef uint32_t* count
     total = 0
     for start in range(0, rows.shape[1], CELLS_AT_ONCE):
         PyErr_CheckSignals()
@@ -86,8 +91,10 @@ def agreements(const uint8_t[:, ::1] rows):
             pairs, width = 0, min(CELLS_AT_ONCE, rows.shape[1] - start)
             for row in range(rows.shape[0]):
                 cells = &rows[row, start]
+                __builtin_prefetch(&rows[min(row + ROWS_AHEAD, rows.shape[0] - 1), start + width - 1])
                 for i in range(width):
-                    pairs += seen[i][cells[i] & 127]
-                    seen[i][cells[i] & 127] += 1
+                    count = &seen[i][cells[i] & 127]
+                    pairs += count[0]
+                    count[0] += 1
         total += pairs
     return total
