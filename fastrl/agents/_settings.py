@@ -246,9 +246,20 @@ class PPOSettings(OnPolicySettings):
 
 @dataclass(frozen=True, kw_only=True)
 class A2CSettings(OnPolicySettings):
-    """Synchronous advantage actor-critic (Mnih et al., 2016): one update on each whole rollout."""
+    """Synchronous advantage actor-critic (Mnih et al., 2016): one update on each whole rollout.
+
+    The preset "rwa" fits a linear score over the candidates of "fastrl/RWA-v0".
+    """
 
     algorithm: ClassVar[str] = "a2c"
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "default": {},
+        "rwa": {
+            "steps": 6_000_000, "num_envs": 128, "rollout_steps": 8, "learning_rate": 0.03, "lam": 0.9,
+            "entropy_coef": 0, "architecture": "candidates", "hidden": (), "value_hidden": (32,),
+            "evaluations": 0,
+        },
+    }  # fmt: skip
 
     num_envs: int = _inherited(Settings, "num_envs", 8)
     steps: int = _inherited(Settings, "steps", 200_000)

@@ -1,6 +1,8 @@
 """`fastrl rwa`."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,15 +60,14 @@ def rwa(
         policies = _policies(policy or ["heuristics"])
         if out is not None:
             _check_folder(out)
-        with progress_bar() as bar:
-            task = bar.add_task("simulating", total=len(set(loads)) * len(policies))
+        with _progress(len(set(loads)) * len(policies)) as advance:
             comparison = compare(
                 network,
                 wavelengths=wavelengths,
                 loads=loads,
                 policies=policies,
                 seed=seed,
-                on_result=lambda _: bar.advance(task),
+                on_result=advance,
                 k=k,
                 order=order,
                 spectrum=spectrum,
@@ -82,6 +83,23 @@ def rwa(
             print(comparison)
         if out is not None:
             print("Wrote", ", ".join(map(str, comparison.save(out))), file=sys.stderr)
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[object], None]]:
+    """A bar that appears with the first result, so that a refused run prints its message alone."""
+    bar = progress_bar()
+    task = bar.add_task("simulating", total=total)
+
+    def advance(_: object) -> None:
+        bar.advance(task)
+        bar.start()
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()
 
 
 def _check_folder(out: Path) -> None:

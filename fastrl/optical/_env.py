@@ -18,8 +18,9 @@ Observations = NDArray[np.float32]
 
 def as_heuristic(name: str, value: object) -> int:
     """The core's number for a heuristic. "KSP-FF" is taken for "ksp_ff"."""
-    spelled = value.lower().replace("-", "_") if isinstance(value, str) else value
-    return HEURISTICS.index(as_choice(name, spelled if spelled in HEURISTICS else value, HEURISTICS))
+    if isinstance(value, str) and (spelled := value.lower().replace("-", "_")) in HEURISTICS:
+        return HEURISTICS.index(spelled)
+    return HEURISTICS.index(as_choice(name, value, HEURISTICS))
 
 
 class OpticalVectorEnv(VectorEnv[Observations, Any, Any]):

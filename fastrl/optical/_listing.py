@@ -7,7 +7,7 @@ from typing import Any
 MAX_BYTES = 8_000_000
 MAX_NESTING = 32
 MAX_NODES = 500
-MAX_LINKS = 10_000
+MAX_LINKS = 8_000  # the core counts links, and their ends, in 16 bits
 
 _LENGTH_KEYS = ("distance", "length", "weight")
 
@@ -31,7 +31,7 @@ class Listing:
 
 
 def node_name(value: object) -> str:
-    return str(value).strip()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def links_with_lengths(
@@ -39,7 +39,8 @@ def links_with_lengths(
 ) -> list[tuple[Any, Any, Any]]:
     """Triples from edges with attributes. Where no edge has a length, each is 1."""
     key = key or next((key for key in _LENGTH_KEYS if any(key in edge[2] for edge in edges)), None)
-    return [(source, target, 1 if key is None else data.get(key)) for source, target, data in edges]
+    links = [(source, target, 1 if key is None else data.get(key)) for source, target, data in edges]
+    return [(a, b, as_number(length) if isinstance(length, str) else length) for a, b, length in links]
 
 
 def as_number(text: str) -> float | str:

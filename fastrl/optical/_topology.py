@@ -177,7 +177,7 @@ class Topology:
 
     def _number(self, argument: str, node: object) -> int:
         try:
-            return self._numbers[str(node)]
+            return self._numbers[node_name(node)]
         except KeyError:
             raise ValueError(f"{argument} must be a node of {self._name}, got {describe(node)}.") from None
 

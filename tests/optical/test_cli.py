@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from fastrl.agents import A2CSettings, train
 from fastrl.cli import main
 from fastrl.optical import HEURISTICS, Topology, blocking, compare
 from tests.optical.test_formats import XML
@@ -88,3 +89,14 @@ def test_a_mistake_gives_one_message_and_status_2(rwa, args, message):
     status, out, err = rwa(*args)
     assert (status, out) == (2, "")
     assert message in err
+    assert err.startswith("Error: ")
+
+
+def test_a_trained_policy_is_compared_with_the_heuristics_on_another_network(rwa, tmp_path):
+    settings = A2CSettings.preset("rwa", steps=2048, num_envs=16, eval_max_steps=5)
+    policy = train("fastrl/RWA-v0", settings, out=tmp_path).policy
+    options = "usnet --wavelengths 4 --warmup 50 --policy heuristics --json --policy"
+    *heuristics, learned = json.loads(rwa(*options.split(), tmp_path)[1])["results"]
+    direct = blocking("usnet", wavelengths=4, load=100, policy=policy.act, requests=2000, warmup=50, seed=0)
+    assert [result["policy"] for result in heuristics] == list(HEURISTICS)
+    assert (learned["policy"], learned["mean"]) == (str(tmp_path), direct.mean)

@@ -56,7 +56,7 @@ def test_an_observation_worked_by_hand():
     env.reset(seed=0)
     obs = env.step([0])[0]
     assert FEATURES == ("fits", "hops", "congestion", "utilization", "usage", "neighbours")
-    assert_allclose(obs[0], [[0] * 6, [1, 2, 2, 1 / 3, 0, 3], [0, 0, 0, 1 / 3, 0, 0]], rtol=1e-6)
+    assert_allclose(obs[0], [[0] * 6, [1, 2, 2, 1 / 3, 0, 3], [0, 0, 0, 1 / 3, 1 / 3, 0]], rtol=1e-6)
 
 
 def test_the_random_heuristic_draws_evenly_from_what_fits():
@@ -136,13 +136,15 @@ def test_a_bad_action_moves_no_game(actions, message):
 
 def test_a_pickled_env_carries_on_and_results_are_never_overwritten():
     env = small()
-    first = env.reset(seed=0)[0]
+    first = env.reset(seed=0)[0][1:, :2]  # a view is enough to keep it
     kept = first.copy()
     env.step([0, 1, 2])
     twin = pickle.loads(pickle.dumps(env))
     for _ in range(50):
         actions = env.heuristic_actions()
-        assert_array_equal(env.step(actions)[0], twin.step(actions)[0])
+        obs = env.step(actions)[0]
+        assert_array_equal(obs, twin.step(actions)[0])
+        obs[:] = 9
     assert_array_equal(first, kept)
 
 

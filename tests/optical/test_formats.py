@@ -92,6 +92,8 @@ def test_other_encodings_line_ends_and_blank_lines_change_nothing(read, text, en
         (MARKDOWN, MARKDOWN.replace("|:--|:--|:--|--:|\n", "")),
         (MARKDOWN, MARKDOWN.replace("|n|", "| # |")),
         (TEXT, "# a | b\n" + TEXT.replace(" ", " \t").replace("\n", " # a | note\n")),
+        (JSON, JSON.replace("3", '"3"')),
+        (JSON.replace('"[["', "7"), JSON.replace('"[["', "7.0", 1).replace('"[["', "7")),
         (JSON, "// note\n# note\n" + JSON),
         (XML, "# note <b>\n" + XML.replace("<links>", "<links><!-- <link/> -->")),
     ],

@@ -71,7 +71,7 @@ class Network:
         free = {pool: self.free(pool) for pool in self.pools}
         utilization = 1 - sum(map(len, free.values())) / (len(free) * self.wavelengths)
         rows = np.zeros((k * self.wavelengths + 1, 6))
-        rows[-1, 3] = utilization
+        rows[-1, 3:5] = utilization, np.mean([self.usage(w) for w in range(self.wavelengths)]) / len(free)
         for p, path in enumerate(paths):
             pools = self.along(path)
             beside = [

@@ -11,6 +11,8 @@ from fastrl._core.memory import check_fits
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.list cimport PyList_GET_ITEM
+from cpython.ref cimport _Py_REFCNT
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -51,6 +53,7 @@ cdef class Games:
     cdef Py_ssize_t[5] offsets
     cdef readonly object plan
     cdef cnp.ndarray state
+    cdef list handed_out  # the memory of the latest observations
 
     def __init__(self, plan, Py_ssize_t count):
         cdef Network* net = &self.net
@@ -79,12 +82,20 @@ cdef class Games:
         self.stride = (sum(sizes) + 63) // 64 * 64 | 64  # an odd number of cache lines spreads over the sets
         observed = (plan.k * plan.wavelengths + 1) * len(FEATURES) * sizeof(float)
         check_fits(f"Running {count} games of this size", int(count) * (int(self.stride) + observed))
-        self.plan, self.count = plan, count
+        self.plan, self.count, self.handed_out = plan, count, []
         self.state = np.zeros((count, self.stride // 8), np.uint64)
         self.link()
 
     cdef inline Game* game(self, Py_ssize_t i) noexcept:
         return <Game*>(cnp.PyArray_BYTES(self.state) + i * self.stride)
+
+    cdef inline void fetch(self, Py_ssize_t i, Py_ssize_t size) noexcept:
+        """Ask the cache for the first bytes of a game."""
+        cdef const char* row = <char*>self.game(i)
+        cdef Py_ssize_t line
+        for line in range((size + 63) // 64):
+            prefetch(row + 64 * line)
+        barrier()
 
     cdef void link(self) noexcept:
         """Point each game at the arrays that follow it in its row of `state`."""
@@ -150,21 +161,33 @@ cdef class Games:
         """New (N, A, F) features and (N, A) masks."""
         return self.sweep(NULL, NULL)
 
+    cdef cnp.ndarray blank(self, cnp.npy_intp* dims):
+        """Room for observations, in earlier ones that nobody refers to any more if there are such.
+
+        The allocator would give blocks of this size back to the system, and fault them in again.
+        """
+        cdef Py_ssize_t i
+        for i in range(len(self.handed_out)):
+            if _Py_REFCNT(PyList_GET_ITEM(self.handed_out, i)) == 1:
+                return self.handed_out[i][...]
+        memory = cnp.PyArray_EMPTY(3, dims, cnp.NPY_FLOAT32, 0)
+        self.handed_out = [memory, *self.handed_out[:2]]
+        return memory[...]
+
     cdef tuple sweep(self, const int64_t* actions, double* rewards):
         """Step and describe each game in one visit: the observations push the games out of the cache."""
         cdef Network net = self.net
         cdef cnp.npy_intp[3] dims = [self.count, net.k * net.wavelengths + 1, RWA_FEATURES]
-        cdef cnp.ndarray rows = cnp.PyArray_EMPTY(3, dims, cnp.NPY_FLOAT32, 0)
+        cdef cnp.ndarray rows = self.blank(dims)
         cdef cnp.ndarray masks = cnp.PyArray_EMPTY(2, dims, cnp.NPY_BOOL, 0)
-        cdef Py_ssize_t i, line, hot = min(self.offsets[3], 2048)
+        cdef Py_ssize_t i, hot = min(self.offsets[3], 2048)
         cdef WriteRows write = rwa_rows[simd_level()]
         cdef Game* game
         cdef uint8_t* mask
         for i in range(self.count):
             game = self.game(i)
             if i + 2 < self.count:
-                for line in range(0, hot, 64):
-                    prefetch(<char*>self.game(i + 2) + line)
+                self.fetch(i + 2, hot)
                 prefetch_departures(&net, self.game(i + 1))
             if actions:
                 rewards[i] = 2 * play(&net, game, actions[i]) - 1
@@ -193,16 +216,20 @@ cdef class Games:
 
     def suggest(self, int heuristic):
         """The (N,) actions that a heuristic would take."""
-        cdef int64_t[::1] actions = np.empty(self.count, np.int64)
+        cdef Network net = self.net
+        cdef cnp.npy_intp i, count = self.count
+        cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, &count, cnp.NPY_INT64, 0)
+        cdef int64_t* actions = <int64_t*>cnp.PyArray_DATA(result)
         cdef Choice choice
-        cdef Py_ssize_t i
-        for i in range(self.count):
-            choice = choose(&self.net, self.game(i), heuristic)
-            actions[i] = self.net.k * self.net.wavelengths
+        for i in range(count):
+            if i + 4 < count:
+                self.fetch(i + 4, min(self.offsets[1], 512))
+            choice = choose(&net, self.game(i), heuristic)
+            actions[i] = net.k * net.wavelengths
             if choice.path >= 0:
-                choice.path -= self.net.first_path[self.game(i).pair]
-                actions[i] = choice.path * self.net.wavelengths + choice.wavelength
-        return actions.base
+                choice.path -= net.first_path[self.game(i).pair]
+                actions[i] = choice.path * net.wavelengths + choice.wavelength
+        return result
 
     def run(self, Py_ssize_t game, int heuristic, int64_t requests, int64_t[:, ::1] tally):
         """Let a heuristic play one game, and add each request to `tally[pair, lost]`."""

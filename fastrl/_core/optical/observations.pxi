@@ -4,6 +4,7 @@ FEATURES = ("fits", "hops", "congestion", "utilization", "usage", "neighbours")
 
 cdef enum:
     UTILIZATION = 3
+    USAGE = 4
 
 cdef extern from "simd/rwa.h" nogil:
     enum: RWA_FEATURES
@@ -55,4 +56,6 @@ cdef void describe(
         memset(mask + action, 0, refuse - action)
     memset(rows + refuse * RWA_FEATURES, 0, RWA_FEATURES * sizeof(float))
     rows[refuse * RWA_FEATURES + UTILIZATION] = candidate.utilization
+    # The mean over all wavelengths. With a 0 here, a learner raises its weight on usage just to refuse less.
+    rows[refuse * RWA_FEATURES + USAGE] = candidate.utilization
     mask[refuse] = True
