@@ -1,6 +1,7 @@
 """Rollout buffers for on-policy learning: fill, estimate advantages, hand out shuffled batches, clear."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -101,11 +102,10 @@ class Rollout(Buffer):
         with self._held():
             if not self._estimated:
                 raise ValueError(f"Call {first}() after the last add() and before asking for batches.")
-            slots = np.arange(self._ring.size) if valid is None else np.flatnonzero(self._column(valid))
-            arrays = self._ring.take(slots, width, shuffle=True)
+            arrays = self._ring.shuffled(width, valid)
         if self._device is not None:
             return split_tensors(arrays, batch_size, self._device)
-        cuts = [slice(start, start + batch_size) for start in range(0, len(slots), batch_size)]
+        cuts = [slice(start, start + batch_size) for start in range(0, len(arrays[0]), batch_size)]
         return zip(*[map(array.__getitem__, cuts) for array in arrays], strict=True)
 
     def _state(self) -> State:
@@ -291,7 +291,7 @@ class VectorRolloutBuffer(Rollout):
         space, batch = self._settings["observation_space"], self._batch
         epoch = self._epoch(batch_size, self._ring.layout.names.index("reward"), "valid", "finish")
         if isinstance(space, Leaf):
-            return map(batch._make, epoch)
+            return map(partial(tuple.__new__, batch), epoch)
         return (batch(space.assemble(leaves), *leaves) for leaves in map(iter, epoch))
 
 

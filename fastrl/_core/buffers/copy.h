@@ -14,7 +14,7 @@ typedef struct {
 } Column;
 
 enum { BLOCK = 16 };                        /* rows */
-enum { NARROW_ROW = 96, LONG_ROW = 2048 }; /* bytes */
+enum { NARROW_ROW = 64, LONG_ROW = 2048 }; /* bytes */
 
 /* memcpy, without the call for the few bytes that most fields have. */
 FASTRL_INLINE void copy_bytes(char *to, const char *from, intptr_t n) {
@@ -60,11 +60,14 @@ FASTRL_INLINE void prefetch_row(Gather g, intptr_t i) {
     if (i < g.count) prefetch_bytes(g.rows + g.slots[i] * g.stride, g.stride);
 }
 
-/* Rows of a cache line or so, where the cost is the loops: a block at a time, field by field. */
+/* Rows of up to a cache line, where the cost is the loops: a block at a time, field by field. */
 static inline void gather_narrow(Gather g, intptr_t start, intptr_t stop) {
     for (intptr_t first = start; first < stop; first += BLOCK) {
         intptr_t last = first + BLOCK < stop ? first + BLOCK : stop;
-        for (intptr_t i = first; i < last; i++) prefetch_row(g, i + 2 * BLOCK);
+        for (intptr_t i = first + 2 * BLOCK; i < last + 2 * BLOCK && i < g.count; i++) {
+            __builtin_prefetch(g.rows + g.slots[i] * g.stride, 0, 2);
+            __builtin_prefetch(g.rows + (g.slots[i] + 1) * g.stride - 1, 0, 2);
+        }
         for (const Column *column = g.columns; column < g.columns + g.width; column++) {
             const char *field = g.rows + column->offset;
             char *array = column->array;

@@ -16,6 +16,7 @@ cdef extern from "buffers/copy.h" nogil:
         Py_ssize_t width
 
     void copy_bytes(char* to, const char* source, Py_ssize_t n)
+    void prefetch_bytes(const char* start, Py_ssize_t n)
     void gather_rows(Gather gather, Py_ssize_t start, Py_ssize_t stop)
     void scatter_rows(char* rows, Py_ssize_t stride, Py_ssize_t start, Py_ssize_t count,
                       const Column* columns, Py_ssize_t width)

@@ -49,6 +49,7 @@ cdef class Priorities:
             masses[i] = self.tree.leaf(drawn[i])
             least = min(least, masses[i])
         for i in range(count):
+            self.ring.will_gather(drawn[i])  # the rows arrive while the powers are worked out
             ratio = least / masses[i]
             importance[i] = powf(<float>ratio, <float>beta) if ratio >= FLT_MIN else pow(ratio, beta)
             integers(keys)[i] = self.ring.key_of(drawn[i])

@@ -18,7 +18,7 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport int64_t, uint64_t
 
-from fastrl._core.buffers.copy cimport Gather, gather_rows, scatter_rows, write_row
+from fastrl._core.buffers.copy cimport Gather, gather_rows, prefetch_bytes, scatter_rows, write_row
 from fastrl._core.buffers.layout cimport ONE_ROW, Layout
 from fastrl._core.checks cimport as_array
 from fastrl._core.rng cimport Rng, rng_below
@@ -216,6 +216,9 @@ cdef class Ring:
         self.rng = rng
         return 0
 
+    cdef void will_gather(self, Py_ssize_t slot) noexcept:
+        prefetch_bytes(self.rows + slot * self.layout.stride, min(self.layout.stride, 512))
+
     cdef void gather(self, cnp.ndarray slots, list arrays, Py_ssize_t start=0, Py_ssize_t stop=-1) noexcept:
         """Copy filled slots, or a range of them, into `arrays`: one for each of the first fields."""
         cdef Py_ssize_t index, count = cnp.PyArray_SIZE(slots)
@@ -235,23 +238,38 @@ cdef class Ring:
         self.gather(slots, arrays)
         return arrays
 
-    def take(self, slots, Py_ssize_t width, *, bint shuffle=False):
-        """The first `width` fields of the given slots, in that order or in a random one."""
+    def take(self, slots, Py_ssize_t width):
+        """The first `width` fields of the given slots."""
         cdef cnp.ndarray order = np.array(slots, np.int64)
-        cdef Py_ssize_t i, j, count = len(order)
-        cdef int64_t* chosen = integers(order)
-        cdef Rng rng
+        cdef Py_ssize_t i, count = len(order)
         arrays = [self.layout.result(i, count, None) for i in range(min(width, self.layout.width))]
         for i in range(count):
-            if not 0 <= chosen[i] < self.size:
-                raise IndexError(f"slot {chosen[i]} is not among the {self.size} filled ones.")
-        if shuffle:
-            rng = self.rng
-            for i in range(count - 1, 0, -1):
-                j = rng_below(&rng, i + 1)
-                chosen[i], chosen[j] = chosen[j], chosen[i]
-            self.rng = rng
+            if not 0 <= integers(order)[i] < self.size:
+                raise IndexError(f"slot {integers(order)[i]} is not among the {self.size} filled ones.")
         self.gather(order, arrays)
+        return arrays
+
+    def shuffled(self, Py_ssize_t width, str only):
+        """The first `width` fields of every row, in a random order. `only` may name a flag that picks rows.
+
+        The caller holds the ring.
+        """
+        cdef const char* flags = NULL
+        if only is not None:
+            flags = self.rows + self.layout.columns[self.layout.names.index(only)].offset
+        cdef Py_ssize_t slot, at, count = 0, size = self.size, stride = self.layout.stride
+        cdef cnp.ndarray slots = self.new_slots(size)
+        cdef int64_t* order = integers(slots)
+        cdef Rng rng = self.rng
+        for slot in range(size):
+            order[count] = slot
+            count += flags == NULL or flags[slot * stride] != 0
+        for slot in range(count - 1, 0, -1):
+            at = rng_below(&rng, slot + 1)
+            order[slot], order[at] = order[at], order[slot]
+        self.rng = rng
+        arrays = [self.layout.result(at, count, None) for at in range(min(width, self.layout.width))]
+        self.gather(slots[:count], arrays)
         return arrays
 
     def oldest_first(self):

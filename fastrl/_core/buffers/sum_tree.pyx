@@ -23,24 +23,11 @@ cdef inline double add_children(const double* w) noexcept:
     return ((w[0] + w[1]) + (w[2] + w[3])) + ((w[4] + w[5]) + (w[6] + w[7]))
 
 
-cdef inline Py_ssize_t passes(double weight, double* mass) noexcept:
-    """1 if `mass` lies beyond `weight`, which is then taken off it. There is no branch to mispredict."""
-    cdef Py_ssize_t beyond = mass[0] >= weight
+cdef inline void step_past(double weight, int64_t span, double* mass, int64_t* node) noexcept:
+    """Move on by `span` nodes if `mass` lies beyond their `weight`, with no branch to mispredict."""
+    cdef int64_t beyond = mass[0] >= weight
     mass[0] -= weight * beyond
-    return beyond
-
-
-cdef inline Py_ssize_t choose_child(const double* w, double* mass) noexcept:
-    """The child that holds `mass`, which becomes the part inside that child. Never one of weight 0."""
-    cdef double left = mass[0]
-    cdef Py_ssize_t child = 4 * passes((w[0] + w[1]) + (w[2] + w[3]), &left)
-    child += 2 * passes(w[child] + w[child + 1], &left)
-    child += passes(w[child], &left)
-    while w[child] == 0 and child:  # rounding left the mass at or past the end
-        child -= 1
-        left = w[child]
-    mass[0] = left
-    return child
+    node[0] += span * beyond
 
 
 cdef class SumTree:
@@ -94,19 +81,31 @@ cdef class SumTree:
             count = distinct
 
     cdef void find(self, double* masses, int64_t* slots, Py_ssize_t count) noexcept:
-        """The slot at which the running sum of weights passes each mass. Overwrites `masses`."""
+        """The slot, never of weight 0, at which the running sum passes each mass. Overwrites `masses`."""
         cdef Py_ssize_t i
         cdef int level
-        cdef const double* children
-        cdef const double* next_children
+        cdef const double* w
+        cdef const double* below
+        cdef int64_t at
         for i in range(count):
             slots[i] = 0
         for level in range(self.depth - 1, -1, -1):
-            children, next_children = self.levels[level], self.levels[max(level - 1, 0)]
+            w, below = self.levels[level], self.levels[max(level - 1, 0)]
+            # Three halvings choose among eight children. As passes of their own, they keep the chains of
+            # dependent operations short.
             for i in range(count):
-                slots[i] = slots[i] * FAN + choose_child(children + slots[i] * FAN, &masses[i])
+                at = slots[i] = slots[i] * FAN
+                step_past((w[at] + w[at + 1]) + (w[at + 2] + w[at + 3]), 4, &masses[i], &slots[i])
+            for i in range(count):
+                step_past(w[slots[i]] + w[slots[i] + 1], 2, &masses[i], &slots[i])
+            for i in range(count):
+                step_past(w[slots[i]], 1, &masses[i], &slots[i])
                 if level:
-                    prefetch(next_children + slots[i] * FAN)
+                    prefetch(below + slots[i] * FAN)
+            for i in range(count):
+                while w[slots[i]] == 0 and slots[i] % FAN:  # rounding left the mass at or past the end
+                    slots[i] -= 1
+                    masses[i] = w[slots[i]]
 
     def rebuild(self, Py_ssize_t size):
         """Sum the tree again, after the first `size` of `leaves` were written directly."""
