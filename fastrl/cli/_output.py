@@ -33,6 +33,17 @@ def progress_bar() -> Progress:
     return Progress(*columns, console=console(stderr=True), refresh_per_second=4)
 
 
+@contextmanager
+def waiting_bar() -> Iterator[Progress]:
+    """A bar that appears only at its `start()`, so that a refused command prints its message alone."""
+    bar = progress_bar()
+    try:
+        yield bar
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
 def print_json(result: dict[str, Any]) -> None:
     """One JSON object on standard output, with null for the numbers that JSON cannot hold."""
     print(json.dumps(_finite(result)))

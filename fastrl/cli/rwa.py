@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from fastrl.cli._output import print_json, progress_bar, user_errors
+from fastrl.cli._output import print_json, user_errors, waiting_bar
 
 
 def register(app: typer.Typer) -> None:
@@ -87,19 +87,14 @@ def rwa(
 
 @contextmanager
 def _progress(total: int) -> Iterator[Callable[[object], None]]:
-    """A bar that appears with the first result, so that a refused run prints its message alone."""
-    bar = progress_bar()
-    task = bar.add_task("simulating", total=total)
+    with waiting_bar() as bar:
+        task = bar.add_task("simulating", total=total)
 
-    def advance(_: object) -> None:
-        bar.advance(task)
-        bar.start()
+        def advance(_: object) -> None:
+            bar.advance(task)
+            bar.start()
 
-    try:
         yield advance
-    finally:
-        if bar.live.is_started:
-            bar.stop()
 
 
 def _check_folder(out: Path) -> None:

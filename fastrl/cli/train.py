@@ -18,7 +18,7 @@ import typer
 
 from fastrl.agents import A2CSettings, DQNSettings, Interrupted, PPOSettings, Result, train
 from fastrl.agents._checkpoint import Saved
-from fastrl.cli._output import print_json, progress_bar, user_errors
+from fastrl.cli._output import print_json, user_errors, waiting_bar
 
 AnySettings = DQNSettings | PPOSettings | A2CSettings
 _ALGORITHMS: dict[type[AnySettings], str] = {
@@ -179,23 +179,18 @@ def _new_folder(name: str) -> Iterator[Path]:
 
 @contextmanager
 def _progress(settings: AnySettings) -> Iterator[Callable[[dict[str, float]], None]]:
-    """A bar that appears with the first row, so that a refused run prints its message alone."""
-    bar = progress_bar()
-    task = bar.add_task(settings.algorithm, total=settings.steps)
+    with waiting_bar() as bar:
+        task = bar.add_task(settings.algorithm, total=settings.steps)
 
-    def show(row: dict[str, float]) -> None:
-        bar.update(task, completed=min(row["steps"], settings.steps))
-        if not math.isnan(row["eval_return"]):
-            bar.update(task, description=f"{settings.algorithm}, return {row['eval_return']:.1f}")
-            if not bar.console.is_terminal:  # a log has no moving bar
-                print(f"{row['steps']:>12,} steps: return {row['eval_return']:.1f}", file=sys.stderr)
-        bar.start()
+        def show(row: dict[str, float]) -> None:
+            bar.update(task, completed=min(row["steps"], settings.steps))
+            if not math.isnan(row["eval_return"]):
+                bar.update(task, description=f"{settings.algorithm}, return {row['eval_return']:.1f}")
+                if not bar.console.is_terminal:  # a log has no moving bar
+                    print(f"{row['steps']:>12,} steps: return {row['eval_return']:.1f}", file=sys.stderr)
+            bar.start()
 
-    try:
         yield show
-    finally:
-        if bar.live.is_started:
-            bar.stop()
 
 
 def _show(result: Result, env: str, settings: AnySettings, *, interrupted: bool, as_json: bool) -> None:

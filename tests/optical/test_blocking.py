@@ -76,9 +76,7 @@ def test_bad_arguments_are_refused():
         compare("nsfnet", wavelengths=4, loads=1)
 
 
-def test_ctrl_c_stops_an_endless_run(request):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+def test_ctrl_c_stops_an_endless_run():
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     start = time.process_time()
     with pytest.raises(KeyboardInterrupt):
