@@ -2,6 +2,7 @@ import os
 from dataclasses import asdict
 from importlib import metadata
 
+import psutil
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -12,12 +13,21 @@ PACKAGES = [
     "numpy", "torch", "numba", "gymnasium", "cpprb", "stable-baselines3", "tianshou", "scipy", "simsimd",
     "dtaidistance", "tslearn", "envpool",
 ]  # fmt: skip
+CPU_TIMES_AT_START = psutil.cpu_times()
 
 
 def pytest_benchmark_update_machine_info(machine_info):
     installed = {dist.name.lower().replace("_", "-"): dist.version for dist in metadata.distributions()}
     machine_info["packages"] = {name: installed[name] for name in PACKAGES if name in installed}
     machine_info["fastrl"] = {"simd": cpu.level(), "compiler": cpu.compiler(), "cores": os.cpu_count()}
+
+
+def pytest_benchmark_update_json(output_json):
+    """Notes how much of the time that this machine wanted its cores a hypervisor gave them to others."""
+    now, then = psutil.cpu_times(), CPU_TIMES_AT_START
+    stolen = getattr(now, "steal", 0) - getattr(then, "steal", 0)
+    busy = now.user + now.system - then.user - then.system
+    output_json["stolen"] = stolen / (stolen + busy)
 
 
 @pytest.fixture

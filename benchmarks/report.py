@@ -123,7 +123,8 @@ def machine(run):
     return (
         f"{cpu.get('brand_raw', info['machine'])} (family {cpu.get('family')}, model {cpu.get('model')}), "
         f"{ours['cores']} cores, SIMD level {ours['simd']}, {info['system']}, {ours['compiler']}, "
-        f"Python {info['python_version']}; {packages}."
+        f"Python {info['python_version']}; {packages}. "
+        f"The host withheld {run['stolen']:.0%} of the CPU time that the run asked for."
     )
 
 
