@@ -65,5 +65,5 @@ $(VENV)/.runtime: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.runtime
-	$(INSTALL) --no-build-isolation --only-deps '.[plot,tensorboard,ray,sb3,bench,dev]'
+	$(INSTALL) --no-build-isolation --only-deps '.[plot,tensorboard,games,ray,sb3,bench,dev]'
 	touch $@
