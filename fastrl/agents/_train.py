@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import signal
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +14,7 @@ from fastrl._files import StrPath, as_path
 from fastrl.agents._architecture import Architecture
 from fastrl.agents._checkpoint import Checkpoints, Saved
 from fastrl.agents._folder import RunFolder, check_unused
+from fastrl.agents._interrupt import deferring_ctrl_c
 from fastrl.agents._learner import make_learner
 from fastrl.agents._result import Interrupted, Result
 from fastrl.agents._settings import A2CSettings, DQNSettings, PPOSettings
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from torch import nn
 
     from fastrl.agents._envs import AnyEnv, Envs
-    from fastrl.agents._run import Run
 
 
 def train(
@@ -107,7 +105,7 @@ def train(
                 checkpoints.restore(saved)
                 del saved
 
-        stack.enter_context(_deferring_ctrl_c(run))
+        stack.enter_context(deferring_ctrl_c(run))
         if path is not None:
             folder = stack.enter_context(closing(RunFolder(path, settings, _name(env), kwargs)))
         run.start(folder, checkpoints)
@@ -123,26 +121,6 @@ def train(
     if run.interrupted:
         raise Interrupted(result)
     return result
-
-
-@contextmanager
-def _deferring_ctrl_c(run: Run) -> Iterator[None]:
-    """Let the first Ctrl-C end the run between two steps. A second one breaks into a step that is stuck."""
-
-    def handle(*_: object) -> None:
-        if run.interrupted:
-            raise KeyboardInterrupt
-        run.interrupted = True
-
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-    signal.signal(signal.SIGINT, handle)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _task(env: str, kwargs: dict[str, Any], envs: Envs, network: nn.Module | None) -> dict[str, Any]:

@@ -1,16 +1,12 @@
 """`fastrl train`. Its options are made from the fields of each algorithm's settings."""
 
-import inspect
-import itertools
 import json
 import math
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
-from dataclasses import Field, fields
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +14,9 @@ import typer
 
 from fastrl.agents import A2CSettings, DQNSettings, Interrupted, PPOSettings, Result, train
 from fastrl.agents._checkpoint import Saved
+from fastrl.cli._options import given, with_options
 from fastrl.cli._output import print_json, user_errors, waiting_bar
+from fastrl.cli._runs import latest_folder, new_folder
 
 AnySettings = DQNSettings | PPOSettings | A2CSettings
 _ALGORITHMS: dict[type[AnySettings], str] = {
@@ -26,8 +24,6 @@ _ALGORITHMS: dict[type[AnySettings], str] = {
     PPOSettings: "PPO, for discrete or continuous actions.",
     A2CSettings: "A2C, for discrete or continuous actions.",
 }
-_RUNS = Path("runs")
-_WIDTHS = ("hidden", "value_hidden")
 
 
 def register(app: typer.Typer) -> None:
@@ -56,11 +52,10 @@ def _command(kind: type[AnySettings]) -> Callable[..., None]:
         **options: Any,
     ) -> None:
         with user_errors():
-            changes = {name: value for name, value in options.items() if value is not None}
-            changes |= {name: _widths(name, changes[name]) for name in _WIDTHS if name in changes}
+            changes = given(options)
             env_kwargs = dict(map(_env_argument, env_arg or []))
             if resume:  # what the command leaves out stays as it was
-                out = out or _latest_folder(f"{kind.algorithm}-{env}")
+                out = out or latest_folder(f"{kind.algorithm}-{env}")
                 kept, kept_kwargs = _saved_options(out, kind)
                 kept |= kind.presets.get(preset or "", {})
                 changes, env_kwargs = kept | changes, kept_kwargs | env_kwargs
@@ -70,35 +65,7 @@ def _command(kind: type[AnySettings]) -> Callable[..., None]:
         if interrupted:
             raise typer.Exit(130)
 
-    *fixed, _ = inspect.signature(command).parameters.values()
-    parameters = [*fixed, *map(_option, fields(kind))]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return command
-
-
-def _option(setting: Field[Any]) -> inspect.Parameter:
-    """An option that is None unless given, so that it overrides the preset only then."""
-    default = setting.default
-    if isinstance(default, tuple):
-        default = ",".join(map(str, default))
-    shown = "" if default is None else f"  [default: {default}]"
-    metavar = "W,W,..." if setting.name in _WIDTHS else None
-    option = typer.Option(help=setting.metadata["help"] + shown, metavar=metavar, show_default=False)
-    kind = str if setting.name in _WIDTHS else float if default is None else type(default)
-    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
-    return inspect.Parameter(
-        setting.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-    )
-
-
-def _widths(name: str, text: str) -> list[int]:
-    try:
-        return [int(width) for width in text.strip("()[] ").replace(",", " ").split()]
-    except ValueError:
-        raise ValueError(
-            f"{name} must be layer widths such as 64,64, or [] for none, got {text!r}."
-        ) from None
+    return with_options(command, kind)
 
 
 def _env_argument(text: str) -> tuple[str, Any]:
@@ -129,7 +96,7 @@ def _train(
         stack.enter_context(redirect_stdout(sys.stderr))  # whatever an environment prints
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
-        out = out or stack.enter_context(_new_folder(f"{settings.algorithm}-{env}"))
+        out = out or stack.enter_context(new_folder(f"{settings.algorithm}-{env}"))
         try:
             on_progress = stack.enter_context(_progress(settings))
             result = train(
@@ -142,39 +109,6 @@ def _train(
             stack.close()
             print(f"Error: {error}", file=sys.stderr)
             raise typer.Exit(1) from None
-
-
-def _stem(name: str) -> str:
-    return re.sub(r"[^\w.-]+", "_", name)[:100]
-
-
-def _latest_folder(name: str) -> Path:
-    """Of the folders that `_new_folder` made for this name, the one that changed last."""
-    pattern = re.compile(rf"{re.escape(_stem(name))}-\d+")
-    folders = [path for path in _RUNS.glob("*") if pattern.fullmatch(path.name) and path.is_dir()]
-    if not folders:
-        raise FileNotFoundError(
-            f"Cannot resume: there is no {_RUNS / _stem(name)}-N. Name the run with --out."
-        )
-    return max(folders, key=lambda path: path.stat().st_mtime_ns)
-
-
-@contextmanager
-def _new_folder(name: str) -> Iterator[Path]:
-    """runs/NAME-1, or the next free number. It is removed again if the run never started."""
-    made_runs = not _RUNS.exists()
-    _RUNS.mkdir(exist_ok=True)
-    for number in itertools.count(1):
-        with suppress(FileExistsError):
-            (path := _RUNS / f"{_stem(name)}-{number}").mkdir()
-            break
-    try:
-        yield path
-    finally:
-        with suppress(OSError):
-            path.rmdir()
-            if made_runs:
-                _RUNS.rmdir()
 
 
 @contextmanager
