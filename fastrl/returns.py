@@ -14,6 +14,8 @@ from fastrl._core.checks import as_floats, as_real, check_shape
 
 __all__ = ["gae", "vtrace"]
 
+_STRETCH = 1 << 22  # elements between two looks at Ctrl-C
+
 
 def gae(
     rewards: ArrayLike,
@@ -104,7 +106,7 @@ def vtrace(
     from fastrl._core import recurrences
     from fastrl._core.jit import read_only
 
-    recurrences.vtrace(
+    arguments = (
         read_only(given.rewards).reshape(shape),
         read_only(given.values).reshape(shape),
         read_only(given.terminated).reshape(shape),
@@ -119,4 +121,7 @@ def vtrace(
         given.advantages.reshape(shape),
         given.returns.reshape(shape),
     )
+    rows = max(1, _STRETCH // max(shape[1], 1))
+    for stop in range(shape[0] if logs.size else 0, 0, -rows):
+        recurrences.vtrace(*arguments, max(stop - rows, 0), stop)
     return given.results()

@@ -26,10 +26,15 @@ def vtrace(
     c_clip: float,
     advantages: Floats,
     returns: Floats,
+    start: int,
+    stop: int,
 ) -> None:
-    """Fill `advantages` and `returns`. `last_values` is (N,) and every other array (T, N)."""
+    """Fill rows [start, stop) of `advantages` and `returns`, whose later rows are filled already.
+
+    `last_values` is (N,) and every other array (T, N).
+    """
     steps, envs = rewards.shape
-    for t in range(steps - 1, -1, -1):
+    for t in range(stop - 1, start - 1, -1):
         for n in range(envs):
             correction = 0.0  # of the next state's value
             if terminated[t, n]:

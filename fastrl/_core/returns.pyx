@@ -5,6 +5,7 @@ import numpy as np
 from fastrl._core.checks import describe
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uint8_t
 
 from fastrl._core.checks cimport (
@@ -36,6 +37,9 @@ cdef extern from "simd/gae.h" nogil:
         void* returns
 
     void gae_run(int level, const Gae* job, bint wide)
+
+cdef enum:
+    STRETCH = 1 << 24  # elements between two looks at Ctrl-C
 
 
 cdef class Trajectory:
@@ -108,6 +112,8 @@ def gae(rewards, values, terminated, last_values, gamma, lam, truncated, final_v
     cdef Gae job
     job.steps = cnp.PyArray_DIM(given.rewards, 0)
     job.envs = size // job.steps
+    if size > STRETCH and job.steps > 1:
+        return in_stretches(given, max(1, STRETCH // job.envs))
     job.gamma, job.lam = given.gamma, given.lam
     job.rewards = cnp.PyArray_DATA(given.rewards)
     job.values = cnp.PyArray_DATA(given.values)
@@ -125,4 +131,20 @@ def gae(rewards, values, terminated, last_values, gamma, lam, truncated, final_v
     else:
         with nogil:
             gae_run(simd_level(), &job, wide)
+    return given.results()
+
+
+cdef tuple in_stretches(Trajectory given, steps):
+    """`gae` of `steps` rows at a time, from the end. Each bootstraps from the lambda-return after it."""
+    last_values = given.last_values
+    for stop in range(len(given.rewards), 0, -steps):
+        PyErr_CheckSignals()
+        part = slice(max(stop - steps, 0), stop)
+        truncated, final_values = None, None
+        if given.truncated is not None:
+            truncated, final_values = given.truncated[part], given.final_values[part]
+        gae(given.rewards[part], given.values[part], given.terminated[part], last_values, given.gamma,
+            given.lam, truncated, final_values, (given.advantages[part], given.returns[part]))
+        with np.errstate(all="ignore"):
+            last_values = given.values[part.start] + given.lam * given.advantages[part.start]
     return given.results()

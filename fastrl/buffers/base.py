@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from fastrl._core.checks import as_int
 from fastrl._core.tensors import as_device, to_tensor, to_tensors
 from fastrl._files import StrPath
 from fastrl.buffers import checkpoint, spaces
-from fastrl.buffers.state import Reader, State
+from fastrl.buffers.state import Reader, State, place
 
 if TYPE_CHECKING:
     import torch
@@ -104,7 +105,7 @@ class Buffer:
     def _copied_state(self) -> State:
         with self._held():
             state = self._versioned_state()
-            return {key: v.copy() if isinstance(v, np.ndarray) else v for key, v in state.items()}
+            return {key: _copy(v) if isinstance(v, np.ndarray) else v for key, v in state.items()}
 
     def _load(self, state: Mapping[str, Any]) -> None:
         reader = Reader(state)
@@ -113,9 +114,9 @@ class Buffer:
         reader.finish()
 
     def _take_over(self, other: Buffer) -> None:
+        contents = [getattr(other, name) for name in self._CONTENTS]
         with self._held(), other._held():
-            for name in self._CONTENTS:
-                setattr(self, name, getattr(other, name))
+            list(map(setattr, repeat(self), self._CONTENTS, contents))  # Ctrl-C could break into a loop
 
     @contextmanager
     def _held(self) -> Iterator[None]:
@@ -147,6 +148,13 @@ class Buffer:
     def _delivered(self, arrays: list[NDArray[Any]]) -> list[Any]:
         device = self._device
         return arrays if device is None else to_tensors(arrays, device)
+
+
+def _copy(array: NDArray[Any]) -> NDArray[Any]:
+    """A piece at a time, so that Ctrl-C can stop it."""
+    copy = np.empty(array.shape, array.dtype)
+    place(copy, checkpoint.chunks_of(array), slice)
+    return copy
 
 
 def _to_json(settings: Mapping[str, Any]) -> dict[str, Any]:

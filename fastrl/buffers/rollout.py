@@ -39,8 +39,12 @@ class Rollout(Buffer):
     returns, advantages and _raw_advantages.
     """
 
-    _CONTENTS = ("_ring", "_estimated")
-    _estimated = False
+    _CONTENTS = ("_ring", "_estimated_rows")
+    _estimated_rows = 0  # how many there were at the last estimate, which one more row makes stale
+
+    @property
+    def _estimated(self) -> bool:
+        return 0 < self._estimated_rows == self._ring.size
 
     @property
     def full(self) -> bool:
@@ -49,8 +53,8 @@ class Rollout(Buffer):
     def clear(self) -> None:
         """Forget the rollout, to collect the next."""
         with self._held():
+            self._estimated_rows = 0
             self._ring.set_counts(0, 0)
-            self._estimated = False
 
     def _check_room(self) -> None:
         if self.full:
@@ -89,12 +93,13 @@ class Rollout(Buffer):
             raw[~valid] = returns[~valid] = 0
         finite = np.isfinite(raw) & np.isfinite(returns)
         refuse_values("Returns", returns, ~finite, "finite numbers, as must the last values that they use")
+        self._estimated_rows = 0  # in case Ctrl-C comes between the columns
         self._column("returns")[...] = returns
         self._column("_raw_advantages")[...] = raw
         self._column("advantages")[...] = (
             _normalized(raw, raw if valid is None else raw[valid]) if normalize else raw
         )
-        self._estimated = True
+        self._estimated_rows = self._ring.size
 
     def _epoch(self, batch_size: int, width: int, valid: str | None, first: str) -> Iterator[tuple[Any, ...]]:
         """The first `width` fields of every valid row, shuffled, gathered once and handed out in slices."""
@@ -118,8 +123,9 @@ class Rollout(Buffer):
         reader.expect("seen", size)
         if size % envs:
             raise ValueError(f"state['size'] must be a multiple of num_envs {envs}, got {size}.")
-        self._estimated = as_bool("state['estimated']", reader.get("estimated"))
+        estimated = as_bool("state['estimated']", reader.get("estimated"))
         restore_ring(self._ring, reader, apply_rules=False)  # rows that are not valid may hold anything
+        self._estimated_rows = self._ring.size if estimated else 0
 
 
 def _normalized(advantages: NDArray[Any], counted: NDArray[Any]) -> NDArray[Any]:
@@ -263,7 +269,6 @@ class VectorRolloutBuffer(Rollout):
         with ring:
             self._check_room()
             ring.extend(row, {}, len(zeros), valid)
-            self._estimated = False
 
     def finish(self, last_values: Any, *, normalize: bool = True) -> None:
         """Compute returns and advantages of the steps so far, by `gae`.

@@ -171,7 +171,6 @@ class RolloutBuffer(Rollout):
         with ring:
             self._check_room()
             ring.add(row)
-            self._estimated = False
 
     def compute_returns_and_advantages(self, last_value: Any) -> None:
         """Fill `returns`, `raw_advantages` and, normalised unless there is only one step, `advantages`.

@@ -23,6 +23,7 @@ cdef class Layout:
     cdef readonly tuple fields
     cdef readonly tuple names
     cdef readonly Py_ssize_t stride
+    cdef Py_ssize_t stretch  # rows that a long call moves between two looks at Ctrl-C
     cdef tuple dtypes
     cdef Py_ssize_t width
     cdef Format* formats

@@ -36,7 +36,7 @@ cdef extern from "numpy/arrayscalars.h":
                                 cnp.npy_intp* strides, void* data, int flags, PyObject* owner)
     PyTypeObject PyArray_Type
 
-cdef Py_ssize_t SURELY_FITS = 1 << 26
+cdef Py_ssize_t SURELY_FITS = 1 << 26, STRETCH_BYTES = 1 << 25
 cdef dict RULES = {None: ANY, "finite": FINITE, "non-negative": NON_NEGATIVE, "binary": BINARY}
 
 
@@ -118,7 +118,7 @@ cdef class Layout:
         stride += -stride % alignment
         self.owned = [allocate("one row of these fields", stride)]
         self.scratch = cnp.PyArray_BYTES(self.owned[0])
-        self.stride = stride
+        self.stride, self.stretch = stride, 1 + STRETCH_BYTES // (stride + 64)
 
         cdef Py_ssize_t index, offset = 0
         cdef Format* form

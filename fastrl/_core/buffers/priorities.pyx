@@ -33,7 +33,7 @@ cdef class Priorities:
     cdef int draw(self, cnp.ndarray slots, cnp.ndarray space, double beta, cnp.ndarray weights,
                   cnp.ndarray keys) except -1:
         """One slot from each of equal shares of the total weight. `space` is 8 bytes for each slot."""
-        cdef Py_ssize_t i, count = cnp.PyArray_DIM(slots, 0)
+        cdef Py_ssize_t i, start, stop = 0, count = cnp.PyArray_DIM(slots, 0)
         cdef int64_t* drawn = integers(slots)
         cdef double* masses = <double*>cnp.PyArray_DATA(space)
         cdef float* importance = <float*>cnp.PyArray_DATA(weights)
@@ -42,17 +42,24 @@ cdef class Priorities:
             raise ValueError("Cannot sample from an empty buffer.")
         if not self.tree.sum() > 0:
             raise ValueError("Cannot sample while every priority is 0; an eps above 0 prevents that.")
-        for i in range(count):
-            masses[i] = (i + rng_uniform(&self.ring.rng)) * share
-        self.tree.find(masses, drawn, count)
-        for i in range(count):
-            masses[i] = self.tree.leaf(drawn[i])
-            least = min(least, masses[i])
-        for i in range(count):
-            self.ring.will_gather(drawn[i])  # the rows arrive while the powers are worked out
-            ratio = least / masses[i]
-            importance[i] = powf(<float>ratio, <float>beta) if ratio >= FLT_MIN else pow(ratio, beta)
-            integers(keys)[i] = self.ring.key_of(drawn[i])
+        while stop < count:
+            start, stop = stop, min(stop + self.ring.layout.stretch, count)
+            for i in range(start, stop):
+                masses[i] = (i + rng_uniform(&self.ring.rng)) * share
+            self.tree.find(masses + start, drawn + start, stop - start)
+            for i in range(start, stop):
+                masses[i] = self.tree.leaf(drawn[i])
+                least = min(least, masses[i])
+            self.ring.pause()
+        stop = 0
+        while stop < count:
+            start, stop = stop, min(stop + self.ring.layout.stretch, count)
+            for i in range(start, stop):
+                self.ring.will_gather(drawn[i])  # the rows arrive while the powers are worked out
+                ratio = least / masses[i]
+                importance[i] = powf(<float>ratio, <float>beta) if ratio >= FLT_MIN else pow(ratio, beta)
+                integers(keys)[i] = self.ring.key_of(drawn[i])
+            self.ring.pause()
         return 0
 
     def update(self, keys, priorities):

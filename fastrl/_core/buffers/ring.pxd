@@ -22,16 +22,19 @@ cdef class Ring:
     cdef unsigned long holder
 
     cdef int wait(self) except -1
+    cdef bint held_here(self) noexcept
+    cdef int pause(self) except -1
     cdef stage(self, Layout layout, PyObject** values, Py_ssize_t rows, const char* valid)
     cdef Py_ssize_t claim(self) noexcept
     cdef int64_t key_of(self, Py_ssize_t slot) noexcept
     cdef Py_ssize_t slot_of(self, int64_t key) noexcept
     cdef int add_row(self, tuple values) except -1
+    cdef void write(self, Py_ssize_t done, Py_ssize_t stop) noexcept
     cdef cnp.ndarray new_slots(self, Py_ssize_t count)
     cdef cnp.ndarray draw_space(self, Py_ssize_t count, bint replace)
     cdef int draw(self, cnp.ndarray slots, cnp.ndarray space) except -1
     cdef void will_gather(self, Py_ssize_t slot) noexcept
-    cdef void gather(self, cnp.ndarray slots, list arrays, Py_ssize_t start=*, Py_ssize_t stop=*) noexcept
+    cdef int gather(self, cnp.ndarray slots, list arrays, Py_ssize_t start=*, Py_ssize_t stop=*) except -1
 
 
 cdef inline int64_t* integers(cnp.ndarray array) noexcept:

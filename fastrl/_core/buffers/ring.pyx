@@ -1,8 +1,8 @@
 """The one ring under every buffer.
 
 Thread safety comes from the GIL: a call does everything that can run Python code (converting, allocating)
-first, and then reads or writes rows without a break. Work that cannot avoid breaks, such as saving, holds
-the ring with `with ring:`, and writers in other threads wait for it.
+first, and then reads or writes rows without a break. Work that cannot avoid breaks, such as saving or a
+call so long that it looks out for Ctrl-C, holds the ring with `with ring:`, and other threads' writes wait.
 """
 
 from threading import RLock
@@ -13,6 +13,7 @@ from fastrl._core.checks import seed_words
 from fastrl._core.memory import allocate, check_fits
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
 from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.sequence cimport PySequence_Fast_ITEMS
@@ -26,18 +27,18 @@ from fastrl._core.rng cimport Rng, rng_below
 cnp.import_array()
 
 
-cdef void draw_distinct(Rng* rng, int64_t size, int64_t* slots, Py_ssize_t count,
+cdef void draw_distinct(Rng* rng, int64_t size, int64_t* slots, Py_ssize_t start, Py_ssize_t stop,
                         int64_t* table, Py_ssize_t table_size) noexcept:
-    """The first `count` steps of a Fisher-Yates shuffle of [0, size), at a cost that follows `count`.
+    """Steps [start, stop) of a Fisher-Yates shuffle of [0, size), at a cost that follows their number.
 
     `table` is a zeroed hash table of (position + 1, value) pairs, for the positions that a swap changed.
-    Its size is a power of two, at least twice `count`.
+    Its size is a power of two, at least twice the number of all the steps.
     """
     cdef Py_ssize_t i
     cdef int64_t position
     cdef int64_t* entry
     cdef int64_t* last
-    for i in range(count):
+    for i in range(start, stop):
         position = rng_below(rng, size - i)
         last = find(table, table_size, size - i - 1)
         entry = find(table, table_size, position)
@@ -102,6 +103,13 @@ cdef class Ring:
                 waited = 1
         return waited
 
+    cdef bint held_here(self) noexcept:
+        return self.holds and self.holder == <unsigned long>PyThread_get_thread_ident()
+
+    cdef int pause(self) except -1:
+        """Look for Ctrl-C, if this thread holds the ring: a signal's handler lets other threads run."""
+        return PyErr_CheckSignals() if self.held_here() else 0
+
     cdef stage(self, Layout layout, PyObject** values, Py_ssize_t rows, const char* valid):
         """`Layout.stage`, ending at a moment when this thread may write."""
         while True:
@@ -158,11 +166,26 @@ cdef class Ring:
                 expected = ", ".join(["rows", *map(str, field.shape)])
                 raise ValueError(f"{field.name} must have shape ({expected}), got {(<object>first).shape}.")
             values, count = (first, *values[1:]), len(first)
-        cdef Py_ssize_t rows = count, done = 0, slot, run, _row
+        cdef Py_ssize_t rows = count, done = 0
         cdef const char* flags = NULL if valid is None else cnp.PyArray_BYTES(valid)
         _staged = self.stage(layout, PySequence_Fast_ITEMS(values), rows, flags)
-        while done < rows and (self.arrivals is None or self.size < self.capacity):
-            run = min(rows - done, self.capacity - self.ptr)
+        if rows <= layout.stretch or valid is not None:
+            self.write(0, rows)
+            return
+        values = _staged or values
+        with self:
+            while done < rows:
+                self.pause()
+                _staged = layout.converted(PySequence_Fast_ITEMS(values), rows)  # after the break
+                self.write(done, min(done + layout.stretch, rows))
+                done += layout.stretch
+
+    cdef void write(self, Py_ssize_t done, Py_ssize_t stop) noexcept:
+        """Add the staged rows [done, stop)."""
+        cdef Layout layout = self.layout
+        cdef Py_ssize_t slot, run, _row
+        while done < stop and (self.arrivals is None or self.size < self.capacity):
+            run = min(stop - done, self.capacity - self.ptr)
             scatter_rows(self.rows + self.ptr * layout.stride, layout.stride, done, run, layout.columns,
                          layout.width)
             if self.arrivals is not None:
@@ -173,7 +196,7 @@ cdef class Ring:
                 self.size = min(self.size + run, self.capacity)
                 self.ptr = self.seen % self.capacity
             done += run
-        for done in range(done, rows):
+        for done in range(done, stop):
             slot = self.claim()
             if slot >= 0:
                 write_row(self.rows + slot * layout.stride, done, layout.columns, layout.width)
@@ -201,37 +224,47 @@ cdef class Ring:
 
     cdef int draw(self, cnp.ndarray slots, cnp.ndarray space) except -1:
         """Fill `slots` with uniform draws; distinct ones if there is a `space`."""
-        cdef Py_ssize_t i, count = cnp.PyArray_DIM(slots, 0), size = self.size
+        cdef Py_ssize_t i, start, stop = 0, count = cnp.PyArray_DIM(slots, 0), size = self.size
         cdef int64_t* drawn = integers(slots)
-        cdef Rng rng = self.rng
+        cdef Rng rng
         if size == 0:
             raise ValueError("Cannot sample from an empty buffer.")
-        if space is None:
-            for i in range(count):
-                drawn[i] = rng_below(&rng, size)
-        elif count <= size:
-            draw_distinct(&rng, size, drawn, count, integers(space), cnp.PyArray_DIM(space, 0) // 2)
-        else:
+        if space is not None and count > size:
             raise ValueError(f"batch_size must be at most the {size} stored with replace=False, got {count}.")
-        self.rng = rng
+        while stop < count:
+            start, stop, rng = stop, min(stop + self.layout.stretch, count), self.rng
+            if space is None:
+                for i in range(start, stop):
+                    drawn[i] = rng_below(&rng, size)
+            else:
+                draw_distinct(&rng, size, drawn, start, stop, integers(space), cnp.PyArray_DIM(space, 0) // 2)
+            self.rng = rng
+            self.pause()
         return 0
 
     cdef void will_gather(self, Py_ssize_t slot) noexcept:
         prefetch_bytes(self.rows + slot * self.layout.stride, min(self.layout.stride, 512))
 
-    cdef void gather(self, cnp.ndarray slots, list arrays, Py_ssize_t start=0, Py_ssize_t stop=-1) noexcept:
+    cdef int gather(self, cnp.ndarray slots, list arrays, Py_ssize_t start=0, Py_ssize_t stop=-1) except -1:
         """Copy filled slots, or a range of them, into `arrays`: one for each of the first fields."""
         cdef Py_ssize_t index, count = cnp.PyArray_SIZE(slots)
-        for index in range(len(arrays)):
-            self.layout.columns[index].array = cnp.PyArray_BYTES(<cnp.ndarray>arrays[index])
-        gather_rows(
-            Gather(self.rows, self.layout.stride, integers(slots), count, self.layout.columns, len(arrays)),
-            start,
-            count if stop < 0 else min(stop, count),
+        cdef Gather job = Gather(
+            self.rows, self.layout.stride, integers(slots), count, self.layout.columns, len(arrays)
         )
+        stop = count if stop < 0 else min(stop, count)
+        while start < stop:
+            for index in range(len(arrays)):
+                self.layout.columns[index].array = cnp.PyArray_BYTES(<cnp.ndarray>arrays[index])
+            gather_rows(job, start, min(start + self.layout.stretch, stop))
+            start += self.layout.stretch
+            self.pause()
+        return 0
 
     def sample(self, Py_ssize_t count, bint replace, out):
         """One array for each field. `out` is None or has one entry for each."""
+        if count > self.layout.stretch and not self.held_here():
+            with self:
+                return self.sample(count, replace, out)
         arrays = self.layout.results(count, out)
         slots, space = self.new_slots(count), self.draw_space(count, replace)
         self.draw(slots, space)

@@ -182,6 +182,9 @@ cdef class Transitions:
     def sample(self, Py_ssize_t count, bint replace, out, double beta=0):
         """One array for each field of `outputs`. `out` is None or has one entry for each."""
         cdef Ring ring = self.ring
+        if count > self.outputs.stretch and not ring.held_here():
+            with ring:
+                return self.sample(count, replace, out, beta)
         cdef Py_ssize_t leaves = self.leaves, width = self.outputs.width - 2 * (self.priorities is not None)
         cdef list arrays = self.outputs.results(count, out)
         cdef list stored = arrays[:width], obs = None, next_obs = None
@@ -203,6 +206,7 @@ cdef class Transitions:
             self.frames.ring.gather(stored[0], obs, start, start + turn)
             self.frames.ring.gather(stored[1], next_obs, start, start + turn)
             start += turn
+            ring.pause()
         return arrays
 
     def count_references(self, Py_ssize_t used):

@@ -128,17 +128,18 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
         if self.n_envs > 1:
             slots = batch_inds * self.n_envs + np.random.randint(0, self.n_envs, len(batch_inds))
         ring, frames, space = self._buffer._ring, self._buffer._transitions.frames, self._space
-        *leaves, actions, rewards, terminated, discounts = ring.take(
-            slots, ring.layout.names.index("step_reward")
-        )
-        if frames is not None:  # the row has only the numbers of its two observations
-            leaves = [view[numbers[:, 0]] for numbers in leaves for view in frames.ring.views.values()]
+        with ring:  # or another thread's add could reuse a frame, or replace a step of the return
+            *leaves, actions, rewards, terminated, discounts = ring.take(
+                slots, ring.layout.names.index("step_reward")
+            )
+            if frames is not None:  # the row has only the numbers of its two observations
+                leaves = [view[numbers[:, 0]] for numbers in leaves for view in frames.ring.views.values()]
+            if env is not None and env.norm_reward:
+                rewards = self._normalized_returns(slots, env)
         if env is not None:
             stored = iter(leaves)
             pair = [env.normalize_obs(space.assemble(stored)) for _ in range(2)]
             leaves = [leaf for obs in pair for leaf in space.flatten("obs", obs)]
-            if env.norm_reward:
-                rewards = self._normalized_returns(slots, env)
         columns = [terminated.astype(np.float32), rewards, *([discounts] if self.n_steps > 1 else [])]
         tensors = iter(to_tensors([*leaves, actions, *[column[:, None] for column in columns]], self.device))
         obs, next_obs = space.assemble(tensors), space.assemble(tensors)
