@@ -40,14 +40,21 @@ build: $(VENV)/.runtime  ## Recompile what changed, in place
 wheel: $(VENV)/.dev  ## A source distribution, and a wheel built from it, in dist/
 	$(PY) -m build
 
+# A test is left out if it is slow under ASan and reaches no compiled code of ours that the others do not.
+UNSANITIZED := tests/parallel tests/integrations/test_sb3_training.py tests/integrations/test_examples.py \
+	tests/distance/test_other_cpus.py tests/test_docs.py $(wildcard tests/*/test_example.py)
+TESTS ?= tests $(addprefix --ignore=,$(UNSANITIZED))
+
 sanitize: $(VENV)/.dev  ## The tests, on a copy built with bounds checks, ASan and UBSan; ONLY= picks by name
-	rm -rf build/sanitize && mkdir -p build/sanitize
+	mkdir -p build/sanitize
+	find build/sanitize -path build/sanitize/build -prune -o -type f ! -name '*.so' -exec rm {} +
 	tar -c --exclude '*.so' --exclude __pycache__ fastrl tests examples docs README.md setup.py pyproject.toml \
 		| tar -x -C build/sanitize
-	cd build/sanitize && FASTRL_SANITIZE=1 $(PY) setup.py --quiet build_ext --inplace
-	cd build/sanitize && PYTHONPATH=$$PWD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	cd build/sanitize && FASTRL_SANITIZE=1 $(PY) setup.py --quiet build_ext --build-lib .
+	cd build/sanitize && PYTHONPATH=$$PWD PYTHONMALLOC=malloc \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-		$(PY) -m pytest tests --capture=sys -k "$(ONLY)"
+		$(PY) -m pytest $(TESTS) --capture=sys -k "$(ONLY)"
 
 annotate: $(VENV)/.runtime  ## Cython's HTML reports, in build/cython
 	rm -rf build/cython
