@@ -2,10 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PY := $(BIN)/python
-INSTALL := $(PY) -m pip install --quiet --constraint constraints.txt
+# The pinned versions are those for Python 3.11, and some do not exist for others.
+PINS = $(if $(filter 3.11.%,$(shell $(PYTHON) --version)),--constraint constraints.txt)
+INSTALL = $(PY) -m pip install --quiet $(PINS)
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run check lint test bench quality soak build wheel sanitize annotate clean
+.PHONY: run check lint test bench quality soak build docs wheel installs sanitize annotate clean
 
 run: build  ## Train the Double Dueling DQN on CartPole-v1
 	$(PY) -m fastrl train dqn CartPole-v1
@@ -37,8 +39,15 @@ bench: $(VENV)/.dev build  ## Time everything beside its peers; ONLY=gae picks b
 build: $(VENV)/.runtime  ## Recompile what changed, in place
 	$(PY) setup.py --quiet build_ext --build-lib .
 
+docs: $(VENV)/.dev build  ## The manual and the API reference, in build/site
+	$(PY) -m mkdocs build
+
 wheel: $(VENV)/.dev  ## A source distribution, and a wheel built from it, in dist/
+	rm -rf dist
 	$(PY) -m build
+
+installs: build wheel  ## Install those as a new user would, with other versions and on emulated CPUs
+	$(PY) -m pytest -m slow -v --timeout=0 tests/install
 
 # A test is left out if it is slow under ASan and reaches no compiled code of ours that the others do not.
 UNSANITIZED := tests/parallel tests/integrations/test_sb3_training.py tests/integrations/test_examples.py \

@@ -11,6 +11,8 @@ from setuptools import Extension, setup
 
 CORE = Path("fastrl", "_core")
 SANITIZE = os.environ.get("FASTRL_SANITIZE") == "1"
+# Whichever NumPy builds a wheel, it runs on 1.26, which has the C API of 1.25.
+NUMPY_API = [("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_1_25_API_VERSION")]
 
 # Wheels target the baseline CPU; faster code carries per-function target attributes. Contraction is off
 # so that a kernel gives the same bits whichever instructions the CPU offers.
@@ -40,7 +42,7 @@ extensions = [
         ".".join(source.with_suffix("").parts),
         [str(source)],
         include_dirs=[str(source.parent), str(CORE), numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        define_macros=NUMPY_API,
         depends=sorted(map(str, included_by(source, set()))),
         extra_compile_args=compile_args,
         extra_link_args=link_args,

@@ -1,0 +1,127 @@
+"""`python kernels.py OUT.npz` calls every kernel on seeded input and saves the results.
+
+It needs no pytest and no torch, so it runs in any installation and under an emulator. Results whose names
+begin with "~" pass through the C library's mathematics or fused multiply-adds, and may differ by rounding.
+"""
+
+import sys
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+
+import numpy as np
+from gymnasium import spaces
+
+import fastrl
+from fastrl import distance, levels, optical
+from fastrl.envs import NumbaVectorEnv
+
+
+def uniform(*shape):
+    """From integers alone, which NumPy draws alike in every version and on every CPU."""
+    return np.random.default_rng(shape).integers(-(2**20), 2**20, shape) / 2**20
+
+
+def returns_and_targets():
+    yield "truncation", fastrl.gae(
+        [1, 1, 1], [1, 2, 3], [0, 0, 0], 4, truncated=[0, 1, 0], final_values=[0, 10, 0], gamma=0.9, lam=0.8
+    )  # fmt: skip
+    for dtype in ("float32", "float64"):
+        for envs in (1, 37):
+            rewards, values, ends, finals = uniform(4, 50, envs).astype(dtype)
+            rollout = rewards, values, ends > 0.9, values[0]
+            yield f"gae {dtype} {envs}", fastrl.gae(*rollout, truncated=ends < -0.9, final_values=finals)
+        for actions in (2, 18):
+            target, online, legal = uniform(3, 101, actions).astype(dtype)
+            legal = (legal > 0) | (np.arange(actions) == 1)
+            step = target[:, 0], online[:, 0] > 0.8, target
+            yield f"q_targets {dtype} {actions}", [
+                fastrl.q_targets(*step, next_q_online=chooser, legal=mask)
+                for chooser in (None, online)
+                for mask in (None, legal)
+            ]  # fmt: skip
+    yield "~vtrace", fastrl.vtrace(*rollout, finals)
+    yield "~regret_matching", fastrl.regret_matching(target, legal)
+
+
+def distances():
+    for dtype in ("uint8", "int16", "int32", "int64"):
+        items = (uniform(21, 9, 35) * 3 + 3).astype(dtype)
+        yield f"hamming {dtype}", [distance.hamming(*items[:2]), *distance.pdist(items, "hamming")]
+        yield f"dtw {dtype}", distance.pdist(items, "dtw", cost="hamming", window=2)
+    paths = [uniform(length, 2) for length in (40, 40, 40, 40, 40, 33, 47, 40, 40, 40)]
+    for cost in ("euclidean", "sqeuclidean", "manhattan"):
+        yield f"dtw {cost}", [distance.dtw(*paths[5:7], cost=cost), *distance.pdist(paths, "dtw", cost=cost)]
+    yield "nearest", distance.nearest(paths, paths, "dtw", window=5, skip_identical=True)
+    yield "own cost", distance.dtw(uniform(30), uniform(20), cost=lambda x, y: abs(x - y))
+
+
+def buffers():
+    for eviction in ("fifo", "reservoir"):
+        ring = fastrl.RingBuffer(50, {"x": ((55,), "float32")}, eviction=eviction, seed=0)
+        ring.extend(uniform(200, 55))
+        ring.add(uniform(55))
+        yield eviction, ring.sample(40, replace=False).x
+    replay = fastrl.PrioritizedReplayBuffer(
+        300, ((20, 20), "uint8"), ((), "int64"), n_step=3, frame_stack=4, seed=0
+    )
+    frames = (uniform(401, 20, 20) * 100 + 100).astype(np.uint8)
+    for step, reward in enumerate(uniform(400)):
+        replay.add(frames[step], step, reward, frames[step + 1], reward > 0.9, reward < -0.9)
+    replay.update_priorities(replay.sample(64).keys, uniform(64) + 1)
+    batch = replay.sample(64)
+    yield "frames", [batch.obs, batch.next_obs]
+    yield "~priorities", [batch.actions, batch.rewards, batch.discounts, batch.weights]
+    rollout = fastrl.VectorRolloutBuffer(8, 5, ((), "float32"), ((), "int64"), seed=0)
+    for row in uniform(8, 5):
+        rollout.add(row, [1] * 5, row, row > 0.7, [False] * 5, -row, row)
+    rollout.finish(row)
+    yield "~rollout", [batch.advantages for batch in rollout.batches(10)]
+
+
+def reset(state, rng):
+    state[0] = rng.random()
+
+
+def step(state, action, rng):
+    state[0] += action * rng.random()
+    return state[0], state[0] > 3
+
+
+def environments():
+    walkers = NumbaVectorEnv(
+        reset, step, 9, observation_space=spaces.Box(0, 4, (1,)), action_space=spaces.Discrete(2)
+    )
+    for name, envs in (("~cartpole", fastrl.make_vec("CartPole-v1", 9)), ("numba", walkers)):
+        envs.reset(seed=0)
+        yield name, [envs.step(actions)[0] for actions in (uniform(40, 9) > 0).astype(int)]
+
+
+def tile_levels():
+    chasm, foundry, *_ = examples = list(levels.example_levels().values())
+    yield "play", np.concatenate([levels.play(level, budget=2000).trace for level in examples])
+    yield "~patterns", [levels.pattern_js(chasm, foundry), levels.pattern_kl(chasm, foundry)]
+    yield "~diversity", levels.mean_pairwise_distance([level[:48] for level in examples])
+
+
+def optical_networks():
+    for policy in optical.HEURISTICS:
+        result = optical.blocking("nsfnet", wavelengths=8, load=50, policy=policy, requests=4000, seed=0)
+        yield f"blocking {policy}", result.lost
+    for wavelengths in (16, 70):
+        envs = optical.OpticalVectorEnv("nsfnet", 3, wavelengths=wavelengths, load=6 * wavelengths)
+        envs.reset(seed=0)
+        yield f"~rwa {wavelengths}", [envs.step(envs.heuristic_actions("ksp_ff"))[0] for _ in range(200)][-1]
+
+
+def modules_not_loaded():
+    package = Path(fastrl.__file__).parent
+    loaded = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
+    return [str(path) for path in package.rglob(f"*{EXTENSION_SUFFIXES[0]}") if str(path) not in loaded]
+
+
+if __name__ == "__main__":
+    groups = returns_and_targets, distances, buffers, environments, tile_levels, optical_networks
+    np.savez(sys.argv[1], **{name: result for group in groups for name, result in group()})
+    if missed := modules_not_loaded():
+        sys.exit(f"This script calls nothing in {', '.join(missed)}.")
+    fastrl.show_config()
