@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fastrl.buffers.ring import RingBuffer as RingBuffer
     from fastrl.buffers.rollout import VectorRolloutBuffer as VectorRolloutBuffer
     from fastrl.buffers.single_rollout import RolloutBuffer as RolloutBuffer
-    from fastrl.envs import make_vec as make_vec
+    from fastrl.envs._make import make_vec as make_vec
     from fastrl.returns import gae as gae
     from fastrl.returns import vtrace as vtrace
     from fastrl.targets import q_targets as q_targets
@@ -32,7 +32,7 @@ _HOMES = {
     "RolloutBuffer": "buffers.single_rollout",
     "VectorRolloutBuffer": "buffers.rollout",
     "gae": "returns",
-    "make_vec": "envs",
+    "make_vec": "envs._make",
     "q_targets": "targets",
     "regret_matching": "targets",
     "show_config": "_config",

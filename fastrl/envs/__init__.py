@@ -1,6 +1,5 @@
-"""Vector environments: by name, and from your own compiled functions."""
+"""Vector environments from your own compiled functions. For those with a name, see `fastrl.make_vec`."""
 
-from fastrl.envs._make import make_vec
 from fastrl.envs._numba import NumbaVectorEnv
 
-__all__ = ["NumbaVectorEnv", "make_vec"]
+__all__ = ["NumbaVectorEnv"]

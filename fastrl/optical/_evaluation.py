@@ -29,7 +29,8 @@ class Blocking:
         mean: Lost requests over all requests, as a fraction.
         ci95: Half the width of the 95% Student-t interval over 20 independent runs.
         requests: How many were counted.
-        offered, lost: (nodes, nodes) counts of requests from each row's node to each column's.
+        offered: (nodes, nodes) counts of requests from each row's node to each column's.
+        lost: How many of those were lost.
     """
 
     policy: str

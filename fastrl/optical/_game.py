@@ -56,18 +56,21 @@ class RwaGame:
     Args:
         net_config: A `Topology`, a built-in name, a file or a networkx graph. May be passed as `net`.
         wave_num: Wavelengths on each link.
-        rou, miu: Requests are 1 + Poisson(rou) ticks apart, and hold for 1 + Poisson(miu) ticks.
+        rou: Requests are 1 + Poisson(rou) ticks apart.
+        miu: They hold for 1 + Poisson(miu) ticks.
         max_iter: Requests in an episode.
         k: Candidate paths for each request.
         mode: "alg" observes the request's two node names, or two Nones. "learning" observes a float32 array
             (wave_num + k, nodes, nodes) in place of drawn images: the adjacency matrix of the links on which
             each wavelength is free, then that of each candidate path, all with the request's ends marked on
             the diagonal.
-        img_width, img_height: Without effect, since nothing is drawn.
+        img_width: Without effect, since nothing is drawn.
+        img_height: Likewise.
         weight: None ranks paths by hops, and "weight" by length.
         step_over: "one_time" makes a step a tick, and "one_service" a request.
-        reward, punish: Paid for a request that is served, and for one that is lost. A tick without a request
-            pays 1 for `NO_ACTION` and -1 for anything else.
+        reward: Paid for a request that is served.
+        punish: Paid for one that is lost. A tick without a request pays 1 for `NO_ACTION` and -1 for
+            anything else.
         seed: By default one is drawn from NumPy's global generator.
     """
 

@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import base_vec_env
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from fastrl._core.checks import as_int, describe
-from fastrl.envs import make_vec
+from fastrl.envs._make import make_vec
 from fastrl.integrations import _members
 from fastrl.parallel import WorkerVectorEnv
 
