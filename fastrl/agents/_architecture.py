@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from fastrl._core.checks import as_choice, as_int
+from fastrl._core.learner.kernels import Perceptron
 from fastrl._core.memory import check_fits
 from fastrl.agents._images import Image, split_images
 from fastrl.agents._settings import ACTIVATIONS, BUILT_IN, DQNSettings, Settings, as_widths
@@ -129,6 +130,21 @@ class Architecture:
                 shapes[f"images.{index}.{layer}.weight"] = shape
                 shapes[f"images.{index}.{layer}.bias"] = shape[:1]
         return shapes
+
+    def perceptrons(self, weights: Weights, gradients: Weights | None = None) -> dict[str, Perceptron]:
+        """Each stack in compiled form. They read `weights` in place, and so follow them while they train."""
+
+        def layers(arrays: Weights, stack: str, depth: int) -> list[tuple[Array, Array]]:
+            return [(arrays[f"{stack}.{i}.weight"], arrays[f"{stack}.{i}.bias"]) for i in range(depth)]
+
+        return {
+            stack: Perceptron(
+                layers(weights, stack, len(widths) - 1),
+                self.activation == "tanh",
+                None if gradients is None else layers(gradients, stack, len(widths) - 1),
+            )
+            for stack, widths in self.stacks().items()
+        }
 
     def first_weights(self, init: str, rng: np.random.Generator) -> Weights:
         shapes = self.shapes()

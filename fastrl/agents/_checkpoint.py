@@ -18,7 +18,7 @@ from fastrl.agents._tensor_file import DAMAGE, read_tensors, write_tensors
 
 FOLDER, STATE = "checkpoint", "state.safetensors"
 VERSION = 1
-MAY_CHANGE = ("steps", "checkpoint_every", "device", "threads")
+MAY_CHANGE = ("steps", "checkpoint_every", "learner", "device", "threads")
 _BUFFER = re.compile(r"buffer-[0-9a-f]{8}\.npz")
 _PARTIAL = re.compile(r"\..*\.partial")  # left by a process that was killed while saving
 

@@ -35,7 +35,9 @@ def check_unused(path: Path) -> None:
 class RunFolder:
     """Writes the settings at once, metrics and the best policy as they come, and the curve on `close`."""
 
-    def __init__(self, path: Path, settings: Settings, env: str, env_kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self, path: Path, settings: Settings, env: str, env_kwargs: dict[str, Any], learner: str
+    ) -> None:
         self._path = path
         self._title = f"{settings.algorithm.upper()} on {env}"
         self._rows: list[dict[str, float]] = []
@@ -45,6 +47,7 @@ class RunFolder:
             "algorithm": settings.algorithm,
             "env": env,
             "env_kwargs": env_kwargs,
+            "learner": learner,
             "settings": asdict(settings),
         }
         text = json.dumps(description, indent=2, default=repr, skipkeys=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -9,12 +11,15 @@ import numpy as np
 
 from fastrl.agents._architecture import Architecture, Weights
 from fastrl.agents._checkpoint import Stateful
+from fastrl.agents._native import NativeActorCritic, NativeQLearner
 from fastrl.agents._policy import Policy
-from fastrl.agents._settings import DQNSettings, OnPolicySettings
+from fastrl.agents._settings import DQNSettings, OnPolicySettings, Settings
 from fastrl.agents._spaces import Array, Mask
 
 if TYPE_CHECKING:
     from torch import nn
+
+MOST_NATIVE_WEIGHTS = 1_000_000  # for "auto"; docs/training.md says how it was measured
 
 
 class Learner(Stateful, Protocol):
@@ -22,8 +27,11 @@ class Learner(Stateful, Protocol):
 
     name: str
 
-    def running(self) -> AbstractContextManager[None]:
-        """Sets up whatever is global to the process, such as threads, and puts it back afterwards."""
+    def running(self, poll: Callable[[], None]) -> AbstractContextManager[None]:
+        """Sets up whatever is global to the process, such as threads, and puts it back afterwards.
+
+        A learner may call `poll` during a long call, before it changes a weight. What that raises passes on.
+        """
 
     def policy(self, weights: Weights | None = None) -> Policy:
         """A copy of the network as it is now, or with the `weights` of an earlier policy."""
@@ -57,18 +65,41 @@ def make_learner(
     architecture: Architecture,
     network: nn.Module | None,
     rng: np.random.Generator,
+    start: Weights | None = None,
 ) -> Any:
-    """The `QLearner` or `ActorCritic` that `settings` ask for."""
+    """The `QLearner` or `ActorCritic` that `settings` ask for. `start` replaces some of its first weights."""
+    native = _picks_native(settings, architecture)
+    weights = architecture.first_weights(settings.init, rng) if network is None else {}
+    if isinstance(settings, OnPolicySettings) and architecture.head == "gaussian":
+        weights["log_std"] = np.full(architecture.actions.size, settings.log_std, np.float32)
+    weights |= start or {}
+    if native:
+        if isinstance(settings, DQNSettings):
+            return NativeQLearner(settings, architecture, weights, rng)
+        return NativeActorCritic(settings, architecture, weights, rng)
+
     from fastrl.agents._torch.actor_critic import TorchActorCritic
     from fastrl.agents._torch.q_learner import TorchQLearner
 
     if isinstance(settings, DQNSettings):
-        return TorchQLearner(settings, architecture, network, rng)
-    return TorchActorCritic(settings, architecture, network, rng)
+        return TorchQLearner(settings, architecture, network, weights, rng)
+    return TorchActorCritic(settings, architecture, network, weights, rng)
 
 
-def diverged(what: str) -> FloatingPointError:
-    return FloatingPointError(
-        f"Training stopped because {what} is no longer finite. Lower learning_rate, and check that the "
-        "environment's observations and rewards are finite."
-    )
+def _picks_native(settings: Settings, architecture: Architecture) -> bool:
+    if architecture.kind == "custom":
+        obstacle = "your own module as network"
+    elif architecture.kind == "cnn":
+        obstacle = "architecture 'cnn'"
+    elif settings.device not in ("cpu", "cpu:0"):
+        obstacle = f"device {settings.device!r}"
+    elif settings.learner == "auto":
+        return sum(map(math.prod, architecture.shapes().values())) <= MOST_NATIVE_WEIGHTS
+    else:
+        return settings.learner == "native"
+    if settings.learner == "native":
+        raise ValueError(
+            f"learner 'native' runs the networks 'mlp' and 'candidates' on the CPU, got {obstacle}. "
+            "Use learner 'auto' or 'torch'."
+        )
+    return False

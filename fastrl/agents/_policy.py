@@ -1,7 +1,8 @@
-"""A trained policy. One with a built-in network acts in NumPy, without torch."""
+"""A trained policy. One with a built-in network acts without torch."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +63,15 @@ class Policy:
     def save(self, path: StrPath) -> None:
         """Write the policy. A reader finds the old file or the new one, never a part."""
         write_policy(path, self._architecture, self._weights)
+
+    def to_module(self) -> nn.Module:
+        """A torch module with a copy of the weights. It takes and gives what `train`'s `network` does."""
+        from fastrl.agents._torch.modules import make_module
+        from fastrl.agents._torch.networks import ModuleScores
+
+        if isinstance(self._scores, ModuleScores):
+            return copy.deepcopy(self._scores.module)
+        return make_module(self._architecture, self._weights)
 
     def act(self, obs: Any, action_mask: Any = None) -> Any:
         """The action for one observation, or an array of actions for a vector environment's batch.

@@ -17,6 +17,10 @@ from fastrl.agents._settings import Settings
 _ROWS = 100
 
 
+class GivenUpError(Exception):
+    """Ctrl-C came during a long call of the learner, which has changed nothing."""
+
+
 class Run:
     """Schedules depend on `envs.steps` alone, so a run's state is this object, its learner and its buffer.
 
@@ -84,6 +88,10 @@ class Run:
         if time.perf_counter() >= self._next_checkpoint:
             self._save()
         return True
+
+    def poll(self) -> None:
+        if self.interrupted:
+            raise GivenUpError
 
     def record(self, *values: float) -> None:
         """Note the figures of one update."""

@@ -90,7 +90,7 @@ class Settings:
     checkpoint_every: float = _setting(
         30.0, _non_negative, "Seconds between the checkpoints to resume from; 0 writes none."
     )
-    learner: str = _choice(("auto", "torch"), "What runs the network")
+    learner: str = _choice(("auto", "torch", "native"), "What runs the network")
     device: str = _setting("cpu", _text, "The torch device of the network.")
     threads: int = _setting(
         0, partial(as_int, high=1024), "Threads for torch; 0 takes one for a small network."

@@ -16,8 +16,10 @@ from fastrl.agents._checkpoint import Checkpoints, Saved
 from fastrl.agents._folder import RunFolder, check_unused
 from fastrl.agents._interrupt import deferring_ctrl_c
 from fastrl.agents._learner import make_learner
+from fastrl.agents._policy import Policy
 from fastrl.agents._result import Interrupted, Result
 from fastrl.agents._settings import A2CSettings, DQNSettings, PPOSettings
+from fastrl.agents._transfer import weights_from
 
 if TYPE_CHECKING:
     from torch import nn
@@ -30,6 +32,7 @@ def train(
     settings: DQNSettings | PPOSettings | A2CSettings,
     *,
     network: nn.Module | None = None,
+    start_from: Policy | nn.Module | None = None,
     eval_env: str | AnyEnv | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     out: StrPath | None = None,
@@ -44,13 +47,15 @@ def train(
         network: Your own module in place of the built-in network; it is trained in place. From a float32
             batch of observations it returns (B, A) action values for DQN, and for PPO and A2C a pair: (B, A)
             logits or means, and (B,) values.
+        start_from: First weights for the built-in network: a policy, or a module whose layers have its shapes
+            in its order. They are copied.
         eval_env: Where policies are evaluated. By default a second environment is made from the id; without
             an id, `env` itself is used, and its episodes start again after each evaluation.
         env_kwargs: Arguments for the environments that are made from an id.
         out: A folder for the settings, metrics, learning curve, best policy and checkpoint. It must not hold
             another run.
         resume: Go on from the checkpoint in `out`. The other arguments must be as they were, except for the
-            settings `steps`, `checkpoint_every`, `device` and `threads`.
+            settings `steps`, `checkpoint_every`, `learner`, `device` and `threads`.
         on_progress: Called with each new row of metrics, about a hundred times in a run.
 
     Raises:
@@ -59,7 +64,7 @@ def train(
     """
     from fastrl.agents import _dqn, _on_policy
     from fastrl.agents._opening import open_envs
-    from fastrl.agents._run import Run
+    from fastrl.agents._run import GivenUpError, Run
 
     if not isinstance(settings, DQNSettings | PPOSettings | A2CSettings):
         raise TypeError(
@@ -89,13 +94,14 @@ def train(
 
         run_rng, learner_rng = np.random.default_rng(settings.seed).spawn(2)
         architecture = Architecture.of(settings, envs.observations, envs.actions, custom=network is not None)
-        learner = make_learner(settings, architecture, network, learner_rng)
-        stack.enter_context(learner.running())
+        start = None if start_from is None else weights_from("start_from", start_from, architecture)
+        learner = make_learner(settings, architecture, network, learner_rng, start)
         shared = eval_env is env and not isinstance(env, str)
         run = Run(
             settings, envs, eval_envs, learner, run_rng,
             shared=shared, columns=algorithm.METRICS, on_progress=on_progress,
         )  # fmt: skip
+        stack.enter_context(learner.running(run.poll))
         memory = algorithm.make_memory(envs, settings, run_rng)
         checkpoints = folder = None
         if path is not None:
@@ -107,11 +113,13 @@ def train(
 
         stack.enter_context(deferring_ctrl_c(run))
         if path is not None:
-            folder = stack.enter_context(closing(RunFolder(path, settings, _name(env), kwargs)))
+            folder = stack.enter_context(closing(RunFolder(path, settings, _name(env), kwargs, learner.name)))
         run.start(folder, checkpoints)
         whole = True
         try:
             algorithm.loop(run, settings, learner, memory)
+        except GivenUpError:
+            pass
         except KeyboardInterrupt:
             run.interrupted, whole = True, False
         policy = run.finish(whole=whole)

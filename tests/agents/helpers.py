@@ -1,11 +1,12 @@
 import numpy as np
 
-from fastrl.agents import A2CSettings, DQNSettings, PPOSettings
+from fastrl.agents import A2CSettings, DQNSettings, PPOSettings, _train
 from fastrl.agents._architecture import Architecture
 from fastrl.agents._learner import make_learner
 from fastrl.agents._spaces import Actions, Observations
 
 ALGORITHMS = ["dqn", "ppo", "a2c"]
+LEARNERS = ["native", "torch"]
 
 
 def quick(algorithm, **changes):
@@ -17,6 +18,20 @@ def quick(algorithm, **changes):
     }[algorithm]
     shared = {"steps": 200, "hidden": (16,), "learning_rate": 0.02, "evaluations": 0}
     return kind(**shared | own | changes)
+
+
+def spy_on_learner(monkeypatch, method):
+    """A list that receives the first argument of each call of this method, whichever learner a run makes."""
+    seen, make = [], _train.make_learner
+
+    def spied(*arguments):
+        learner = make(*arguments)
+        original = getattr(learner, method)
+        setattr(learner, method, lambda first, *rest: seen.append(first) or original(first, *rest))
+        return learner
+
+    monkeypatch.setattr(_train, "make_learner", spied)
+    return seen
 
 
 def learner_for(settings, observation_space, action_space, network=None):

@@ -1,4 +1,4 @@
-"""The torch learners against torch's own optimiser and distributions, and against cases worked by hand."""
+"""The torch learners against torch's optimiser and distributions, and both kinds on cases worked by hand."""
 
 import copy
 from types import SimpleNamespace
@@ -15,9 +15,10 @@ from fastrl import ReplayBuffer
 from fastrl.agents import A2CSettings, DQNSettings, PPOSettings
 from fastrl.agents._torch.adam import FlatAdam
 from fastrl.agents._torch.networks import dueling
-from tests.agents.helpers import learner_for
+from tests.agents.helpers import LEARNERS, learner_for
 
 BOX = spaces.Box(-1, 1, (6,))
+each_learner = pytest.mark.parametrize("learner", LEARNERS)
 
 
 def step_and_compare(optimizer, parameters, loss, max_grad_norm, ours):
@@ -50,13 +51,13 @@ def test_a_loss_that_is_not_finite_changes_no_weight():
 
 def test_the_dueling_head_centres_its_advantages():
     assert dueling(torch.tensor([[1.0]]), torch.tensor([[2.0, 4.0]])).tolist() == [[0, 2]]
-    network = learner_for(DQNSettings(hidden=()), BOX, spaces.Discrete(2)).network
+    network = learner_for(DQNSettings(hidden=(), learner="torch"), BOX, spaces.Discrete(2)).network
     network.load_state_dict({"scores.0.weight": torch.zeros(3, 6), "scores.0.bias": torch.tensor([2, 4, 1])})
     assert network(torch.ones(1, 6)).tolist() == [[0, 2]]
 
 
 def test_the_target_network_starts_equal_and_then_waits_for_its_update():
-    learner = learner_for(DQNSettings(), BOX, spaces.Discrete(3))
+    learner = learner_for(DQNSettings(learner="torch"), BOX, spaces.Discrete(3))
     obs = torch.ones(1, 6)
     assert torch.equal(learner.target(obs), learner.network(obs))
     learner.optimizer.minimize(learner.network(obs).sum(), 0.1)
@@ -65,12 +66,17 @@ def test_the_target_network_starts_equal_and_then_waits_for_its_update():
     assert torch.equal(learner.target(obs), learner.network(obs))
 
 
+def set_linear(learner, network, scores):
+    weights = {"weight": np.zeros((len(scores), 6), np.float32), "bias": np.float32(scores)}
+    learner.restore(learner.state() | {f"{network}.scores.0.{name}": x for name, x in weights.items()})
+
+
 def two_action_learner(**changes):
     """Online values [1, 5] and target values [10, 2] in every state."""
     settings = DQNSettings(hidden=(), dueling=False, loss="squared", **changes)
     learner = learner_for(settings, BOX, spaces.Discrete(2))
-    for network, values in ((learner.network, [1, 5]), (learner.target, [10, 2])):
-        network.load_state_dict({"scores.0.weight": torch.zeros(2, 6), "scores.0.bias": torch.tensor(values)})
+    for network, values in (("network", [1, 5]), ("target", [10, 2])):
+        set_linear(learner, network, values)
     return learner
 
 
@@ -85,15 +91,17 @@ def two_action_learner(**changes):
         (False, False, False, [0, 1], 2.8),
     ],
 )
-def test_the_dqn_target(double, terminated, truncated, mask, target):
+@each_learner
+def test_the_dqn_target(learner, double, terminated, truncated, mask, target):
     buffer = ReplayBuffer(1, BOX, spaces.Discrete(2), gamma=0.9, extra_fields={"next_mask": ((2,), "bool")})
     buffer.add(np.zeros(6), 0, 1, np.zeros(6), terminated, truncated, next_mask=mask)
-    loss, _ = two_action_learner(double=double).learn(buffer.sample(1), 0.1)
+    loss, _ = two_action_learner(learner=learner, double=double).learn(buffer.sample(1), 0.1)
     assert loss == pytest.approx((target - 1) ** 2)
 
 
-def test_exploration_is_uniform_over_the_allowed_actions():
-    learner = learner_for(DQNSettings(), BOX, spaces.Discrete(3))
+@each_learner
+def test_exploration_is_uniform_over_the_allowed_actions(learner):
+    learner = learner_for(DQNSettings(learner=learner), BOX, spaces.Discrete(3))
     obs, mask = np.ones((6000, 6), np.float32), np.tile([True, False, True], (6000, 1))
     assert_allclose(np.bincount(learner.act(obs, None, 1.0)) / 6000, 1 / 3, atol=0.03)
     shares = np.bincount(learner.act(obs, mask, 0.5), minlength=3) / 6000
@@ -112,7 +120,8 @@ def distribution(network, log_std, obs, mask):
 @pytest.mark.parametrize("head", ["mlp", "candidates", "gaussian"])
 def test_actor_critic_updates_match_torchs_distributions(kind, head):
     gaussian = head == "gaussian"
-    settings = kind(hidden=(8,), entropy_coef=0.1, log_std=-0.5, architecture="mlp" if gaussian else head)
+    architecture = "mlp" if gaussian else head
+    settings = kind(hidden=(8,), entropy_coef=0.1, log_std=-0.5, architecture=architecture, learner="torch")
     action_space = spaces.Box(-1, 1, (2,)) if gaussian else spaces.Discrete(3)
     learner = learner_for(settings, spaces.Box(-1, 1, (3, 2)), action_space)
     network = copy.deepcopy(learner.network)
@@ -120,7 +129,7 @@ def test_actor_critic_updates_match_torchs_distributions(kind, head):
     parameters = [*network.parameters(), *([log_std] if gaussian else [])]
     optimizer = torch.optim.Adam(parameters, 0.01, eps=settings.adam_eps)
     rng = np.random.default_rng(0)
-    for rows in [8, 40] * 5:  # a few rows act through NumPy, and more through torch
+    for rows in [8, 40] * 5:  # a few rows act without torch, and more with it
         obs = rng.standard_normal((rows, 3, 2), np.float32)
         mask = None if gaussian else rng.permuted(np.tile([True, True, False], (rows, 1)), axis=1)
         actions, log_probs, acted_values = learner.act(obs, mask)
@@ -145,9 +154,10 @@ def test_actor_critic_updates_match_torchs_distributions(kind, head):
         step_and_compare(optimizer, parameters, loss, 0.5, learner.optimizer.weights)
 
 
-def test_sampled_actions_follow_the_masked_softmax():
-    learner = learner_for(PPOSettings(hidden=()), BOX, spaces.Discrete(3))
-    learner.network.state_dict()["scores.0.bias"][:] = torch.tensor([1.0, 100.0, 3.0]).log()
+@each_learner
+def test_sampled_actions_follow_the_masked_softmax(learner):
+    learner = learner_for(PPOSettings(hidden=(), learner=learner), BOX, spaces.Discrete(3))
+    set_linear(learner, "network", np.log([1, 100, 3]))
     actions, _, _ = learner.act(np.zeros((8000, 6), np.float32), np.tile([True, False, True], (8000, 1)))
     assert_array_equal(np.unique(actions), [0, 2])
     assert np.mean(actions == 2) == pytest.approx(0.75, abs=0.02)
@@ -164,7 +174,7 @@ def test_sampled_actions_follow_the_masked_softmax():
 )
 def test_a_policy_chooses_as_its_torch_network_does(architecture, settings):
     settings = dict(settings)
-    settings = settings.pop("kind")(architecture=architecture, init="uniform", **settings)
+    settings = settings.pop("kind")(architecture=architecture, init="uniform", learner="torch", **settings)
     learner = learner_for(settings, spaces.Box(-1, 1, (4, 3)), spaces.Discrete(4))
     obs = 5 * np.random.default_rng(0).standard_normal((200, 4, 3), np.float32)
     output = learner.network(torch.from_numpy(obs))

@@ -16,9 +16,8 @@ from fastrl import PrioritizedReplayBuffer, ReplayBuffer
 from fastrl._extras import MissingExtraError
 from fastrl.agents import DQNSettings, Policy, PPOSettings, train
 from fastrl.agents._spaces import Observations
-from fastrl.agents._torch.q_learner import TorchQLearner
 from tests.agents.envs import Counter, Endless, Recall
-from tests.agents.helpers import learner_for, quick
+from tests.agents.helpers import LEARNERS, learner_for, quick, spy_on_learner
 from tests.agents.test_learners import BOX, two_action_learner
 from tests.agents.test_policy import NESTED
 
@@ -50,7 +49,7 @@ def saved_buffer(out, kind=ReplayBuffer):
 )
 def test_stacks_and_returns_stay_inside_their_episode(mode, options, monkeypatch):
     """Evaluations borrow the environment, and so cut episodes short without a flag."""
-    learnt, acted = spy(monkeypatch, TorchQLearner, "learn"), spy(monkeypatch, TorchQLearner, "act")
+    learnt, acted = spy_on_learner(monkeypatch, "learn"), spy_on_learner(monkeypatch, "act")
     evaluated = spy(monkeypatch, Policy, "_choose")
     env = Counter() if mode is None else SyncVectorEnv([Counter] * 2, autoreset_mode=mode)
     settings = quick("dqn", steps=120, gamma=0.5, buffer_size=50, evaluations=7, eval_episodes=1, **options)
@@ -69,12 +68,12 @@ def test_stacks_and_returns_stay_inside_their_episode(mode, options, monkeypatch
     def stack_at(number):
         return [max(number - back, first[number]) for back in reversed(range(depth))]
 
-    for (rows, *_), _ in acted + evaluated:
+    for rows in acted + [arguments[0] for arguments, _ in evaluated]:
         for numbers in numbers_in(rows).tolist():
             ignored = mode is AutoresetMode.NEXT_STEP and numbers[-1] == first[numbers[-1]] + 5
             assert ignored or numbers == stack_at(numbers[-1])
     spans = set()
-    for (batch, _), _ in learnt:
+    for batch in learnt:
         stacks = numbers_in(batch.obs).tolist(), numbers_in(batch.next_obs).tolist()
         for obs, next_obs, reward, discount in zip(*stacks, batch.rewards, batch.discounts, strict=True):
             start, end = obs[-1], next_obs[-1]
@@ -85,13 +84,14 @@ def test_stacks_and_returns_stay_inside_their_episode(mode, options, monkeypatch
     assert spans == set(range(1, settings.n_step + 1))
 
 
-def test_importance_weights_scale_each_rows_loss():
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_importance_weights_scale_each_rows_loss(learner):
     buffer = ReplayBuffer(2, BOX, spaces.Discrete(2), extra_fields={"weight": ((), "float32")})
     buffer.add(np.zeros(6), 0, 4, np.zeros(6), True, False, weight=1)
     buffer.add(np.zeros(6), 1, 3, np.zeros(6), True, False, weight=0.25)
     batch = buffer.sample(2, replace=False)
     batch = type("Batch", (), batch._asdict() | {"weights": batch.weight})
-    loss, errors = two_action_learner().learn(batch, 0.1)
+    loss, errors = two_action_learner(learner=learner).learn(batch, 0.1)
     assert loss == pytest.approx((3**2 + 0.25 * 2**2) / 2)
     assert_array_equal(errors, np.where(batch.actions, 2, 3))
 

@@ -79,6 +79,7 @@ def steering():
         (Chain, quick("dqn", prioritized=True, n_step=2, frame_stack=2, buffer_size=50), lambda: None),
         (Chain, quick("dqn"), dropout_network),
         (steering, quick("ppo", rollout_steps=32, batch_size=16, epochs=2), lambda: None),
+        (steering, quick("ppo", rollout_steps=32, batch_size=16, epochs=2, learner="torch"), lambda: None),
         (Chain, quick("a2c"), lambda: None),
     ],
 )
@@ -91,6 +92,30 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(env, settings, network, t
         train(env(), settings, network=network(), out=broken, on_progress=at(64, ctrl_c))
     assert train(env(), settings, network=network(), out=broken, resume=True).steps == 128
     assert_equal(outcome(broken), outcome(whole))
+
+
+@pytest.mark.parametrize(("env", "algorithm"), [(Chain, "dqn"), (steering, "a2c")])
+def test_either_learner_resumes_the_others_run(env, algorithm, tmp_path):
+    states = []
+    for steps, learner in ((48, "native"), (48, "torch"), (48, "native"), (64, "torch"), (80, "native")):
+        result = train(
+            env(), quick(algorithm, steps=steps, learner=learner), out=tmp_path, resume=bool(states)
+        )
+        assert (result.steps, result.learner) == (steps, learner)
+        assert json.loads((tmp_path / "settings.json").read_text())["learner"] == learner
+        states.append(outcome(tmp_path))
+    assert_equal(states[2], states[0])
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "a2c"])
+def test_a_run_that_diverges_keeps_its_last_good_checkpoint(algorithm, tmp_path):
+    env = Bandit(spaces.Discrete(1), spaces.Discrete(2), lambda *_: 1e30 if len(env.actions) > 48 else 1.0)
+    changes = {"scale_rewards": False} if algorithm == "a2c" else {}
+    with pytest.raises(FloatingPointError, match="no longer finite"):
+        train(env, quick(algorithm, checkpoint_every=1e-9, learner="native", **changes), out=tmp_path)
+    saved = Saved(tmp_path)
+    assert saved.steps >= 48
+    assert all(np.isfinite(x).all() for x in saved.state.values() if isinstance(x, np.ndarray))
 
 
 def test_a_killed_run_goes_on_from_its_last_checkpoint(tmp_path):

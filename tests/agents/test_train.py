@@ -17,27 +17,18 @@ from torch import nn
 from fastrl import ReplayBuffer
 from fastrl.agents import DQNSettings, Interrupted, Policy, train
 from fastrl.agents._envs import as_envs
-from fastrl.agents._torch.actor_critic import TorchActorCritic
-from fastrl.agents._torch.q_learner import TorchQLearner
 from tests.agents.envs import Bandit, Chain, Endless, Shop
-from tests.agents.helpers import ALGORITHMS, quick
+from tests.agents.helpers import ALGORITHMS, LEARNERS, quick, spy_on_learner
 
 each_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
+each_learner = pytest.mark.parametrize("learner", LEARNERS)
 each_mode = pytest.mark.parametrize("mode", [None, *AutoresetMode])
 
 
 @pytest.fixture
 def batches(monkeypatch):
     """Every batch that reaches a loss."""
-    seen = []
-    for learner in (TorchQLearner, TorchActorCritic):
-
-        def learn(self, batch, learning_rate, original=learner.learn):
-            seen.append(batch)
-            return original(self, batch, learning_rate)
-
-        monkeypatch.setattr(learner, "learn", learn)
-    return seen
+    return spy_on_learner(monkeypatch, "learn")
 
 
 def in_mode(make, mode):
@@ -110,8 +101,9 @@ def test_the_replay_buffer_of_a_run_refuses_a_negative_action():
     assert len(buffer) == 0
 
 
-def test_a_minibatch_of_one_leaves_the_weights_finite(batches):
-    result = train("CartPole-v1", quick("ppo", steps=20, rollout_steps=5, batch_size=2))
+@each_learner
+def test_a_minibatch_of_one_leaves_the_weights_finite(learner, batches):
+    result = train("CartPole-v1", quick("ppo", steps=20, rollout_steps=5, batch_size=2, learner=learner))
     assert [len(batch.obs) for batch in batches[:3]] == [2, 2, 1]
     assert all(np.isfinite(weight).all() for weight in result.policy._weights.values())
 
@@ -123,9 +115,12 @@ def test_sizes_come_from_the_environment_and_exploration_reaches_every_action():
 
 
 @each_algorithm
-def test_masked_candidates_are_learnt_and_never_chosen(algorithm):
+@each_learner
+def test_masked_candidates_are_learnt_and_never_chosen(algorithm, learner):
     env = SyncVectorEnv([Shop] * 4, autoreset_mode=AutoresetMode.NEXT_STEP)
-    settings = quick(algorithm, steps=2000, architecture="candidates", hidden=(), value_hidden=(8,))
+    settings = quick(
+        algorithm, steps=2000, architecture="candidates", hidden=(), value_hidden=(8,), learner=learner
+    )
     result = train(env, settings, eval_env=Shop())
     assert result.eval_return >= 0.8
     assert result.policy.act([[0, 0], [1, 0], [0.5, 0]], [True, False, True]) == 2
@@ -143,18 +138,21 @@ def test_discrete_values_inside_dict_observations_are_learnt(algorithm, mode):
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "a2c"])
-def test_gaussian_actions_are_stored_unclipped_and_sent_clipped(algorithm, batches):
+@each_learner
+def test_gaussian_actions_are_stored_unclipped_and_sent_clipped(algorithm, learner, batches):
     env = Bandit(spaces.Discrete(2), spaces.Box(-0.5, 0.5, (1, 2)), lambda obs, action: action[0] @ [1, -1])
-    result = train(env, quick(algorithm, steps=600))
+    result = train(env, quick(algorithm, steps=600, learner=learner))
     assert np.abs(joined(batches, "actions")).max() > 1
     assert result.policy.act(0).tolist() == [[0.5, -0.5]]
 
 
 @each_algorithm
 @pytest.mark.parametrize("num_envs", [1, 3])
-def test_one_seed_gives_one_result(algorithm, num_envs, tmp_path):
+@each_learner
+def test_one_seed_gives_one_result(algorithm, learner, num_envs, tmp_path):
     def saved(seed):
-        train("CartPole-v1", quick(algorithm, seed=seed, num_envs=num_envs)).policy.save(tmp_path / "policy")
+        settings = quick(algorithm, seed=seed, num_envs=num_envs, learner=learner)
+        train("CartPole-v1", settings).policy.save(tmp_path / "policy")
         return (tmp_path / "policy").read_bytes()
 
     assert saved(1) == saved(1) != saved(2)
@@ -183,7 +181,8 @@ def test_torchs_threads_and_generator_are_left_as_they_were():
     before, state, during = torch.get_num_threads(), torch.get_rng_state(), set()
     torch.set_num_threads(3)
     try:
-        train("CartPole-v1", quick("ppo"), on_progress=lambda _: during.add(torch.get_num_threads()))
+        settings = quick("ppo", learner="torch")
+        train("CartPole-v1", settings, on_progress=lambda _: during.add(torch.get_num_threads()))
         assert (during, torch.get_num_threads()) == ({1}, 3)
     finally:
         torch.set_num_threads(before)
@@ -254,9 +253,10 @@ def test_ctrl_c_saves_and_then_raises(algorithm, presses, tmp_path):
 
 @each_algorithm
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_divergence_is_reported(algorithm):
+@each_learner
+def test_divergence_is_reported(algorithm, learner):
     with pytest.raises(FloatingPointError, match="Lower learning_rate"):
-        train("CartPole-v1", quick(algorithm, learning_rate=1e30, activation="relu"))
+        train("CartPole-v1", quick(algorithm, learning_rate=1e30, activation="relu", learner=learner))
 
 
 @each_algorithm
@@ -285,6 +285,14 @@ def test_a_reward_that_is_not_a_number_ends_the_run(algorithm):
             quick("ppo", architecture="candidates"),
             {},
             r"got 2 Discrete actions and shape \(4,\)",
+        ),
+        ("CartPole-v1", quick("ppo", learner="native", device="cuda"), {}, "on the CPU, got device 'cuda'"),
+        ("CartPole-v1", quick("dqn", learner="native"), {"network": nn.Linear(4, 2)}, "got your own module"),
+        (
+            Bandit(spaces.Box(0, 1, (4, 4)), spaces.Discrete(2)),
+            quick("dqn", learner="native", architecture="cnn"),
+            {},
+            "learner 'native' runs .* got architecture 'cnn'",
         ),
         ("CartPole-v1", quick("ppo", device="abacus"), {}, "device must be an available torch device"),
         ("CartPole-v1", quick("ppo", hidden=(10**7, 10**7)), {}, r"hidden \(10000000, 10000000\) needs"),

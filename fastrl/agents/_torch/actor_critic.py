@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
+from fastrl._core.learner.errors import diverged
 from fastrl._core.tensors import to_numpy
-from fastrl.agents._architecture import Architecture
-from fastrl.agents._learner import diverged
+from fastrl.agents._architecture import Architecture, Weights
 from fastrl.agents._settings import OnPolicySettings, PPOSettings
 from fastrl.agents._spaces import Array, Mask
 from fastrl.agents._torch.learner import TorchLearner
@@ -25,11 +25,10 @@ class TorchActorCritic(TorchLearner):
         settings: OnPolicySettings,
         architecture: Architecture,
         network: nn.Module | None,
+        weights: Weights,
         rng: np.random.Generator,
     ) -> None:
-        actions = architecture.actions
-        extras = {} if actions.discrete else {"log_std": np.full(actions.size, settings.log_std, np.float32)}
-        super().__init__(settings, architecture, network, rng, extras)
+        super().__init__(settings, architecture, network, weights, rng)
         self._log_std = self.extras.get("log_std")
         self._settings = settings
         self._clip = settings.clip if isinstance(settings, PPOSettings) else None

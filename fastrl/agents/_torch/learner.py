@@ -1,6 +1,6 @@
 """What the torch learners share: the network, its optimiser and torch's global state."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
@@ -39,8 +39,8 @@ class TorchLearner:
         settings: Settings,
         architecture: Architecture,
         network: nn.Module | None,
+        weights: Weights,
         rng: np.random.Generator,
-        extras: dict[str, Array],
     ) -> None:
         self.rng = rng
         self.device = as_device("device", settings.device)
@@ -49,7 +49,7 @@ class TorchLearner:
         self.custom = network is not None
         self._architecture = architecture
         if network is None:
-            network = BuiltIn(architecture, architecture.first_weights(settings.init, rng))
+            network = BuiltIn(architecture, weights)
         self._was_training = as_module(network).training
         self.network = network.to(self.device)
         try:
@@ -62,6 +62,7 @@ class TorchLearner:
             raise ValueError(
                 f"network must have float32 parameters to train, got {', '.join(found) or 'none'}."
             )
+        extras = {name: x for name, x in weights.items() if name == "log_std"}
         self.extras = {
             name: torch.tensor(x, device=self.device, requires_grad=True) for name, x in extras.items()
         }
@@ -80,7 +81,7 @@ class TorchLearner:
         return self._numpy_view if len(obs) <= _FEW_ROWS else None
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, poll: Callable[[], None]) -> Iterator[None]:
         threads = torch.get_num_threads()
         torch.set_num_threads(self._threads)
         self.network.eval()
@@ -115,7 +116,8 @@ class TorchLearner:
             tensor.detach().copy_(torch.from_numpy(state[name]))
         self.optimizer.updates = int(state["adam.updates"])
         self.rng.bit_generator.state = state["rng"]
-        torch.set_rng_state(torch.from_numpy(state["torch_rng"]))
+        if "torch_rng" in state:  # the native learner has none
+            torch.set_rng_state(torch.from_numpy(state["torch_rng"]))
 
     def _other_tensors(self) -> dict[str, Tensor]:
         return {"adam.mean": self.optimizer.mean, "adam.square": self.optimizer.square, **self.extras}

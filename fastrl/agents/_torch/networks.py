@@ -52,7 +52,7 @@ class Stack(nn.Module):
 
     def __init__(self, name: str, architecture: Architecture, weights: Weights) -> None:
         super().__init__()
-        self._activation = torch.relu if architecture.activation == "relu" else torch.tanh
+        self.activation = torch.relu if architecture.activation == "relu" else torch.tanh
         layers = []
         for index, _ in enumerate(pairwise(architecture.stacks()[name])):
             layer = _layer(f"{name}.{index}", weights)
@@ -62,7 +62,7 @@ class Stack(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         for weight, bias in self._hidden:
-            x = self._activation(linear(x, weight, bias))
+            x = self.activation(linear(x, weight, bias))
         return linear(x, *self._last)
 
 
@@ -162,16 +162,16 @@ class ModuleScores:
     """A policy's scores from a copy of the user's module that holds the policy's weights."""
 
     def __init__(self, architecture: Architecture, weights: Weights, network: nn.Module) -> None:
-        self._module = copy.deepcopy(as_module(network)).eval()
+        self.module = copy.deepcopy(as_module(network)).eval()
         self._has_critic = architecture.has_critic
-        self._device = next(self._module.parameters(), torch.empty(0)).device
+        self._device = next(self.module.parameters(), torch.empty(0)).device
         try:
-            load_weights(self._module, weights, CUSTOM_PREFIX)
+            load_weights(self.module, weights, CUSTOM_PREFIX)
         except RuntimeError as error:
             raise ValueError(f"network must have the saved policy's weights and shapes. {error}") from None
-        check_module(self._module, architecture, self._device)
+        check_module(self.module, architecture, self._device)
 
     def __call__(self, rows: Array) -> Array:
         with torch.no_grad():
-            output = self._module(as_input(rows, self._device))
+            output = self.module(as_input(rows, self._device))
         return to_numpy("scores", output[0] if self._has_critic else output)

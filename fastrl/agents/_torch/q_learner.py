@@ -8,10 +8,10 @@ import torch
 from torch import nn
 from torch.nn.functional import huber_loss, mse_loss
 
+from fastrl._core.learner.errors import diverged
 from fastrl._core.tensors import to_numpy
-from fastrl.agents._architecture import Architecture
+from fastrl.agents._architecture import Architecture, Weights
 from fastrl.agents._checkpoint import State
-from fastrl.agents._learner import diverged
 from fastrl.agents._policy import best_allowed
 from fastrl.agents._settings import DQNSettings
 from fastrl.agents._spaces import Array, Mask
@@ -26,9 +26,10 @@ class TorchQLearner(TorchLearner):
         settings: DQNSettings,
         architecture: Architecture,
         network: nn.Module | None,
+        weights: Weights,
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(settings, architecture, network, rng, extras={})
+        super().__init__(settings, architecture, network, weights, rng)
         self.target = copy.deepcopy(self.network).requires_grad_(False).eval()
         self._actions = architecture.actions.size
         self._double = settings.double
