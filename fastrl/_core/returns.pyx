@@ -20,6 +20,7 @@ from fastrl._core.checks cimport (
     in_kind,
 )
 from fastrl._core.cpu cimport simd_level
+from fastrl._core.results cimport new_result
 
 cnp.import_array()
 
@@ -84,8 +85,8 @@ cdef class Trajectory:
             self.truncated = self.final_values = None
 
         if out is None:
-            self.advantages = cnp.PyArray_EMPTY(ndim, dims, dtype.type_num, 0)
-            self.returns = cnp.PyArray_EMPTY(ndim, dims, dtype.type_num, 0)
+            self.advantages = new_result(dtype, ndim, dims)
+            self.returns = new_result(dtype, ndim, dims)
             return
         if not isinstance(out, tuple | list) or len(out) != 2:
             raise TypeError(f"out must be a pair of arrays, (advantages, returns), got {describe(out)}.")

@@ -103,7 +103,11 @@ class _Replay(ReplayFront, Buffer):
         arrays = self._transitions.sample(as_int("batch_size", batch_size, 1), replace, arrays, beta)
         if out is not None:
             return out
-        leaves = iter(self._delivered(arrays))
+        arrays = self._delivered(arrays)
+        if type(space) is Leaf:
+            arrays.insert(3, arrays.pop(1))
+            return tuple.__new__(self._batch, arrays)
+        leaves = iter(arrays)
         obs, next_obs = space.assemble(leaves), space.assemble(leaves)
         return tuple.__new__(self._batch, (obs, next(leaves), next(leaves), next_obs, *leaves))
 

@@ -31,7 +31,7 @@ def shares(buffer):
 
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=600).filter(any), st.integers(0, 100))
-def test_the_tree_finds_what_a_running_sum_finds(weights, unused):
+def test_the_tree_finds_what_a_running_sum_finds(simd, weights, unused):
     tree = SumTree(len(weights) + unused)
     tree.leaves[: len(weights)] = weights
     tree.rebuild(len(weights))
@@ -39,6 +39,26 @@ def test_the_tree_finds_what_a_running_sum_finds(weights, unused):
     masses = np.arange(0, sum(weights), 0.5)
     assert list(map(tree.slot_at, masses)) == np.searchsorted(np.cumsum(weights), masses, "right").tolist()
     assert tree.slot_at(tree.total) == tree.slot_at(math.inf) == np.flatnonzero(weights)[-1]
+
+
+@given(
+    st.lists(st.just(0.0) | st.floats(1e-300, 3e38) | st.floats(0.01, 10), min_size=1, max_size=40),
+    st.sampled_from([0, 0.5, 1]) | st.floats(0, 1),
+)
+def test_weights_are_the_priorities_to_the_power_alpha(simd, priorities, alpha):
+    leaves = filled(len(priorities), priorities, alpha=alpha)._transitions.priorities.tree.leaves
+    assert_allclose(leaves, np.power(priorities, alpha), rtol=1e-12)
+
+
+def test_subnormal_priorities_keep_their_weight(simd):
+    leaves = filled(3, [5e-324, 1e-310, 1], alpha=0.5)._transitions.priorities.tree.leaves
+    assert_allclose(leaves, np.sqrt([5e-324, 1e-310, 1]), rtol=1e-12)
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=600).filter(any))
+def test_a_draw_for_each_unit_of_weight_takes_each_row_that_often(simd, weights):
+    batch = filled(len(weights), weights).sample(sum(weights))
+    assert_array_equal(batch.obs, np.repeat(np.arange(len(weights)), weights))
 
 
 def test_a_million_updates_leave_no_drift():

@@ -25,10 +25,11 @@ class ReplayAgainstList(RuleBasedStateMachine):
         frame_stack=st.sampled_from([1, 1, 2, 4]),
         share_observations=st.booleans(),
         as_dict=st.booleans(),
+        pixels=st.sampled_from([3, 2101]),  # long frames are copied by a loop of their own
         prioritized=st.booleans(),
     )
-    def build(self, capacity, as_dict, prioritized, **options):
-        space = {"number": ((), "int64"), "image": ((3,), "uint8")} if as_dict else ((), "int64")
+    def build(self, capacity, as_dict, pixels, prioritized, **options):
+        space = {"number": ((), "int64"), "image": ((pixels,), "uint8")} if as_dict else ((), "int64")
         extras = {"tag": ((), "int32")}
         options |= {"gamma": 0.5, "extra_fields": extras, "seed": 0}
         if prioritized:
@@ -36,13 +37,14 @@ class ReplayAgainstList(RuleBasedStateMachine):
         else:
             self.buffer = ReplayBuffer(capacity, space, ((), "int64"), **options)
         self.as_dict, self.prioritized, self.num_envs = as_dict, prioritized, options["num_envs"]
+        self.pixels = np.arange(pixels)
         self.counter = itertools.count()
         self.current = [next(self.counter) for _ in range(self.num_envs or 1)]
         self.model = Replay(capacity, len(self.current), options["n_step"], 0.5, options["frame_stack"])
         self.priorities, self.largest, self.keys = {}, 1, {}
 
     def observation(self, numbers):
-        image = np.stack([numbers % 256] * 3, -1)
+        image = np.add.outer(numbers, self.pixels) % 251
         return {"number": numbers, "image": image} if self.as_dict else numbers
 
     @rule(rounds=st.lists(st.tuples(EVENTS, EVENTS, EVENTS), min_size=1, max_size=8))
@@ -95,7 +97,7 @@ class ReplayAgainstList(RuleBasedStateMachine):
 
     def numbers(self, observations):
         if self.as_dict:
-            assert (observations["image"] == observations["number"][..., None] % 256).all()
+            assert (observations["image"] == self.observation(observations["number"])["image"]).all()
             observations = observations["number"]
         return observations.reshape(-1, self.model.depth).tolist()
 

@@ -299,3 +299,26 @@ def test_two_threads_never_see_a_torn_row():
             assert_array_equal(state["rows.a"], state["rows.b"])
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_the_memory_of_a_large_batch_is_reused_only_once_nothing_shows_it():
+    buffer = RingBuffer(64, {"x": (1000, "float32")}, seed=0)
+    buffer.extend(np.arange(64_000).reshape(64, 1000))
+    views = [lambda x: x, lambda x: x[3:, ::2].T, memoryview, torch.from_numpy, torch.from_dlpack]
+    kept = [view(buffer.sample(32).x) for view in views]
+    copies = [np.asarray(view).copy() for view in kept]
+    addresses = {buffer.sample(32).x.ctypes.data for _ in range(5)}
+    assert len(addresses) == 1
+    for size in range(20, 120):  # more sizes than there are blocks
+        buffer.sample(size)
+    for view, values in zip(kept, copies, strict=True):
+        assert_array_equal(np.asarray(view), values)
+
+
+def test_rows_come_back_whole_from_over_a_gigabyte():
+    buffer = RingBuffer(1_100_000, {"number": ((), "int64"), "rest": (1000, "uint8")}, seed=0)
+    buffer._ring.set_counts(1_100_000, 1_100_000)  # untouched pages read as zeros, and take no memory
+    buffer.extend(np.arange(20_000), np.arange(20_000)[:, None].repeat(1000, 1) % 251)
+    batch = buffer.sample(1001)
+    assert batch.number.any()
+    assert (batch.rest == batch.number[:, None] % 251).all()

@@ -13,8 +13,8 @@ typedef struct {
     char *array;
 } Column;
 
-enum { BLOCK = 16 };                        /* rows */
-enum { NARROW_ROW = 64, LONG_ROW = 2048 }; /* bytes */
+enum { BLOCK = 16, SOON = 6, STREAMS = 4, PAGES = 256 }; /* rows */
+enum { NARROW_ROW = 64, LONG_ROW = 2048, VAST = 1 << 30 }; /* bytes */
 
 /* memcpy, without the call for the few bytes that most fields have. */
 FASTRL_INLINE void copy_bytes(char *to, const char *from, intptr_t n) {
@@ -43,7 +43,7 @@ FASTRL_INLINE void copy_bytes(char *to, const char *from, intptr_t n) {
 /* Row `slots[i]` of the ring goes to entry i of each column's array, for i in [0, count). */
 typedef struct {
     const char *rows;
-    intptr_t stride;
+    intptr_t stride, filled;
     const int64_t *slots;
     intptr_t count;
     const Column *columns;
@@ -52,18 +52,19 @@ typedef struct {
 
 /* Into the second-level cache, which can wait for more lines at once than the first. */
 FASTRL_INLINE void prefetch_bytes(const char *start, intptr_t n) {
-    for (intptr_t at = 0; at < n; at += 64) __builtin_prefetch(start + at, 0, 2);
+    for (intptr_t at = 0; at < n - 1; at += 64) __builtin_prefetch(start + at, 0, 2);
     __builtin_prefetch(start + n - 1, 0, 2);
 }
 
-FASTRL_INLINE void prefetch_row(Gather g, intptr_t i) {
-    if (i < g.count) prefetch_bytes(g.rows + g.slots[i] * g.stride, g.stride);
+FASTRL_INLINE void prefetch_row(Gather g, intptr_t i, intptr_t nbytes) {
+    if (i < g.count) prefetch_bytes(g.rows + g.slots[i] * g.stride, nbytes);
 }
 
 /* Rows of up to a cache line, where the cost is the loops: a block at a time, field by field. */
-static inline void gather_narrow(Gather g, intptr_t start, intptr_t stop) {
-    for (intptr_t first = start; first < stop; first += BLOCK) {
-        intptr_t last = first + BLOCK < stop ? first + BLOCK : stop;
+static inline void gather_narrow(Gather g) {
+    for (intptr_t i = 0; i < 2 * BLOCK; i++) prefetch_row(g, i, g.stride);
+    for (intptr_t first = 0; first < g.count; first += BLOCK) {
+        intptr_t last = first + BLOCK < g.count ? first + BLOCK : g.count;
         for (intptr_t i = first + 2 * BLOCK; i < last + 2 * BLOCK && i < g.count; i++) {
             __builtin_prefetch(g.rows + g.slots[i] * g.stride, 0, 2);
             __builtin_prefetch(g.rows + (g.slots[i] + 1) * g.stride - 1, 0, 2);
@@ -76,19 +77,37 @@ static inline void gather_narrow(Gather g, intptr_t start, intptr_t stop) {
     }
 }
 
-/* Rows of a few lines, where the cost is memory's latency: an even stream of prefetches. */
-static inline void gather_wide(Gather g, intptr_t start, intptr_t stop) {
-    for (intptr_t i = start; i < stop; i++) {
-        prefetch_row(g, i + BLOCK);
-        const char *row = g.rows + g.slots[i] * g.stride;
-        for (const Column *column = g.columns; column < g.columns + g.width; column++)
-            copy_bytes(column->array + i * column->nbytes, row + column->offset, column->nbytes);
+FASTRL_INLINE void read_row(Gather g, intptr_t i) {
+    const char *row = g.rows + g.slots[i] * g.stride;
+    for (const Column *column = g.columns; column < g.columns + g.width; column++)
+        copy_bytes(column->array + i * column->nbytes, row + column->offset, column->nbytes);
+}
+
+/* Rows of a few lines, where the cost is memory's latency. A row's first line is asked for early, which looks
+ * up its page, and the rest once that is done, so that they do not fill the queue of misses by waiting. */
+static inline void gather_wide(Gather g) {
+    for (intptr_t i = 0; i < BLOCK; i++) prefetch_row(g, i, 1);
+    for (intptr_t i = 0; i < SOON; i++) prefetch_row(g, i, g.stride);
+    for (intptr_t i = 0; i < g.count; i++) {
+        prefetch_row(g, i + BLOCK, 1);
+        prefetch_row(g, i + SOON, g.stride);
+        read_row(g, i);
+    }
+}
+
+/* The same rows in so much memory that its page tables miss the cache too. Lookups overlap best in a pass of
+ * their own, by loads, which unlike prefetches are never dropped. */
+static inline void gather_vast(Gather g) {
+    for (intptr_t first = 0; first < g.count; first += PAGES) {
+        intptr_t last = first + PAGES < g.count ? first + PAGES : g.count;
+        for (intptr_t i = first; i < last; i++) (void)((const volatile char *)g.rows)[g.slots[i] * g.stride];
+        for (intptr_t i = first; i < last; i++) prefetch_row(g, i + 2 * SOON, g.stride), read_row(g, i);
     }
 }
 
 /* Images, where the cost is memory's bandwidth: the next row is fetched as this one is copied. */
-static inline void gather_long(Gather g, intptr_t start, intptr_t stop) {
-    for (intptr_t i = start; i < stop; i++) {
+static inline void gather_long(Gather g) {
+    for (intptr_t i = 0; i < g.count; i++) {
         const char *row = g.rows + g.slots[i] * g.stride;
         const char *next = g.rows + g.slots[i + 1 < g.count ? i + 1 : i] * g.stride;
         for (const Column *column = g.columns; column < g.columns + g.width; column++) {
@@ -103,12 +122,32 @@ static inline void gather_long(Gather g, intptr_t start, intptr_t stop) {
     }
 }
 
-/* Does the part [start, stop) of a gather. */
-static inline void gather_rows(Gather g, intptr_t start, intptr_t stop) {
-    if (g.stride > LONG_ROW) return gather_long(g, start, stop);
-    int narrow = g.stride <= NARROW_ROW;
-    for (intptr_t i = 0; start == 0 && i < (narrow ? 2 * BLOCK : BLOCK); i++) prefetch_row(g, i);
-    narrow ? gather_narrow(g, start, stop) : gather_wide(g, start, stop);
+static inline void gather_rows(Gather g) {
+    if (g.stride > LONG_ROW) gather_long(g);
+    else if (g.stride <= NARROW_ROW) gather_narrow(g);
+    else if (g.stride * g.filled > VAST) gather_vast(g);
+    else gather_wide(g);
+}
+
+/* One long field of `count` frames of each of two stacks: `rows` points at it in frame 0.
+ *
+ * The two stacks of a transition share most of their frames. Moving along several frames of both at once
+ * reads each of those once, and keeps enough streams open to fill memory's bandwidth. */
+static inline void gather_stacks(const char *rows, intptr_t stride, intptr_t nbytes, const int64_t *first,
+                                 const int64_t *second, intptr_t count, char *to_first, char *to_second) {
+    for (intptr_t start = 0; start < count; start += STREAMS) {
+        const intptr_t stop = start + STREAMS < count ? start + STREAMS : count;
+        const intptr_t ahead = stop + STREAMS <= count ? STREAMS : count - stop;
+        for (intptr_t done = 0; done < nbytes; done += 64) {
+            const intptr_t at = done + 64 <= nbytes ? done : nbytes - 64;
+            for (intptr_t i = start; i < stop; i++) {
+                __builtin_prefetch(rows + first[i + ahead] * stride + at, 0, 2);
+                memcpy(to_first + i * nbytes + at, rows + first[i] * stride + at, 64);
+                memcpy(to_second + i * nbytes + at, rows + second[i] * stride + at, 64);
+            }
+            __builtin_prefetch(rows + second[stop - 1 + ahead] * stride + at, 0, 2);
+        }
+    }
 }
 
 /* Entries [start, start + count) of the columns' arrays, into consecutive rows. */

@@ -1,3 +1,4 @@
+cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from fastrl._core.buffers.copy cimport Column
@@ -15,4 +16,6 @@ cdef class Frames:
     cdef bint equals(self, int64_t frame, const Column* source, Py_ssize_t index) noexcept
     cdef void hold(self, const int64_t* frames, Py_ssize_t count) noexcept
     cdef void drop(self, const int64_t* frames, Py_ssize_t count) noexcept
+    cdef void gather(self, cnp.ndarray first, cnp.ndarray second, list obs, list next_obs,
+                     Py_ssize_t start, Py_ssize_t stop) noexcept
     cdef int reset(self, Py_ssize_t used) except -1

@@ -6,8 +6,8 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memcmp, memset
 
-from fastrl._core.buffers.copy cimport Column, copy_bytes
-from fastrl._core.buffers.ring cimport Ring
+from fastrl._core.buffers.copy cimport LONG_ROW, Column, Gather, copy_bytes, gather_rows, gather_stacks
+from fastrl._core.buffers.ring cimport Ring, integers
 
 cnp.import_array()
 
@@ -65,6 +65,30 @@ cdef class Frames:
             if self.counts[frames[i]] == 0:
                 self.counts[frames[i]] = self.free
                 self.free = frames[i]
+
+    cdef void gather(self, cnp.ndarray first, cnp.ndarray second, list obs, list next_obs,
+                     Py_ssize_t start, Py_ssize_t stop) noexcept:
+        """Copy a range of the frames numbered in `first` to `obs`, and of those in `second` to `next_obs`."""
+        cdef Py_ssize_t i, stride = self.ring.layout.stride, count = stop - start
+        if stride <= LONG_ROW:
+            self.ring.gather_part(first, obs, start, stop)
+            self.ring.gather_part(second, next_obs, start, stop)
+            return
+        cdef int64_t* these = integers(first) + start
+        cdef int64_t* those = integers(second) + start
+        cdef Column column
+        cdef char* other
+        for i in range(len(obs)):
+            column = self.ring.layout.columns[i]
+            column.array = cnp.PyArray_BYTES(<cnp.ndarray>obs[i]) + start * column.nbytes
+            other = cnp.PyArray_BYTES(<cnp.ndarray>next_obs[i]) + start * column.nbytes
+            if column.nbytes >= 64:
+                gather_stacks(self.ring.rows + column.offset, stride, column.nbytes, these, those, count,
+                              column.array, other)
+            else:
+                gather_rows(Gather(self.ring.rows, stride, self.used, these, count, &column, 1))
+                column.array = other
+                gather_rows(Gather(self.ring.rows, stride, self.used, those, count, &column, 1))
 
     cdef int reset(self, Py_ssize_t used) except -1:
         """Start again with frames [0, used) in place, each of which the caller goes on to hold."""

@@ -10,13 +10,13 @@ from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
 from cpython.long cimport PyLong_Check
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from fastrl._core.checks cimport as_dtype, as_out, check_shape, has_dims, is_ready
+from fastrl._core.results cimport new_result
 
 cnp.import_array()
 
@@ -32,9 +32,6 @@ cdef extern from "numpy/arrayscalars.h":
     long LONG_VALUE(object value)
     unsigned char BOOL_VALUE(object value)
     long long PyLong_AsLongLongAndOverflow(object value, int* overflow)
-    object PyArray_NewFromDescr(PyTypeObject* kind, cnp.dtype dtype, int ndim, cnp.npy_intp* dims,
-                                cnp.npy_intp* strides, void* data, int flags, PyObject* owner)
-    PyTypeObject PyArray_Type
 
 cdef Py_ssize_t SURELY_FITS = 1 << 26, STRETCH_BYTES = 1 << 25
 cdef dict RULES = {None: ANY, "finite": FINITE, "non-negative": NON_NEGATIVE, "binary": BINARY}
@@ -283,8 +280,7 @@ cdef class Layout:
             return as_out(f"out.{self.names[index]}", out, (rows, *self.fields[index].shape), dtype)
         cdef Format* form = &self.formats[index]
         form.dims[0] = rows
-        Py_INCREF(dtype)  # the call takes over a reference
-        return PyArray_NewFromDescr(&PyArray_Type, dtype, form.ndim + 1, form.dims, NULL, NULL, 0, NULL)
+        return new_result(dtype, form.ndim + 1, form.dims)
 
     def views(self, cnp.ndarray memory not None, Py_ssize_t rows):
         """Each field of the rows in `memory`, as a writable strided array."""

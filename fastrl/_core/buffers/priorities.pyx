@@ -5,16 +5,20 @@ import numpy as np
 from fastrl._core.checks import refuse_values
 
 cimport numpy as cnp
-from libc.float cimport FLT_MAX, FLT_MIN
-from libc.math cimport INFINITY, pow, powf
+from libc.float cimport FLT_MAX
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
 from fastrl._core.buffers.ring cimport Ring, integers
 from fastrl._core.buffers.sum_tree cimport SumTree
 from fastrl._core.checks cimport as_dtype, check_dims
+from fastrl._core.cpu cimport simd_level
 from fastrl._core.rng cimport rng_uniform
 
 cnp.import_array()
+
+cdef extern from "simd/powers.h" nogil:
+    void raise_to_power(int level, double* xs, Py_ssize_t count, double exponent)
 
 cdef cnp.dtype INT64 = np.dtype(np.int64)
 cdef cnp.dtype FLOAT64 = np.dtype(np.float64)
@@ -37,7 +41,7 @@ cdef class Priorities:
         cdef int64_t* drawn = integers(slots)
         cdef double* masses = <double*>cnp.PyArray_DATA(space)
         cdef float* importance = <float*>cnp.PyArray_DATA(weights)
-        cdef double share = self.tree.sum() / count, least = INFINITY, ratio
+        cdef double share = self.tree.sum() / count, least = INFINITY
         if self.ring.size == 0:
             raise ValueError("Cannot sample from an empty buffer.")
         if not self.tree.sum() > 0:
@@ -55,9 +59,10 @@ cdef class Priorities:
         while stop < count:
             start, stop = stop, min(stop + self.ring.layout.stretch, count)
             for i in range(start, stop):
-                self.ring.will_gather(drawn[i])  # the rows arrive while the powers are worked out
-                ratio = least / masses[i]
-                importance[i] = powf(<float>ratio, <float>beta) if ratio >= FLT_MIN else pow(ratio, beta)
+                masses[i] = least / masses[i]
+            raise_to_power(simd_level(), masses + start, stop - start, beta)
+            for i in range(start, stop):
+                importance[i] = <float>masses[i]
                 integers(keys)[i] = self.ring.key_of(drawn[i])
             self.ring.pause()
         return 0
@@ -75,11 +80,10 @@ cdef class Priorities:
         cdef const double* given = <const double*>cnp.PyArray_DATA(priority_array)
         cdef double* weights = <double*>cnp.PyArray_DATA(weight_array)
         cdef Py_ssize_t i, applied = 0
-        cdef double largest, priority
+        cdef double priority
         cdef int64_t key, slot
 
         self.ring.wait()
-        largest = self.largest
         for i in range(dims[0]):
             key, priority = integers(key_array)[i], given[i]
             if not 0 <= priority <= FLT_MAX:
@@ -91,9 +95,12 @@ cdef class Priorities:
             if slot >= 0:
                 self.tree.will_set(slot)
                 integers(slots)[applied] = slot
-                weights[applied] = pow(priority + self.eps, self.alpha)
-                largest = max(largest, weights[applied])
+                weights[applied] = priority + self.eps
                 applied += 1
+        raise_to_power(simd_level(), weights, applied, self.alpha)
+        cdef double largest = self.largest
+        for i in range(applied):
+            largest = max(largest, weights[i])
         self.largest = largest
         self.tree.set(integers(slots), weights, applied)
         return applied

@@ -33,8 +33,8 @@ cdef class Ring:
     cdef cnp.ndarray new_slots(self, Py_ssize_t count)
     cdef cnp.ndarray draw_space(self, Py_ssize_t count, bint replace)
     cdef int draw(self, cnp.ndarray slots, cnp.ndarray space) except -1
-    cdef void will_gather(self, Py_ssize_t slot) noexcept
-    cdef int gather(self, cnp.ndarray slots, list arrays, Py_ssize_t start=*, Py_ssize_t stop=*) except -1
+    cdef void gather_part(self, cnp.ndarray slots, list arrays, Py_ssize_t start, Py_ssize_t stop) noexcept
+    cdef int gather(self, cnp.ndarray slots, list arrays) except -1
 
 
 cdef inline int64_t* integers(cnp.ndarray array) noexcept:

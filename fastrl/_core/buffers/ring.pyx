@@ -19,7 +19,7 @@ from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport int64_t, uint64_t
 
-from fastrl._core.buffers.copy cimport Gather, gather_rows, prefetch_bytes, scatter_rows, write_row
+from fastrl._core.buffers.copy cimport Column, Gather, gather_rows, scatter_rows, write_row
 from fastrl._core.buffers.layout cimport ONE_ROW, Layout
 from fastrl._core.checks cimport as_array
 from fastrl._core.rng cimport Rng, rng_below
@@ -242,21 +242,21 @@ cdef class Ring:
             self.pause()
         return 0
 
-    cdef void will_gather(self, Py_ssize_t slot) noexcept:
-        prefetch_bytes(self.rows + slot * self.layout.stride, min(self.layout.stride, 512))
+    cdef void gather_part(self, cnp.ndarray slots, list arrays, Py_ssize_t start, Py_ssize_t stop) noexcept:
+        cdef Py_ssize_t index, width = len(arrays)
+        cdef Column* columns = self.layout.columns
+        cdef int64_t* drawn = integers(slots) + start
+        for index in range(width):
+            columns[index].array = cnp.PyArray_BYTES(<cnp.ndarray>arrays[index])
+            columns[index].array += start * columns[index].nbytes
+        gather_rows(Gather(self.rows, self.layout.stride, self.size, drawn, stop - start, columns, width))
 
-    cdef int gather(self, cnp.ndarray slots, list arrays, Py_ssize_t start=0, Py_ssize_t stop=-1) except -1:
-        """Copy filled slots, or a range of them, into `arrays`: one for each of the first fields."""
-        cdef Py_ssize_t index, count = cnp.PyArray_SIZE(slots)
-        cdef Gather job = Gather(
-            self.rows, self.layout.stride, integers(slots), count, self.layout.columns, len(arrays)
-        )
-        stop = count if stop < 0 else min(stop, count)
-        while start < stop:
-            for index in range(len(arrays)):
-                self.layout.columns[index].array = cnp.PyArray_BYTES(<cnp.ndarray>arrays[index])
-            gather_rows(job, start, min(start + self.layout.stretch, stop))
-            start += self.layout.stretch
+    cdef int gather(self, cnp.ndarray slots, list arrays) except -1:
+        """Copy filled slots into `arrays`: one for each of the first fields."""
+        cdef Py_ssize_t start, stop = 0, count = cnp.PyArray_SIZE(slots)
+        while stop < count:
+            start, stop = stop, min(stop + self.layout.stretch, count)
+            self.gather_part(slots, arrays, start, stop)
             self.pause()
         return 0
 

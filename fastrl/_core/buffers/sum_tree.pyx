@@ -7,27 +7,20 @@ from fastrl._core.memory import allocate
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
+from fastrl._core.cpu cimport simd_level
+
 cnp.import_array()
 
-cdef extern from * nogil:
-    """
-    #define prefetch(address) __builtin_prefetch(address, 0, 2)
-    """
-    void prefetch(const void* address)
-
-cdef enum:
-    FAN = 8  # the children of a node fill one cache line
+cdef extern from "simd/descent.h" nogil:
+    enum:
+        FAN
+    void descend(int level, const double* weights, const double* below, double* masses, int64_t* nodes,
+                 Py_ssize_t count)
+    void __builtin_prefetch(const void* address, int write, int locality)
 
 
 cdef inline double add_children(const double* w) noexcept:
     return ((w[0] + w[1]) + (w[2] + w[3])) + ((w[4] + w[5]) + (w[6] + w[7]))
-
-
-cdef inline void step_past(double weight, int64_t span, double* mass, int64_t* node) noexcept:
-    """Move on by `span` nodes if `mass` lies beyond their `weight`, with no branch to mispredict."""
-    cdef int64_t beyond = mass[0] >= weight
-    mass[0] -= weight * beyond
-    node[0] += span * beyond
 
 
 cdef class SumTree:
@@ -59,7 +52,7 @@ cdef class SumTree:
         return self.levels[0][slot]
 
     cdef void will_set(self, int64_t slot) noexcept:
-        prefetch(self.levels[0] + slot)
+        __builtin_prefetch(self.levels[0] + slot, 0, 2)
 
     cdef void set(self, int64_t* slots, const double* weights, Py_ssize_t count) noexcept:
         """Give each slot its weight; the last one counts for a repeated slot. Overwrites `slots`."""
@@ -83,29 +76,11 @@ cdef class SumTree:
     cdef void find(self, double* masses, int64_t* slots, Py_ssize_t count) noexcept:
         """The slot, never of weight 0, at which the running sum passes each mass. Overwrites `masses`."""
         cdef Py_ssize_t i
-        cdef int level
-        cdef const double* w
-        cdef const double* below
-        cdef int64_t at
+        cdef int level, simd = simd_level()
         for i in range(count):
             slots[i] = 0
         for level in range(self.depth - 1, -1, -1):
-            w, below = self.levels[level], self.levels[max(level - 1, 0)]
-            # Three halvings choose among eight children. As passes of their own, they keep the chains of
-            # dependent operations short.
-            for i in range(count):
-                at = slots[i] = slots[i] * FAN
-                step_past((w[at] + w[at + 1]) + (w[at + 2] + w[at + 3]), 4, &masses[i], &slots[i])
-            for i in range(count):
-                step_past(w[slots[i]] + w[slots[i] + 1], 2, &masses[i], &slots[i])
-            for i in range(count):
-                step_past(w[slots[i]], 1, &masses[i], &slots[i])
-                if level:
-                    prefetch(below + slots[i] * FAN)
-            for i in range(count):
-                while w[slots[i]] == 0 and slots[i] % FAN:  # rounding left the mass at or past the end
-                    slots[i] -= 1
-                    masses[i] = w[slots[i]]
+            descend(simd, self.levels[level], self.levels[level - 1] if level else NULL, masses, slots, count)
 
     def rebuild(self, Py_ssize_t size):
         """Sum the tree again, after the first `size` of `leaves` were written directly."""

@@ -199,13 +199,10 @@ cdef class Transitions:
         else:
             self.priorities.draw(slots, space, beta, arrays[width], arrays[width + 1])
         ring.gather(slots, stored)
-        # In turns, so that the frames which the two stacks have in common are still in the cache.
-        cdef Py_ssize_t start = 0, turn
-        while self.frames is not None and start < count * self.stack:
-            turn = max(1, 4096 // self.frames.ring.layout.stride)
-            self.frames.ring.gather(stored[0], obs, start, start + turn)
-            self.frames.ring.gather(stored[1], next_obs, start, start + turn)
-            start += turn
+        cdef Py_ssize_t start, stop = 0
+        while self.frames is not None and stop < count * self.stack:
+            start, stop = stop, min(stop + self.frames.ring.layout.stretch, count * self.stack)
+            self.frames.gather(stored[0], stored[1], obs, next_obs, start, stop)
             ring.pause()
         return arrays
 

@@ -1,0 +1,4 @@
+cimport numpy as cnp
+
+
+cdef cnp.ndarray new_result(cnp.dtype dtype, int ndim, cnp.npy_intp* dims)
