@@ -29,8 +29,7 @@ plugins:
             inherited_members: true
             members_order: source
             merge_init_into_class: true
-            separate_signature: true
-            line_length: 80
+            show_labels: false
             show_bases: false
             show_if_no_docstring: true
             show_root_heading: true

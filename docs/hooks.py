@@ -13,8 +13,8 @@ def on_config(config):
     """The navigation is the README's table of pages."""
     rows = re.findall(r"^\| \[(.+?)\]\(docs/(.+?)\)", read("README.md"), re.M)
     examples = [{path.name: f"examples/{path.stem}.md"} for path in EXAMPLES]
-    config.nav = [{"Home": "index.md"}, *({title: page} for title, page in rows), {"Examples": examples}]
-    config.nav += [{"Changelog": "CHANGELOG.md"}, {"Licence": "LICENSE.md"}]
+    pages = [("Home", "index.md"), *rows, ("Changelog", "CHANGELOG.md"), ("Licence", "LICENSE.md")]
+    config.nav = [*({title: page} for title, page in pages), {"Examples": examples}]
 
 
 def on_files(files, config):

@@ -127,7 +127,8 @@ class NativeVectorEnv(VectorEnv[Any, Any, NDArray[Any]], ABC):
         return self._stepper.step(actions)
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._stepper.started = False
+        if hasattr(self, "_stepper"):  # older Gymnasiums also close an environment whose constructor raised
+            self._stepper.started = False
 
     def __enter__(self) -> "NativeVectorEnv":
         return self

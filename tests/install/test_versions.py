@@ -15,13 +15,16 @@ TESTS = [
     "tests/buffers/test_checkpoints.py",
     "tests/distance/test_user_cost.py",
     "tests/envs/test_numba_env.py",
+    "tests/integrations/test_sb3_buffers.py",
     "tests/levels/test_picture.py",
     "tests/optical/test_cli.py",
     "tests/optical/test_formats.py",
     "tests/parallel/test_pool.py",
     "tests/parallel/test_programs.py",
     "tests/parallel/test_vector_env.py",
+    "tests/test_returns.py",
     "tests/test_text.py",
+    "-k=not matches_the_definition",  # these use numpy.testing of NumPy 2
 ]
 NOBODY = 65534
 
@@ -30,7 +33,7 @@ def installed(sandbox, version, *options):
     """Built with, and installed beside, the versions that uv's options choose."""
     python = sandbox.conda_python(version)
     wheel = sandbox.wheel(version, python=python, tools=[*options, *sandbox.build_requirements])
-    extras = "--extra=plot", "--extra=tensorboard"
+    extras = "--extra=plot", "--extra=sb3", "--extra=tensorboard"
     dependencies = "--requirements", sandbox.project / "pyproject.toml", *extras
     python = sandbox.environment(f"on-{version}", python, *options, *dependencies)
     sandbox.install(
@@ -70,9 +73,9 @@ def test_one_wheel_serves_the_oldest_numpy_and_the_newest(sandbox, expected):
     python = sandbox.environment_without_torch("numpy")
     newest, config = sandbox.kernels(python)
     assert config["numpy"] > "2"
-    sandbox.install(python, "numpy==1.26.0")
+    sandbox.install(python, "numpy==1.26.1")
     oldest, config = sandbox.kernels(python)
-    assert config["numpy"] == "1.26.0"
+    assert config["numpy"] == "1.26.1"
     assert_same(newest, expected)
     assert_same(oldest, expected)
     assert (oldest["truncation"] == newest["truncation"]).all()

@@ -54,7 +54,8 @@ def test_gymnasiums_wrappers_work_on_it():
 
     factories = [lambda: gymnasium.make("Pendulum-v1", max_episode_steps=9)] * 3
     with WorkerVectorEnv(factories) as ours:
-        assert_same_run(wrapped(ours), wrapped(SyncVectorEnv(factories)), 30)
+        outer = wrapped(ours)  # kept, since in older Gymnasiums a dropped wrapper closes what it wraps
+        assert_same_run(outer, wrapped(SyncVectorEnv(factories)), 30)
         counted = wrappers.RecordEpisodeStatistics(ours)
         counted.reset()
         infos = [counted.step(ours.action_space.sample())[4] for _ in range(9)]
