@@ -1,3 +1,4 @@
+# cython: embedsignature.format=clinic
 """The one ring under every buffer.
 
 Thread safety comes from the GIL: a call does everything that can run Python code (converting, allocating)
@@ -12,6 +13,7 @@ import numpy as np
 from fastrl._core.checks import seed_words
 from fastrl._core.memory import allocate, check_fits
 
+cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
@@ -317,6 +319,8 @@ cdef class RingFront:
 
     cdef public Ring _ring
 
+    @cython.binding(False)  # a built-in method, which the interpreter calls without packing `self`
+    @cython.embedsignature(True)
     def add(self, *values, **named):
         """Store one row, given as one value for each field, in field order or by name."""
         cdef Ring ring = self._ring
