@@ -11,7 +11,7 @@ from tests.conftest import reference_data  # noqa: F401
 
 PACKAGES = [
     "numpy", "torch", "numba", "gymnasium", "cpprb", "stable-baselines3", "tianshou", "scipy", "simsimd",
-    "dtaidistance", "tslearn", "envpool",
+    "dtaidistance", "tslearn", "envpool", "open-spiel", "mujoco",
 ]  # fmt: skip
 CPU_TIMES_AT_START = psutil.cpu_times()
 

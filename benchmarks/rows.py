@@ -36,3 +36,12 @@ class Figure:
     unit: str
     at_most: float | None = None
     at_least: float | None = None
+
+
+@dataclass(frozen=True)
+class Growth:
+    """A call that is measured at its usual size and at ten times that, which is `needed` times the work."""
+
+    section: str
+    work: str
+    needed: float = 10

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import timeit
 from functools import partial
 
 import numba
@@ -112,6 +113,17 @@ def test_dtw_of_all_pairs(race, sized, cost, who):
     else:
         result = race(ALL_PAIRS[cost], who, lambda: pdist(xs, "dtw", cost=cost, threads=1))
     assert_allclose(result[:5], [dtw(xs[0], y, cost=cost) for y in xs[1:6]])
+
+
+@pytest.mark.parametrize(("metric", "items"), [("hamming", "1,500 levels"), ("dtw", "128 of 100 × 2")])
+def test_two_threads(record, sized, metric, items):
+    xs = levels(sized(1500, 6)) if metric == "hamming" else walks(sized(128, 6))
+
+    def seconds(threads):
+        return timeit.timeit(lambda: pdist(xs, metric, threads=threads), number=1)
+
+    figure = Figure(SECTION, f"`pdist` by `{metric}`, {items}: two threads against one", "x")
+    assert record(figure, lambda: np.median([seconds(1) / seconds(2) for _ in range(sized(15, 1))])) > 0
 
 
 # A matrix of all pairs, or of all cells, would take 500 times the size of `xs` and `ys`, or more.

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import time
+import timeit
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -67,6 +69,17 @@ def test_level_width(record, sized, generated, function):
         SECTION, f"`{function.__name__}` at ten times the width", "× the time a column", at_most=1.5
     )
     record(figure, lambda: np.median([seconds([whole]) / seconds(parts) for _ in range(sized(15, 1))]))
+
+
+def test_levels_in_two_threads(record, sized, generated):
+    def seconds(threads):
+        with ThreadPoolExecutor(threads) as pool:
+            return timeit.timeit(
+                lambda: list(pool.map(levels.is_playable, generated * sized(4, 1))), number=1
+            )
+
+    figure = Figure(SECTION, "`is_playable` of 60 levels: two threads against one", "x")
+    assert record(figure, lambda: np.median([seconds(1) / seconds(2) for _ in range(sized(5, 1))])) > 0
 
 
 @pytest.mark.parametrize("who", ["fastrl", "SciPy"])
