@@ -5,14 +5,16 @@ begin with "~" pass through the C library's mathematics or fused multiply-adds, 
 """
 
 import sys
+import tempfile
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import numpy as np
 from gymnasium import spaces
+from safetensors.numpy import load_file
 
 import fastrl
-from fastrl import distance, levels, optical
+from fastrl import agents, distance, levels, optical
 from fastrl.envs import NumbaVectorEnv
 
 
@@ -113,6 +115,21 @@ def optical_networks():
         yield f"~rwa {wavelengths}", [envs.step(envs.heuristic_actions("ksp_ff"))[0] for _ in range(200)][-1]
 
 
+def native_learners():
+    """A few updates each, so that rounding has no time to grow."""
+    brief = {"learner": "native", "hidden": (70, 20), "evaluations": 0, "eval_max_steps": 5, "steps": 128}
+    runs = {
+        "dqn": ("CartPole-v1", agents.DQNSettings(learning_starts=64, train_every=32, updates=2, **brief)),
+        "ppo": ("CartPole-v1", agents.PPOSettings(rollout_steps=64, batch_size=32, epochs=2, **brief)),
+        "a2c": ("Pendulum-v1", agents.A2CSettings(num_envs=1, **brief)),
+    }
+    for name, (env, settings) in runs.items():
+        with tempfile.TemporaryDirectory() as folder:
+            agents.train(env, settings).policy.save(f"{folder}/policy.safetensors")
+            weights = load_file(f"{folder}/policy.safetensors")
+        yield f"~{name}", np.concatenate([weights[key].ravel() for key in sorted(weights)])
+
+
 def modules_not_loaded():
     package = Path(fastrl.__file__).parent
     loaded = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
@@ -120,7 +137,15 @@ def modules_not_loaded():
 
 
 if __name__ == "__main__":
-    groups = returns_and_targets, distances, buffers, environments, tile_levels, optical_networks
+    groups = (
+        returns_and_targets,
+        distances,
+        buffers,
+        environments,
+        tile_levels,
+        optical_networks,
+        native_learners,
+    )
     np.savez(sys.argv[1], **{name: result for group in groups for name, result in group()})
     if missed := modules_not_loaded():
         sys.exit(f"This script calls nothing in {', '.join(missed)}.")

@@ -114,7 +114,8 @@ class Sandbox:
     def kernels(self, *python, **options):
         """What kernels.py computes in that interpreter, and the configuration that it prints."""
         out = self.new_folder() / "kernels.npz"
-        printed = self.run(*python, self.project / "tests/install/kernels.py", out, **options)
+        script = shutil.copy(Path(__file__).with_name("kernels.py"), out.parent)
+        printed = self.run(*python, script, out, **options)
         with np.load(out) as file:
             results = dict(file)
         return results, {name: value.strip() for name, value in (x.split(":") for x in printed.splitlines())}

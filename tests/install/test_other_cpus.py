@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 ARM_COMPILER = "aarch64-linux-gnu-gcc"
 ARM_TORCH = "torch==2.9.1"  # later ones bring CUDA with them
-NEON_TESTS = ["tests/distance/test_dtw.py", "tests/distance/test_hamming.py"]
+NEON_TESTS = ["tests/agents/test_native.py", "tests/distance/test_dtw.py", "tests/distance/test_hamming.py"]
 
 
 @pytest.fixture(scope="module")
