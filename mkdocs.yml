@@ -25,7 +25,7 @@ plugins:
         python:
           options:
             extensions: [docs/docstrings.py]
-            filters: ["!^_", "!^close_extras$"]
+            filters: ["!^_", "!^close_extras$", "!^(algorithm|presets|.*_at)$"]  # those serve Gymnasium and the trainers
             inherited_members: true
             members_order: source
             merge_init_into_class: true

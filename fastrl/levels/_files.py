@@ -48,7 +48,7 @@ def read_levels(
 
 
 def write_levels(path: StrPath, levels: Iterable[Level | str]) -> None:
-    """Write a `.lvls` file, which replaces `path` only once it is whole."""
+    """Write a `.lvls` file, or with one level a `.lvl` file. It replaces `path` only once it is whole."""
     checked = as_levels("levels", levels, at_least=1)
     with atomic_write(path) as file:
         for index, level in enumerate(checked):

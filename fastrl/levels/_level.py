@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from fastrl._core.checks import as_int, describe
 from fastrl._core.levels.simulator import MAX_HEIGHT, MAX_WIDTH
-from fastrl._files import StrPath, atomic_write
 from fastrl._text import normalise
 from fastrl.levels._parsing import passages, unknown_is_air
 from fastrl.levels._tiles import Tiles, check_size, from_classes, to_classes
@@ -77,10 +76,6 @@ class Level:
     def segments(self) -> list["Level"]:
         """Pieces of 16 columns, from the left. The last may be narrower."""
         return [self[start : start + SEGMENT_WIDTH] for start in range(0, self.width, SEGMENT_WIDTH)]
-
-    def save(self, path: StrPath) -> None:
-        with atomic_write(path) as file:
-            file.write(f"{self}\n".encode())
 
     @overload
     def __getitem__(self, key: slice | tuple[slice, slice]) -> "Level": ...

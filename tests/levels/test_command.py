@@ -16,7 +16,7 @@ def run(tmp_path, monkeypatch, capsys):
     """Runs the command in a folder that holds all.lvls and meadow.lvl; gives status, output and errors."""
     monkeypatch.chdir(tmp_path)
     levels.write_levels("all.lvls", EXAMPLES.values())
-    EXAMPLES["meadow"].save("meadow.lvl")
+    levels.write_levels("meadow.lvl", [EXAMPLES["meadow"]])
 
     def command(*args):
         with pytest.raises(SystemExit) as ending:
@@ -64,7 +64,7 @@ def test_json_holds_the_librarys_numbers_for_any_number_of_workers(run):
 
 def test_out_gets_a_picture_of_each_level_and_two_tables(run, tmp_path):
     (tmp_path / "other").mkdir()
-    flat(40, gap(0, 1)).save("other/Meadow.txt")
+    levels.write_levels("other/Meadow.txt", [flat(40, gap(0, 1))])
     assert run("all.lvls", "meadow.lvl", "other/Meadow.txt", "--out", "a/b", "--preset", "lp")[0] == 0
     pictures = [f"all-{index}.png" for index in range(4)] + ["meadow.png", "Meadow.2.png"]
     assert {path.name for path in (tmp_path / "a/b").iterdir()} == {*pictures, "levels.csv", "segments.csv"}
@@ -77,7 +77,7 @@ def test_out_gets_a_picture_of_each_level_and_two_tables(run, tmp_path):
 
 
 def test_levels_of_different_sizes_are_compared_where_they_overlap(run):
-    EXAMPLES["meadow"][2:, :50].save("short.txt")
+    levels.write_levels("short.txt", [EXAMPLES["meadow"][2:, :50]])
     diversity = json.loads(run("meadow.lvl", "short.txt", "--json")[1])["diversity"]
     assert diversity == {"height": 14, "width": 50, "hamming": 0, "dtw": 0}
 
@@ -95,7 +95,7 @@ def test_bad_levels_and_files_fail_alone(run, tmp_path):
 
 def test_a_files_name_stays_text(run):
     name = "=SUM(1)[red]\x1b[2J.lvl"
-    EXAMPLES["meadow"].save(name)
+    levels.write_levels(name, [EXAMPLES["meadow"]])
     assert "=SUM(1)[red]\\x1b[2J.lvl" in run(name, "--out", "out")[1]
     assert table("out/levels.csv")[0]["file"] == f"'{name}"
 

@@ -144,7 +144,7 @@ def test_any_bytes_are_levels_or_an_error_that_names_the_file(read, data):
 def test_saved_levels_read_back(tmp_path):
     levels = list(example_levels().values())
     write_levels(tmp_path / "all.lvls", levels)
-    Level(TEXT).save(tmp_path / "one.lvl")
+    write_levels(tmp_path / "one.lvl", [Level(TEXT)])
     assert read_levels(tmp_path / "all.lvls") == levels
     assert (tmp_path / "one.lvl").read_text() == TEXT + "\n"
     with pytest.raises(ValueError, match=r"levels\[1\], line 1, column 1"):
