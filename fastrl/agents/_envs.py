@@ -10,7 +10,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from fastrl._core.checks import as_flags, as_numbers, check_shape, describe
+from fastrl._core.checks import describe
+from fastrl._core.steps import SingleStep, tally
 from fastrl.agents._spaces import Actions, Array, Mask, Observations
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
@@ -58,6 +59,10 @@ class Envs(ABC):
     def starting(self) -> Array:
         """Whether each environment has yet to take a step in its episode."""
 
+    @abstractmethod
+    def returns(self) -> list[float]:
+        """The return so far of each environment's episode."""
+
     def buffer_spaces(self) -> tuple[Any, Any]:
         """Observations and choices as a buffer stores them."""
         size = self.actions.size
@@ -74,10 +79,14 @@ class Envs(ABC):
         return self.actions.mask(_MASK_NAME, info[_MASK], lead)
 
 
-class SingleEnv(Envs):
+class SingleEnv(SingleStep, Envs):
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(1, env.observation_space, env.action_space)
         self._env = env
+        self._env_step = env.step
+        self._indexed = self.actions.layout.get("start") == 0
+        if self.observations.plain:
+            self._row = np.empty((1, *self.observations.shape), self.observations.dtype)
 
     def reset(self, seed: int) -> None:
         self._start_episode(seed)
@@ -86,27 +95,19 @@ class SingleEnv(Envs):
     def starting(self) -> Array:
         return _NO if self._length else _YES
 
+    def returns(self) -> list[float]:
+        return [self._return]
+
     def _start_episode(self, seed: int | None) -> None:
         obs, info = self._env.reset(seed=seed)
         masked = self.mask is not None if seed is None else _MASK in info
-        self.obs = self.observations.one(obs)
+        self.obs = self.row_of(obs)
         self.mask = self._read_mask(info, ()) if masked else None
         self._return, self._length = 0.0, 0
 
-    def step(self, choices: Array) -> Transition:
-        obs, reward, terminated, truncated, info = self._env.step(self.actions.one(choices))
-        rewards = np.empty(1)
-        rewards[0] = reward = float(reward) if np.isscalar(reward) else as_numbers("reward", reward).item()  # type: ignore[arg-type]
-        self.obs = next_obs = self.observations.one(obs)
-        self.mask = next_mask = None if self.mask is None else self._read_mask(info, ())
-        self.any_truncated, self.just_reset = bool(truncated), False
-        self.steps += 1
-        self._return += reward
-        self._length += 1
-        if terminated or truncated:
-            self.episodes.append((0, self._return, self._length))
-            self._start_episode(None)
-        return rewards, next_obs, next_mask, _YES if terminated else _NO, _YES if truncated else _NO, None
+    def _end_episode(self) -> None:
+        self.episodes.append((0, self._return, self._length))
+        self._start_episode(None)
 
 
 class ManyEnvs(Envs):
@@ -128,36 +129,24 @@ class ManyEnvs(Envs):
     def starting(self) -> Array:
         return self._lengths == 0
 
+    def returns(self) -> list[float]:
+        return self._returns.tolist()
+
     def step(self, choices: Array) -> Transition:
         obs, rewards, terminated, truncated, info = self._env.step(self.actions.many(choices))
-        rewards = as_numbers("rewards", rewards)
-        check_shape("rewards", rewards, (self.count,))
-        terminated, truncated = as_flags("terminated", terminated), as_flags("truncated", truncated)
         self.obs = next_obs = self.observations.many(obs, self.count)
         self.mask = next_mask = None if self.mask is None else self._read_mask(info, (self.count,))
         valid, self._next_valid = self._next_valid, None
-        if valid is not None:
-            rewards, terminated, truncated = (
-                np.where(valid, rewards, 0),
-                terminated & valid,
-                truncated & valid,
-            )
-        self.any_truncated, self.just_reset = bool(truncated.any()), False
-        self.steps += self.count if valid is None else int(np.count_nonzero(valid))
-        self._returns += rewards
-        self._lengths += 1 if valid is None else valid
-
-        done = terminated | truncated
-        if done.any():
-            ended = np.flatnonzero(done)
-            self.episodes += zip(
-                ended.tolist(), self._returns[ended].tolist(), self._lengths[ended].tolist(), strict=True
-            )
-            self._returns[ended] = self._lengths[ended] = 0
+        rewards, terminated, truncated, done, self.any_truncated, steps = tally(
+            rewards, terminated, truncated, valid, self._returns, self._lengths, self.episodes
+        )
+        self.steps += steps
+        self.just_reset = False
+        if done is not None:
             if self._mode is AutoresetMode.NEXT_STEP:
                 self._next_valid = ~done
             elif self._mode is AutoresetMode.SAME_STEP:
-                next_obs, next_mask = self._before_reset(ended, info)
+                next_obs, next_mask = self._before_reset(np.flatnonzero(done), info)
             else:
                 self._reset_some(done)
         return rewards, next_obs, next_mask, terminated, truncated, valid

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from fastrl.agents._envs import Envs
 from fastrl.agents._frames import FrameStacks
 from fastrl.agents._policy import Policy
@@ -25,17 +23,17 @@ def mean_return(
         envs.reset(seed + len(returns))
         envs.episodes.clear()
         playing = set(range(min(envs.count, episodes - len(returns))))
-        totals = np.zeros(envs.count)
         for _ in range(max_steps):
             if stopped():
                 return math.nan
-            totals += envs.step(policy._choose(stacks.advance(), envs.mask))[0]
-            for index, total, _length in envs.episodes:
-                if index in playing:
-                    playing.remove(index)
-                    returns.append(total)
-            envs.episodes.clear()
-            if not playing:
-                break
-        returns += [float(totals[index]) for index in playing]
+            envs.step(policy._choose(stacks.advance(), envs.mask))
+            if envs.episodes:
+                for index, total, _length in envs.episodes:
+                    if index in playing:
+                        playing.remove(index)
+                        returns.append(total)
+                envs.episodes.clear()
+                if not playing:
+                    break
+        returns += [envs.returns()[index] for index in playing]
     return sum(returns) / episodes

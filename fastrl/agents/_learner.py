@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
@@ -11,15 +10,14 @@ import numpy as np
 
 from fastrl.agents._architecture import Architecture, Weights
 from fastrl.agents._checkpoint import Stateful
+from fastrl.agents._choice import picks_native
 from fastrl.agents._native import NativeActorCritic, NativeQLearner
 from fastrl.agents._policy import Policy
-from fastrl.agents._settings import DQNSettings, OnPolicySettings, Settings
+from fastrl.agents._settings import DQNSettings, OnPolicySettings
 from fastrl.agents._spaces import Array, Mask
 
 if TYPE_CHECKING:
     from torch import nn
-
-MOST_NATIVE_WEIGHTS = 1_000_000  # for "auto"; docs/training.md says how it was measured
 
 
 class Learner(Stateful, Protocol):
@@ -68,7 +66,7 @@ def make_learner(
     start: Weights | None = None,
 ) -> Any:
     """The `QLearner` or `ActorCritic` that `settings` ask for. `start` replaces some of its first weights."""
-    native = _picks_native(settings, architecture)
+    native = picks_native(settings, architecture)
     weights = architecture.first_weights(settings.init, rng) if network is None else {}
     if isinstance(settings, OnPolicySettings) and architecture.head == "gaussian":
         weights["log_std"] = np.full(architecture.actions.size, settings.log_std, np.float32)
@@ -84,22 +82,3 @@ def make_learner(
     if isinstance(settings, DQNSettings):
         return TorchQLearner(settings, architecture, network, weights, rng)
     return TorchActorCritic(settings, architecture, network, weights, rng)
-
-
-def _picks_native(settings: Settings, architecture: Architecture) -> bool:
-    if architecture.kind == "custom":
-        obstacle = "your own module as network"
-    elif architecture.kind == "cnn":
-        obstacle = "architecture 'cnn'"
-    elif settings.device not in ("cpu", "cpu:0"):
-        obstacle = f"device {settings.device!r}"
-    elif settings.learner == "auto":
-        return sum(map(math.prod, architecture.shapes().values())) <= MOST_NATIVE_WEIGHTS
-    else:
-        return settings.learner == "native"
-    if settings.learner == "native":
-        raise ValueError(
-            f"learner 'native' runs the networks 'mlp' and 'candidates' on the CPU, got {obstacle}. "
-            "Use learner 'auto' or 'torch'."
-        )
-    return False

@@ -1,15 +1,13 @@
 """The training loop of PPO and A2C, which differ in their loss and in how often they pass over a rollout."""
 
-import math
-
 import numpy as np
 
+from fastrl._core.steps import RewardScale
 from fastrl.agents._checkpoint import State
 from fastrl.agents._envs import Envs
 from fastrl.agents._learner import ActorCritic
 from fastrl.agents._run import Run
 from fastrl.agents._settings import OnPolicySettings, PPOSettings
-from fastrl.agents._spaces import Array
 from fastrl.buffers.rollout import VectorRolloutBuffer
 
 METRICS = ("policy_loss", "value_loss", "entropy")
@@ -54,38 +52,25 @@ def loop(run: Run, settings: OnPolicySettings, learner: ActorCritic, rollouts: R
             actions, log_probs, values = learner.act(obs, mask)
             rewards, next_obs, _, terminated, truncated, valid = envs.step(actions)
             if settings.scale_rewards:
-                rewards = rollouts.scale(rewards, terminated | truncated)
-            final_values = learner.values(next_obs) if envs.any_truncated else None
-            extras = {} if mask is None else {"mask": mask}
-            buffer.add(
-                obs, actions, rewards, terminated, truncated, values, log_probs,
-                final_value=final_values, valid=valid, **extras,
-            )  # fmt: skip
+                rewards = rollouts.scale.scaled(rewards, terminated, truncated)
+            if mask is None and valid is None and not envs.any_truncated:  # keywords would double the cost
+                buffer.add(obs, actions, rewards, terminated, truncated, values, log_probs)
+            else:
+                final_values = learner.values(next_obs) if envs.any_truncated else None
+                extras = {} if mask is None else {"mask": mask}
+                buffer.add(
+                    obs, actions, rewards, terminated, truncated, values, log_probs,
+                    final_value=final_values, valid=valid, **extras,
+                )  # fmt: skip
             if envs.steps >= settings.steps or run.interrupted:
                 break
         if envs.steps == before:  # a rollout of one step, on which every environment only reset
             continue
 
         buffer.finish(learner.values(envs.obs), normalize=settings.normalize_advantages)
+        learning_rate = settings.learning_rate_at(before)
         for _ in range(epochs):
             for batch in buffer.batches(batch_size):
                 if run.interrupted:
                     return
-                run.record(*learner.learn(batch, settings.learning_rate_at(before)))
-
-
-class RewardScale:
-    """Divides rewards by the root mean square of the discounted returns so far, to keep values near 1."""
-
-    def __init__(self, num_envs: int, gamma: float) -> None:
-        self.gamma = gamma
-        self.returns = np.zeros(num_envs)
-        self.squares = 0.0
-        self.count = 0
-
-    def __call__(self, rewards: Array, done: Array) -> Array:
-        self.returns = returns = self.gamma * self.returns + rewards
-        self.squares += float(returns.dot(returns))
-        self.count += len(returns)
-        returns[done] = 0
-        return rewards / math.sqrt(self.squares / self.count) if self.squares else rewards
+                run.record(*learner.learn(batch, learning_rate))

@@ -117,4 +117,4 @@ class Policy:
 
 def best_allowed(scores: Array, mask: Mask) -> Array:
     """For each row, the index of the highest score that the mask allows."""
-    return (scores if mask is None else np.where(mask, scores, -np.inf)).argmax(axis=1)
+    return (scores if mask is None else np.where(mask, scores, -np.inf)).argmax(1)

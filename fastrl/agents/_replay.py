@@ -38,8 +38,11 @@ class Replay:
         rewards, next_obs, next_mask, terminated, truncated, valid = transition
         if self._packs:
             obs, next_obs = map(self._envs.observations.pack, (obs, next_obs))
-        extras = {} if next_mask is None else {"next_mask": next_mask}
-        self.buffer.add(obs, actions, rewards, next_obs, terminated, truncated, valid=valid, **extras)
+        if next_mask is None and valid is None:  # keywords would double the cost
+            self.buffer.add(obs, actions, rewards, next_obs, terminated, truncated)
+        else:
+            extras = {} if next_mask is None else {"next_mask": next_mask}
+            self.buffer.add(obs, actions, rewards, next_obs, terminated, truncated, valid=valid, **extras)
 
     def end_episodes(self) -> None:
         """Keep returns and stacks from running on across a reset that no flag announced."""

@@ -133,8 +133,8 @@ class Run:
         """An environment's own state cannot be saved, so each starts a new episode."""
         self.envs.steps, self._episodes = int(state["steps"]), int(state["episodes"])
         self.seconds, self.metrics = float(state["seconds"]), list(state["metrics"])
-        self.envs.episodes[:] = map(tuple, state["new_episodes"])
-        self._recorded[:] = map(tuple, state["new_updates"])
+        self.envs.episodes[:] = map(tuple, state["new_episodes"].tolist())
+        self._recorded[:] = map(tuple, state["new_updates"].tolist())
         self._next_row = self._next_of(_ROWS)
         self._next_evaluation = 0 if state["evaluation_due"] else self._next_of(self._settings.evaluations)
         self._reached, self._best_return = bool(state["reached"]), float(state["best_return"])
@@ -222,4 +222,4 @@ class Run:
 
 
 def _means(rows: Sequence[tuple[float, ...]], width: int) -> list[float]:
-    return np.mean(rows, axis=0).tolist() if rows else [math.nan] * width
+    return [sum(column) / len(rows) for column in zip(*rows, strict=True)] if rows else [math.nan] * width

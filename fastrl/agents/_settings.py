@@ -190,12 +190,12 @@ class DQNSettings(Settings):
         if steps < self.learning_starts:
             return 1.0
         if self.epsilon_decay is None:
-            left = 1 - steps / max(1.0, self.epsilon_fraction * self.steps)
-            rate = self.epsilon_end + left * (self.epsilon_start - self.epsilon_end)
-        else:
-            decays = (steps - self.learning_starts) // self.target_every
-            rate = self.epsilon_start * self.epsilon_decay**decays
-        return max(rate, self.epsilon_end)
+            span = self.epsilon_fraction * self.steps
+            if steps and steps >= span:
+                return self.epsilon_end
+            return self.epsilon_start - steps / (span or 1) * (self.epsilon_start - self.epsilon_end)
+        decays = (steps - self.learning_starts) // self.target_every
+        return max(self.epsilon_start * self.epsilon_decay**decays, self.epsilon_end)
 
 
 @dataclass(frozen=True, kw_only=True)

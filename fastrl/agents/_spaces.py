@@ -69,6 +69,13 @@ class Observations:
 
     def many(self, obs: object, rows: int) -> Array:
         """A new array with a row for each observation of a batch, laid out as a vector environment does."""
+        if (
+            self.plain
+            and type(obs) is np.ndarray
+            and obs.dtype == self.dtype
+            and obs.shape == (rows, *self.shape)
+        ):
+            return obs.copy()
         return self.encode(obs, (rows,))
 
     def encode(self, obs: object, lead: tuple[int, ...]) -> Array:
@@ -144,7 +151,7 @@ class Actions:
     def many(self, choices: Array) -> Array:
         """New actions: indices moved to the space's start, or vectors clipped to its bounds."""
         if self.discrete:
-            return choices + self._start
+            return choices + self._start if self._start else choices.copy()
         clipped = np.minimum(np.maximum(choices, self._low), self._high)
         return clipped.astype(self._dtype).reshape(len(choices), *self._shape)
 

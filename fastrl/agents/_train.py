@@ -15,7 +15,6 @@ from fastrl.agents._architecture import Architecture
 from fastrl.agents._checkpoint import Checkpoints, Saved
 from fastrl.agents._folder import RunFolder, check_unused
 from fastrl.agents._interrupt import deferring_ctrl_c
-from fastrl.agents._learner import make_learner
 from fastrl.agents._policy import Policy
 from fastrl.agents._result import Interrupted, Result
 from fastrl.agents._settings import A2CSettings, DQNSettings, PPOSettings
@@ -63,6 +62,7 @@ def train(
         FloatingPointError: If training diverges. The best policy until then stays in `out`.
     """
     from fastrl.agents import _dqn, _on_policy
+    from fastrl.agents._learner import make_learner
     from fastrl.agents._opening import open_envs
     from fastrl.agents._run import GivenUpError, Run
 

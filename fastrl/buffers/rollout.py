@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
+from fastrl._core.buffers.rollouts import RolloutFront
 from fastrl._core.checks import as_bool, as_flags, as_floats, as_int, as_real, check_shape, refuse_values
 from fastrl._core.tensors import split_tensors
 from fastrl.buffers.base import Buffer, Seed
@@ -58,8 +59,11 @@ class Rollout(Buffer):
 
     def _check_room(self) -> None:
         if self.full:
-            steps = self._settings[self._CAPACITY]
-            raise ValueError(f"The buffer is full, with {steps} steps; clear() it before adding more.")
+            self._refuse_more()
+
+    def _refuse_more(self) -> None:
+        steps = self._settings[self._CAPACITY]
+        raise ValueError(f"The buffer is full, with {steps} steps; clear() it before adding more.")
 
     def _column(self, name: str) -> NDArray[Any]:
         """The stored values of a scalar field, as a (T, N) view."""
@@ -140,7 +144,7 @@ def missing_final_value() -> ValueError:
     return ValueError("final_value must be the value of a truncated episode's final observation, got None.")
 
 
-class VectorRolloutBuffer(Rollout):
+class VectorRolloutBuffer(RolloutFront, Rollout):
     """`steps` steps of `num_envs` environments, for PPO and A2C. `len()` counts steps times environments.
 
     Args:
@@ -164,7 +168,7 @@ class VectorRolloutBuffer(Rollout):
 
     _KIND = "VectorRolloutBuffer"
     _CAPACITY = "steps"
-    _DERIVED = ("_batch", "_blanks")
+    _DERIVED = ("_batch",)
 
     def __init__(
         self,
@@ -205,6 +209,8 @@ class VectorRolloutBuffer(Rollout):
         self._ring = Ring(fields, steps * num_envs, seed=seed, what=f"steps {steps} by num_envs {num_envs}")
         self._batch = batch_type((*_STANDARD, *extras.parts))
         self._blanks = np.zeros(num_envs, REAL), np.ones(num_envs, FLAG)
+        self._extra_names = tuple(extras.parts)
+        self._flatten = None if isinstance(obs, Leaf) else obs.flatten
 
     @property
     def raw_advantages(self) -> NDArray[np.float32]:
@@ -214,61 +220,18 @@ class VectorRolloutBuffer(Rollout):
                 raise ValueError("Call finish() after the last add() and before reading raw_advantages.")
             return self._column("_raw_advantages").copy()
 
-    def add(
-        self,
-        /,
-        obs: Any,
-        action: Any,
-        reward: Any,
-        terminated: Any,
-        truncated: Any,
-        value: Any,
-        log_prob: Any,
-        *,
-        final_value: Any = None,
-        valid: Any = None,
-        **extras: Any,
-    ) -> None:
-        """Store one step of every environment. Each argument has a leading axis of `num_envs`.
-
-        Args:
-            obs: The observation in which `action` was taken.
-            action: As sampled, before any clipping.
-            reward: Finite, like `value` and `log_prob`.
-            terminated: Whether the step led to a terminal state.
-            truncated: Whether the episode was cut short, as by a time limit.
-            value: The value of `obs`.
-            log_prob: The log-probability of `action`.
-            final_value: The value of the final observation. Needed, and read, only where truncated.
-            valid: False for an environment that only reset on this step, which no batch will show.
-            **extras: A value for each of `extra_fields`.
-        """
-        settings, (zeros, all_valid) = self._settings, self._blanks
-        names = settings["extra_fields"].parts
-        if extras.keys() != names.keys():
-            raise TypeError(f"add() must be given the extra fields {list(names)}, got {list(extras)}.")
-        valid = all_valid if valid is None else _flags("valid", valid, zeros.shape)
-        truncated = _flags("truncated", truncated, zeros.shape)
-        if np.count_nonzero(truncated):
-            needed = truncated & valid & ~_flags("terminated", terminated, zeros.shape)
-            if final_value is not None:
-                final_value = as_floats("final_value", final_value, REAL)
-                check_shape("final_value", final_value, zeros.shape)
-                refuse_values(
-                    "final_value", final_value, needed & ~np.isfinite(final_value), "finite numbers"
-                )
-            elif needed.any():
-                raise missing_final_value()
-        row = (
-            *settings["observation_space"].flatten("obs", obs),
-            *(action, log_prob, value, zeros, zeros),
-            *map(extras.__getitem__, names),
-            *(reward, terminated, truncated, valid, zeros if final_value is None else final_value, zeros),
-        )
-        ring = self._ring
-        with ring:
-            self._check_room()
-            ring.extend(row, {}, len(zeros), valid)
+    def _checked_final_value(self, final_value: Any, terminated: Any, truncated: NDArray[np.bool_]) -> Any:
+        """For a step of `add` that truncates an episode."""
+        terminated = as_flags("terminated", terminated)
+        check_shape("terminated", terminated, truncated.shape)
+        needed = truncated & ~terminated
+        if final_value is not None:
+            final_value = as_floats("final_value", final_value, REAL)
+            check_shape("final_value", final_value, truncated.shape)
+            refuse_values("final_value", final_value, needed & ~np.isfinite(final_value), "finite numbers")
+        elif needed.any():
+            raise missing_final_value()
+        return final_value
 
     def finish(self, last_values: Any, *, normalize: bool = True) -> None:
         """Compute returns and advantages of the steps so far, by `gae`.
@@ -298,9 +261,3 @@ class VectorRolloutBuffer(Rollout):
         if isinstance(space, Leaf):
             return map(partial(tuple.__new__, batch), epoch)
         return (batch(space.assemble(leaves), *leaves) for leaves in map(iter, epoch))
-
-
-def _flags(name: str, value: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    flags = as_flags(name, value)
-    check_shape(name, flags, shape)
-    return flags

@@ -1,6 +1,6 @@
 import numpy as np
 
-from fastrl.agents import A2CSettings, DQNSettings, PPOSettings, _train
+from fastrl.agents import A2CSettings, DQNSettings, PPOSettings, _learner
 from fastrl.agents._architecture import Architecture
 from fastrl.agents._learner import make_learner
 from fastrl.agents._spaces import Actions, Observations
@@ -22,7 +22,7 @@ def quick(algorithm, **changes):
 
 def spy_on_learner(monkeypatch, method):
     """A list that receives the first argument of each call of this method, whichever learner a run makes."""
-    seen, make = [], _train.make_learner
+    seen, make = [], _learner.make_learner
 
     def spied(*arguments):
         learner = make(*arguments)
@@ -30,7 +30,7 @@ def spy_on_learner(monkeypatch, method):
         setattr(learner, method, lambda first, *rest: seen.append(first) or original(first, *rest))
         return learner
 
-    monkeypatch.setattr(_train, "make_learner", spied)
+    monkeypatch.setattr(_learner, "make_learner", spied)
     return seen
 
 

@@ -48,9 +48,11 @@ cdef class Network:
         self.owned = []
         self.scores, self.values = self.reserve(self.chunk * self.actions), self.reserve(self.chunk)
         self.outputs = self.reserve(self.chunk * (self.actions + 1))
-        self.scorer_scratch = self.reserve(scratch_floats(&scorer.stack, self.chunk * rows))
-        if valuer is not None:
-            self.valuer_scratch = self.reserve(scratch_floats(&valuer.stack, self.chunk))
+        # The two take turns in the same memory, which spares the cache, unless one pass needs both.
+        cdef Py_ssize_t for_scorer = scratch_floats(&scorer.stack, self.chunk * rows)
+        cdef Py_ssize_t for_valuer = 0 if valuer is None else scratch_floats(&valuer.stack, self.chunk)
+        self.scorer_scratch = self.reserve(for_scorer if dueling else max(for_scorer, for_valuer))
+        self.valuer_scratch = self.reserve(for_valuer) if dueling else self.scorer_scratch
         if candidates:
             self.allowed_rows = self.reserve(self.chunk * self.state_size)
             self.summaries = self.reserve(self.chunk * 2 * features)

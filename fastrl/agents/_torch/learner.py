@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from fastrl._core.tensors import as_device, to_numpy, to_tensor
 from fastrl.agents._architecture import Architecture, Weights
 from fastrl.agents._checkpoint import State
+from fastrl.agents._choice import SMALL_NETWORK
 from fastrl.agents._numpy_network import NumpyNetwork
 from fastrl.agents._policy import Policy
 from fastrl.agents._settings import Settings
@@ -25,7 +26,6 @@ from fastrl.agents._torch.networks import (
     weights_of,
 )
 
-_SMALL_NETWORK = 300_000  # parameters; below this, waking threads costs more than they save
 _FEW_ROWS = 32
 
 
@@ -69,7 +69,7 @@ class TorchLearner:
         self.optimizer = FlatAdam(
             [*parameters, *self.extras.values()], eps=settings.adam_eps, max_grad_norm=settings.max_grad_norm
         )
-        small = sum(parameter.numel() for parameter in network.parameters()) < _SMALL_NETWORK
+        small = sum(parameter.numel() for parameter in network.parameters()) < SMALL_NETWORK
         self._threads = settings.threads or (1 if small else torch.get_num_threads())
         self._numpy_view = None
         if small and architecture.kind == "mlp" and self.device.type == "cpu":
