@@ -1,7 +1,7 @@
 /* What a value network sees of a state's candidates. Their features are few, so one level serves all. */
 
 /* The mean of each column of `x`, and then the maximum of each. `rows` is positive. */
-static void summarize(const float* x, ptrdiff_t rows, ptrdiff_t columns, float* out) {
+static inline void summarize(const float* x, ptrdiff_t rows, ptrdiff_t columns, float* out) {
     for (ptrdiff_t j = 0; j < columns && columns < 4; j++) {
         float sum = 0, most = x[j];
         for (ptrdiff_t at = j; at < rows * columns; at += columns)
