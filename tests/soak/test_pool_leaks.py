@@ -40,7 +40,7 @@ def step_new_environments(backend):
 @pytest.mark.slow
 @pytest.mark.timeout(SECONDS + 1800)
 def test_an_hour_of_tasks_failures_and_time_outs_leaks_nothing():
-    outcomes, history, start = Counter(), [], time.monotonic()
+    outcomes, start = Counter(), time.monotonic()
     step_new_environments("thread")
     idle = usage()
     with (
@@ -58,15 +58,17 @@ def test_an_hour_of_tasks_failures_and_time_outs_leaks_nothing():
             step_new_environments("thread" if number % 4 else "process")
             until(lambda: usage().threads <= thread_count)
             steady.submit(gc.collect).result()
-            history.append((usage(), usage(worker), len(gc.get_objects())))
+            latest = usage(), usage(worker), len(gc.get_objects())
+            if number == WARM_UP:
+                warm = latest
             if number % WARM_UP == 0:
-                print(f"{time.monotonic() - start:.0f} s: {history[-1]}", flush=True)
+                print(f"{time.monotonic() - start:.0f} s: {latest}", flush=True)
             time.sleep(max(0, start + SECONDS * (number + 1) / ROUNDS - time.monotonic()))
 
-    print(f"{outcomes.total()} tasks in {time.monotonic() - start:.0f} s: {dict(outcomes)}\n{history[-1]}")
+    print(f"{outcomes.total()} tasks in {time.monotonic() - start:.0f} s: {dict(outcomes)}\n{latest}")
     assert outcomes["TimeoutError"] >= 2 * ROUNDS
     assert min(outcomes[name] for name in ("WorkerDiedError", "ValueError", "TypeError")) >= ROUNDS // 2
-    (*early, early_objects), (*late, late_objects) = history[WARM_UP], history[-1]
+    (*early, early_objects), (*late, late_objects) = warm, latest
     for before, afterwards in zip(early, late, strict=True):
         assert afterwards.resident_kb < before.resident_kb + SLACK_KB
         assert afterwards[1:] == before[1:]
