@@ -3,8 +3,11 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
+
+from fastrl._core.checks import describe
 
 StrPath = str | os.PathLike[str]
 
@@ -12,7 +15,26 @@ StrPath = str | os.PathLike[str]
 def as_path(name: str, value: StrPath) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise TypeError(f"{name} must be a string or a path, got {type(value).__name__}.")
-    return Path(value)
+    text = os.fsdecode(value)
+    try:
+        encoded = os.fsencode(text)
+    except UnicodeEncodeError:
+        encoded = b""
+    if not encoded or b"\0" in encoded:
+        raise ValueError(f"{name} must be a path that a file can have, got {describe(text)}.")
+    return Path(text)
+
+
+def make_folder(name: str, path: Path) -> list[Path]:
+    """Make the folder and its parents where they are missing, and return those, the innermost first."""
+    missing = list(takewhile(lambda each: not each.exists(), (path, *path.parents)))
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        kind = NotADirectoryError if isinstance(error, FileExistsError) else type(error)
+        reason = "a file is in the way" if kind is NotADirectoryError else error.strerror
+        raise kind(f"{name} must be a folder, got {str(path)!r}: {reason}.") from None
+    return missing
 
 
 @contextmanager

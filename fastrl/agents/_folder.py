@@ -22,8 +22,6 @@ VERSION = 1
 
 
 def check_unused(path: Path) -> None:
-    if path.exists() and not path.is_dir():
-        raise NotADirectoryError(f"out must be a folder, got the file {str(path)!r}.")
     for name in (SETTINGS, METRICS, FILE_NAME, CURVE, f"{_checkpoint.FOLDER}/{_checkpoint.STATE}"):
         if (path / name).exists():
             raise FileExistsError(

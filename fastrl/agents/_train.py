@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastrl._core.checks import as_bool, describe
+from fastrl._core.checks import describe
 from fastrl._files import StrPath, as_path
 from fastrl.agents._architecture import Architecture
-from fastrl.agents._checkpoint import Checkpoints, Saved
-from fastrl.agents._folder import RunFolder, check_unused
+from fastrl.agents._checkpoint import Checkpoints
+from fastrl.agents._claim import claim
+from fastrl.agents._folder import RunFolder
 from fastrl.agents._interrupt import deferring_ctrl_c
 from fastrl.agents._policy import Policy
 from fastrl.agents._result import Interrupted, Result
@@ -78,16 +79,10 @@ def train(
         raise ValueError("env_kwargs needs env to be an id, got an environment that is already made.")
     kwargs = dict(env_kwargs or {})
     path = None if out is None else as_path("out", out)
-    saved = None
-    if as_bool("resume", resume):
-        if path is None:
-            raise ValueError("resume needs out to be the folder of a run, got None.")
-        saved = Saved(path)
-    elif path is not None:
-        check_unused(path)
     algorithm: Any = _dqn if isinstance(settings, DQNSettings) else _on_policy
 
     with ExitStack() as stack:
+        saved = claim(stack, path, resume)
         eval_env = env if eval_env is None else eval_env
         envs, eval_envs = open_envs(stack, env, eval_env, settings.num_envs, kwargs)
         settings = replace(settings, num_envs=envs.count)
