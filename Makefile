@@ -49,16 +49,18 @@ wheel: $(VENV)/.dev  ## A source distribution, and a wheel built from it, in dis
 installs: build wheel  ## Install those as a new user would, with other versions and on emulated CPUs
 	$(PY) -m pytest -m slow -v --timeout=0 tests/install
 
-# A test is left out if it is slow under ASan and reaches no compiled code of ours that the others do not.
-UNSANITIZED := tests/parallel tests/integrations/test_sb3_training.py tests/integrations/test_examples.py \
-	tests/distance/test_other_cpus.py tests/test_docs.py $(wildcard tests/*/test_example.py)
+# Left out: files that spend their time in other interpreters or in torch, which ASan slows most, and that
+# reach no compiled code of ours that the other tests do not.
+UNSANITIZED := tests/parallel tests/install tests/cfr tests/test_docs.py tests/integrations/test_sb3_training.py \
+	tests/optical/test_subproc.py tests/optical/test_cli.py tests/levels/test_pool.py \
+	$(wildcard tests/*/test_example*.py tests/*/test_command*.py tests/*/test_other_cpus.py)
 TESTS ?= tests $(addprefix --ignore=,$(UNSANITIZED))
 
 sanitize: $(VENV)/.dev  ## The tests, on a copy built with bounds checks, ASan and UBSan; ONLY= picks by name
 	mkdir -p build/sanitize
 	find build/sanitize -path build/sanitize/build -prune -o -type f ! -name '*.so' -exec rm {} +
-	tar -c --exclude '*.so' --exclude __pycache__ fastrl tests examples docs README.md setup.py pyproject.toml \
-		| tar -x -C build/sanitize
+	tar -c --exclude '*.so' --exclude __pycache__ fastrl tests examples docs README.md LICENSE setup.py \
+		pyproject.toml | tar -x -C build/sanitize
 	cd build/sanitize && FASTRL_SANITIZE=1 $(PY) setup.py --quiet build_ext --build-lib .
 	cd build/sanitize && PYTHONPATH=$$PWD PYTHONMALLOC=malloc \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \

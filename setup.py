@@ -20,7 +20,7 @@ compile_args = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trap
 link_args = [] if sys.platform == "darwin" else ["-lm"]
 if SANITIZE:
     sanitizers = ["-fsanitize=address,undefined", "-fno-sanitize-recover=undefined"]
-    compile_args += ["-O1", "-g", "-fno-omit-frame-pointer", *sanitizers]
+    compile_args += ["-O1", "-g1", "-fno-omit-frame-pointer", *sanitizers]
     link_args += sanitizers
 
 
