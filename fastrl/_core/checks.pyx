@@ -7,6 +7,7 @@ order, without a copy where they already were.
 
 import operator
 import reprlib
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -24,15 +25,20 @@ cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
 cdef cnp.dtype FLOAT64 = np.dtype(np.float64)
 
 
+class _Short(reprlib.Repr):
+    def repr_int(self, value, level):
+        bits = value.bit_length()
+        return f"an integer of {bits} bits" if bits > 128 else repr(value)
+
+
 def describe(value):
     """A short rendering of any value, for an error message."""
     if isinstance(value, np.ndarray) and value.ndim:
         return f"an array of {value.dtype} with shape {value.shape}"
     if isinstance(value, np.ndarray | np.generic):
         value = value.item()
-    if isinstance(value, int) and value.bit_length() > 128:
-        return f"an integer of {value.bit_length()} bits"
-    return reprlib.repr(value)
+    text = _Short().repr(value)
+    return text if len(text) <= 300 else f"{text[:297]}..."
 
 
 cpdef Py_ssize_t as_int(str name, value, Py_ssize_t low=0, Py_ssize_t high=PY_SSIZE_T_MAX) except? -1:
@@ -80,6 +86,23 @@ def as_choice(str name, value, choices):
     if isinstance(value, str) and value in choices:
         return value
     raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {describe(value)}.")
+
+
+def is_iterable(value):
+    """Unlike `isinstance`, this knows that an array without axes is not."""
+    return isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0
+
+
+def as_iterable(str name, value, str expected="a list"):
+    if not is_iterable(value):
+        raise TypeError(f"{name} must be {expected}, got {describe(value)}.")
+    return value
+
+
+def as_text(str name, value):
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a string, got {describe(value)}.")
+    return value
 
 
 def as_generator(seed):

@@ -5,6 +5,7 @@ import numpy as np
 from fastrl._core.checks import refuse_values
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uint8_t
 
 from fastrl._core.checks cimport (
@@ -66,6 +67,27 @@ cdef int check_legal(const Targets* job) except -1:
     return 0
 
 
+cdef inline const void* moved(const void* array, Py_ssize_t nbytes) noexcept:
+    return NULL if array == NULL else <char*>array + nbytes
+
+
+cdef int run_long(Targets job, bint wide) except -1:
+    """Without the GIL, and with a look at Ctrl-C after each stretch of rows."""
+    cdef Py_ssize_t left = job.rows, size = 8 if wide else 4, row = size * job.actions
+    while left:
+        job.rows = min(left, 1 + (1 << 26) // row)
+        with nogil:
+            targets_run(simd_level(), &job, wide)
+        PyErr_CheckSignals()
+        left -= job.rows
+        job.rewards, job.gammas = moved(job.rewards, job.rows * size), moved(job.gammas, job.rows * size)
+        job.chooser, job.target = moved(job.chooser, job.rows * row), moved(job.target, job.rows * row)
+        job.legal = <const uint8_t*>moved(job.legal, job.rows * job.actions)
+        job.out = <void*>moved(job.out, job.rows * size)
+        job.terminated += job.rows
+    return 0
+
+
 def q_targets(rewards, terminated, next_q_target, next_q_online, gamma, legal, out):
     cdef cnp.ndarray target = as_floats("next_q_target", next_q_target)
     cdef cnp.ndarray chooser = target, gammas = None, mask = None, result
@@ -110,6 +132,5 @@ def q_targets(rewards, terminated, next_q_target, next_q_online, gamma, legal, o
     if job.rows * job.actions < LONG_JOB:
         targets_run(simd_level(), &job, wide)
     else:
-        with nogil:
-            targets_run(simd_level(), &job, wide)
+        run_long(job, wide)
     return in_kind(result, first_tensor(next_q_target, rewards)) if out is None else out

@@ -64,10 +64,14 @@ def as_device(name: str, device: object) -> torch.device:
     """A device that this machine can put tensors on."""
     import torch
 
+    from fastrl._core.checks import describe  # which imports this module
+
     if not isinstance(device, str | int | torch.device):
-        raise TypeError(f"{name} must be a torch device such as 'cpu' or 'cuda', got {device!r}.")
+        raise TypeError(f"{name} must be a torch device such as 'cpu' or 'cuda', got {describe(device)}.")
     try:
         return torch.empty(0, device=device).device
     except (AssertionError, ImportError, RuntimeError, TypeError, ValueError) as error:
         reason = str(error).partition("\n")[0][:200]
-        raise ValueError(f"{name} must be an available torch device, got {device!r}: {reason}") from None
+        raise ValueError(
+            f"{name} must be an available torch device, got {describe(device)}: {reason}"
+        ) from None

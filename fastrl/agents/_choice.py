@@ -3,9 +3,9 @@
 import math
 import os
 
+from fastrl._core.cores import usable_cores
 from fastrl.agents._architecture import Architecture
 from fastrl.agents._settings import A2CSettings, DQNSettings, PPOSettings, Settings
-from fastrl.parallel._backends import usable_cores
 
 SMALL_NETWORK = 300_000  # weights; below this, waking torch's threads costs more than they save
 

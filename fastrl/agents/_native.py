@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from fastrl._core.checks import check_shape
+from fastrl._core.checks import as_int, check_shape
 from fastrl._core.learner.kernels import Adam, Network, PolicyGradient, QLearning, aligned_zeros
 from fastrl.agents._architecture import Architecture, Weights
 from fastrl.agents._checkpoint import State
@@ -63,7 +63,7 @@ class NativeLearner:
             *ends, _ = accumulate(part.size for part in parts)
             for part, values in zip(parts, np.split(state[name], ends), strict=True):
                 part[:] = values.reshape(part.shape)
-        self.optimizer.updates = int(state["adam.updates"])
+        self.optimizer.updates = as_int("adam.updates", state["adam.updates"], 0, 1 << 62)
         self._rng.bit_generator.state = state["rng"]
 
     def _arrays(self) -> Weights:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastrl._core.checks import as_int, as_real
 from fastrl._core.steps import RewardScale
 from fastrl.agents._checkpoint import State
 from fastrl.agents._envs import Envs
@@ -32,7 +33,8 @@ class Rollouts:
         return {"reward_squares": self.scale.squares, "reward_count": self.scale.count}
 
     def restore(self, state: State) -> None:
-        self.scale.squares, self.scale.count = float(state["reward_squares"]), int(state["reward_count"])
+        self.scale.squares = as_real("reward_squares", state["reward_squares"], 0)
+        self.scale.count = as_int("reward_count", state["reward_count"])
 
 
 make_memory = Rollouts

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from fastrl._core.checks import as_int
 from fastrl.agents._checkpoint import Checkpoints, State, section
 from fastrl.agents._envs import Envs
 from fastrl.agents._evaluation import FINAL_EPISODES, mean_return
@@ -131,14 +132,15 @@ class Run:
 
     def restore(self, state: State) -> None:
         """An environment's own state cannot be saved, so each starts a new episode."""
-        self.envs.steps, self._episodes = int(state["steps"]), int(state["episodes"])
-        self.seconds, self.metrics = float(state["seconds"]), list(state["metrics"])
-        self.envs.episodes[:] = map(tuple, state["new_episodes"].tolist())
-        self._recorded[:] = map(tuple, state["new_updates"].tolist())
+        self.envs.steps = as_int("steps", state["steps"], 0, 1 << 62)
+        self._episodes = as_int("episodes", state["episodes"])
+        self.seconds, self.metrics = float(state["seconds"]), list(map(_checked_row, state["metrics"]))
+        self.envs.episodes[:] = map(tuple, state["new_episodes"].reshape(-1, 3).tolist())
+        self._recorded[:] = map(tuple, state["new_updates"].reshape(-1, len(self._columns)).tolist())
         self._next_row = self._next_of(_ROWS)
         self._next_evaluation = 0 if state["evaluation_due"] else self._next_of(self._settings.evaluations)
         self._reached, self._best_return = bool(state["reached"]), float(state["best_return"])
-        self._eval_seed, self._final_seed = state["seeds"]
+        self._eval_seed, self._final_seed = (as_int("seed", seed) for seed in state["seeds"])
         self.rng.bit_generator.state = state["rng"]
         if best := section("best.", state):
             self.best = self._learner.policy(best)
@@ -219,6 +221,11 @@ class Run:
 
     def _new_seed(self) -> int:
         return int(self.rng.integers(1 << 30))
+
+
+def _checked_row(row: dict[str, float]) -> dict[str, float]:
+    as_int("steps", row["steps"])
+    return {name: value if type(value) is float else as_int(name, value) for name, value in row.items()}
 
 
 def _means(rows: Sequence[tuple[float, ...]], width: int) -> list[float]:

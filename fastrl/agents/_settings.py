@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
-from fastrl._core.checks import as_bool, as_choice, as_int, as_real, describe
+from fastrl._core.checks import as_bool, as_choice, as_int, as_real, as_text, describe
 from fastrl.buffers.replay import MAX_FRAME_STACK, MAX_N_STEP
 
 Check = Callable[[str, Any], Any]
@@ -25,12 +25,6 @@ def _positive(name: str, value: object) -> float:
     if number <= 0:
         raise ValueError(f"{name} must be above 0, got {number:g}.")
     return number
-
-
-def _text(name: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{name} must be a string, got {describe(value)}.")
-    return value
 
 
 def as_widths(name: str, value: object) -> tuple[int, ...]:
@@ -91,7 +85,7 @@ class Settings:
         30.0, _non_negative, "Seconds between the checkpoints to resume from; 0 writes none."
     )
     learner: str = _choice(("auto", "torch", "native"), "What runs the network")
-    device: str = _setting("cpu", _text, "The torch device of the network.")
+    device: str = _setting("cpu", as_text, "The torch device of the network.")
     threads: int = _setting(
         0, partial(as_int, high=1024), "Threads for torch; 0 takes one for a small network."
     )

@@ -11,6 +11,7 @@ import torch
 from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
 from fastrl._core.checks import as_choice, as_int, describe
+from fastrl._core.memory import check_fits
 from fastrl.buffers.base import Seed
 from fastrl.buffers.batch import batch_type
 from fastrl.buffers.checkpoint import VERSION
@@ -75,6 +76,9 @@ class CFRBuffer(RingBuffer):
         max_size = as_int("max_size", max_size, 1)
         feat_dim, num_actions = as_int("feat_dim", feat_dim, 1), as_int("num_actions", num_actions, 1)
         reservoir = as_choice("eviction", eviction, EVICTIONS) == "reservoir"
+        check_fits(
+            f"A row of feat_dim {feat_dim} and num_actions {num_actions}", 4 * feat_dim + 12 * num_actions
+        )
         real = np.dtype(np.float32)
         fields = [
             Field("info_state", (feat_dim,), real, "finite"),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
 from fastrl._core.checks import as_array, as_flags, as_floats, as_int, as_real, check_shape
+from fastrl._core.memory import check_fits
 from fastrl.buffers.base import Seed
 from fastrl.buffers.rollout import FLAG, REAL, Rollout, missing_final_value
 
@@ -96,6 +97,9 @@ class RolloutBuffer(Rollout):
         steps = as_int("steps_per_update", steps_per_update, 1)
         self._settings = {"state_dim": state_dim, "action_dim": action_dim, "steps_per_update": steps}
         self.gamma, self.gae_lambda, self.device = gamma, gae_lambda, device
+        check_fits(
+            f"A row of state_dim {state_dim} and action_dim {action_dim}", 4 * (state_dim + action_dim)
+        )
         fields = [
             Field("state", (state_dim,), REAL),
             Field("action_unbounded", (action_dim,), REAL),

@@ -15,6 +15,7 @@ from fastrl._core.buffers.field import MAX_AXES, Field
 from fastrl._core.checks import as_dtype, as_int, check_shape, describe
 
 _INT64 = np.dtype(np.int64)
+_MAX_DEPTH = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +92,12 @@ def from_json(data: dict[str, Any]) -> Space:
     return Leaf(leaf.shape, _INT64, bounds)
 
 
-def as_space(name: str, space: Any) -> Space:
+def as_space(name: str, space: Any, depth: int = 0) -> Space:
     """From a Gymnasium space, a `(shape, dtype)` pair, or a dict of those."""
     if isinstance(space, Leaf | Group):
         return space
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"{name.partition('[')[0]} must be nested at most {_MAX_DEPTH} deep, got more.")
     spaces = sys.modules.get("gymnasium.spaces")
     if spaces is not None:
         if isinstance(space, spaces.Discrete):
@@ -104,9 +107,11 @@ def as_space(name: str, space: Any) -> Space:
         if isinstance(space, spaces.Box | spaces.MultiBinary):
             return _leaf(name, space.shape, space.dtype)
         if isinstance(space, spaces.Tuple) and len(space):
-            return Group({i: as_space(f"{name}[{i}]", part) for i, part in enumerate(space)}, is_tuple=True)
+            return Group(
+                {i: as_space(f"{name}[{i}]", part, depth + 1) for i, part in enumerate(space)}, is_tuple=True
+            )
     if isinstance(space, Mapping) and len(space) and all(isinstance(key, str | int) for key in space):
-        return Group({key: as_space(f"{name}[{key!r}]", part) for key, part in space.items()})
+        return Group({key: as_space(f"{name}[{key!r}]", part, depth + 1) for key, part in space.items()})
     if isinstance(space, tuple | list) and len(space) == 2:
         return _leaf(name, *space)
     raise TypeError(

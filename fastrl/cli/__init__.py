@@ -13,6 +13,10 @@ from fastrl.cli._output import user_errors
 
 
 def main(args: list[str] | None = None) -> None:
+    _make_app()(args, prog_name="fastrl")
+
+
+def _make_app() -> typer.Typer:
     with user_errors():  # an unusable FASTRL_SIMD is refused on import
         import_module("fastrl._core.cpu")
     app = typer.Typer(
@@ -26,4 +30,4 @@ def main(args: list[str] | None = None) -> None:
     for module in pkgutil.iter_modules(__path__):
         if not module.name.startswith("_"):
             import_module(f"{__name__}.{module.name}").register(app)
-    app(args, prog_name="fastrl")
+    return app

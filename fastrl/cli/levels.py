@@ -3,17 +3,17 @@
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fastrl._core.checks import as_choice, as_int
-from fastrl._core.levels.simulator import LARGEST_BUDGET
 from fastrl._extras import MissingExtraError, require
+from fastrl._files import make_folder
 from fastrl.cli._output import print_json, progress_bar, user_errors
-from fastrl.levels import PRESETS
-from fastrl.levels import _batch as batch
-from fastrl.levels._game import BUDGET
+
+if TYPE_CHECKING:
+    from fastrl.levels._batch import Entry
 
 _REASONS = {
     "budget": "no: out of budget at column {column}",
@@ -28,10 +28,10 @@ def register(app: typer.Typer) -> None:
 
 def levels(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help=".lvl, .lvls or VGLC text files.")],
-    preset: Annotated[str, typer.Option(help=f"The rewards: {', '.join(PRESETS)}.")] = "default",
+    preset: Annotated[str, typer.Option(help="The rewards: default, lgp, fhp, fp, hp, lp, gp.")] = "default",
     workers: Annotated[int | None, typer.Option(help="Processes; by default up to one a core.")] = None,
     out: Annotated[Path | None, typer.Option(help="Folder for pictures and CSV tables.")] = None,
-    budget: Annotated[int, typer.Option(help="Moves that the player tries at an obstacle.")] = BUDGET,
+    budget: Annotated[int, typer.Option(help="Moves that the player tries at an obstacle.")] = 24_000,
     unknown: Annotated[str, typer.Option(help="What an unknown character is: error or air.")] = "error",
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
 ) -> None:
@@ -39,6 +39,10 @@ def levels(
 
     A bad level or file is reported and the rest are scored; the exit status is then 2.
     """
+    from fastrl._core.levels.simulator import LARGEST_BUDGET
+    from fastrl.levels import PRESETS
+    from fastrl.levels import _batch as batch
+
     with user_errors():
         as_choice("--preset", preset, PRESETS)
         as_choice("--unknown", unknown, ("error", "air"))
@@ -72,23 +76,23 @@ def levels(
         raise typer.Exit(2)
 
 
-def _prepare(out: Path, entries: list[batch.Entry]) -> None:
-    if out.exists() and not out.is_dir():
-        raise NotADirectoryError(f"--out must be a folder, got the file {str(out)!r}.")
-    out.mkdir(parents=True, exist_ok=True)
+def _prepare(out: Path, entries: list["Entry"]) -> None:
+    from fastrl.levels._batch import name_pictures
+
+    make_folder("--out", out)
     try:
         require("PIL.Image", extra="plot", purpose="Drawing them")
     except MissingExtraError as error:
         print(f"The pictures are left out. {error}", file=sys.stderr)
     else:
-        batch.name_pictures(entries, out)
+        name_pictures(entries, out)
 
 
 def _printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def _print_table(scored: list[batch.Entry]) -> None:
+def _print_table(scored: list["Entry"]) -> None:
     """In plain text, so that no name is cut short or wrapped."""
     rows = [["level", "width", *scored[0].scores["rewards"], "score", "playable"]]
     for entry in scored:
@@ -102,16 +106,14 @@ def _print_table(scored: list[batch.Entry]) -> None:
 
 
 def _print_summary(summary: dict[str, Any], preset: str) -> None:
+    from fastrl.levels._batch import MOST_FOR_DTW
+
     print(f"\nPlayable: {summary['playable']:,} of {summary['count']:,}")
     print(f"Mean score under the preset {preset}: {summary['mean_score']:.3f}")
     if not (diversity := summary["diversity"]):
         print("Diversity needs at least two levels.")
         return
-    dtw = (
-        f"left out above {batch.MOST_FOR_DTW:,} levels"
-        if diversity["dtw"] is None
-        else f"{diversity['dtw']:.2f}"
-    )
+    dtw = f"left out above {MOST_FOR_DTW:,} levels" if diversity["dtw"] is None else f"{diversity['dtw']:.2f}"
     print(
         f"Diversity, as the mean pairwise distance over the {diversity['height']} rows and "
         f"{diversity['width']:,} columns that all have: Hamming {diversity['hamming']:.2f}, DTW {dtw}"

@@ -1,6 +1,5 @@
 """Every pair of two collections: lays the items out for the kernels, and shares the work among threads."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrl._core.checks import as_choice, as_int
+from fastrl._core.cores import usable_cores
 from fastrl._core.distance import kernels
 from fastrl._core.distance.arguments import (
     Warping,
@@ -42,7 +42,7 @@ class Pairs:
                 takes = f"the options {', '.join(_DTW_OPTIONS)}" if warps else "no options"
                 raise TypeError(f"metric {metric!r} takes {takes}, got {name!r}.")
         self._warping = Warping(**options) if warps else None
-        self._threads = _cores() if threads is None else as_int("threads", threads, 1)
+        self._threads = usable_cores() if threads is None else as_int("threads", threads, 1)
 
     def measure(
         self,
@@ -99,10 +99,6 @@ class Pairs:
             if warping and warping.real:
                 items.check_finite()
         return both
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _pair_work(xs: Items, ys: Items, warping: Warping | None) -> int:

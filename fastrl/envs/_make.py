@@ -44,6 +44,8 @@ def make_vec(
     num_envs = as_int("num_envs", num_envs, 1)
     if workers is not None:
         as_int("workers", workers, 1)
+    if kwargs.get("max_episode_steps") is not None:
+        as_int("max_episode_steps", kwargs["max_episode_steps"], -1)
     if env_id.startswith("fastrl/"):
         import_module("fastrl.optical")  # registers its ids
     spec = gymnasium.registry.get(env_id)

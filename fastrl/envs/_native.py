@@ -51,7 +51,7 @@ class NativeVectorEnv(VectorEnv[Any, Any, NDArray[Any]], ABC):
         action_dtype = action_space.dtype if isinstance(action_space, spaces.Box) else np.int64
         self._action_layout = action_space.shape or (), np.dtype(action_dtype)
         numbers = state_size + 3 * (prod(self._obs_layout[0]) + prod(self._action_layout[0]))
-        check_fits(f"num_envs={count}", count * (8 * numbers + _GENERATOR_BYTES))
+        check_fits(f"num_envs={count} with state_size={state_size}", count * (8 * numbers + _GENERATOR_BYTES))
         self.single_observation_space, self.single_action_space = observation_space, action_space
         self.observation_space = batch_space(observation_space, count)
         self.action_space = batch_space(action_space, count)

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fastrl._core.cores import usable_cores
 from fastrl._csv import write_csv
 from fastrl.levels._evaluation import PRESETS, evaluate
 from fastrl.levels._files import read_levels
@@ -18,7 +19,6 @@ from fastrl.levels._metrics import mean_pairwise_distance
 from fastrl.levels._picture import save_picture
 from fastrl.levels._survey import survey
 from fastrl.parallel import WorkerPool
-from fastrl.parallel._backends import usable_cores
 
 MOST_FOR_DTW = 5000  # levels; it is the one measure that needs every pair
 _LEVELS_PER_WORKER = 50  # fewer do not repay the start of a process

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastrl._core.checks import as_choice, as_floats, describe
+from fastrl._core.checks import as_choice, as_floats, describe, is_iterable
 from fastrl.levels._game import Simulator
 from fastrl.levels._level import Level
 from fastrl.levels._survey import Survey, survey
@@ -60,7 +60,7 @@ def _rewards(term: Term, played: Survey) -> list[float]:
 def as_terms(name: str, preset: Preset) -> tuple[Term, ...]:
     if isinstance(preset, str):
         return PRESETS[as_choice(name, preset, PRESETS)]
-    terms = tuple(preset) if isinstance(preset, Iterable) else ()
+    terms = tuple(preset) if is_iterable(preset) else ()
     if not terms or not all(isinstance(term, Term) for term in terms):
         raise TypeError(f"{name} must be a preset's name or a list of Term objects, got {describe(preset)}.")
     names = [term.name for term in terms]

@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrl._core.checks import as_int, describe
+from fastrl._core.checks import as_int, describe, is_iterable
 from fastrl._core.levels.simulator import MAX_HEIGHT, MAX_WIDTH
 from fastrl._text import normalise
 from fastrl.levels._parsing import passages, unknown_is_air
@@ -147,7 +147,7 @@ def as_level(name: str, value: object) -> Level:
 
 
 def as_levels(name: str, values: object, *, at_least: int = 0) -> list[Level]:
-    if isinstance(values, str | bytes | Level | Mapping) or not isinstance(values, Iterable):
+    if isinstance(values, str | bytes | Level | Mapping) or not is_iterable(values):
         raise TypeError(f"{name} must be a list of levels, got {describe(values)}.")
     levels = [as_level(f"{name}[{index}]", value) for index, value in enumerate(values)]
     if len(levels) < at_least:

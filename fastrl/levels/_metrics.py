@@ -62,13 +62,17 @@ def mean_pairwise_distance(
     each character occurs in each cell.
     """
     checked, metric = as_levels("levels", levels, at_least=2), as_choice("metric", metric, _METRICS)
+    threads = None if threads is None else as_int("threads", threads, 1)
     _check_comparable("levels", checked, metric)
     pairs = len(checked) * (len(checked) - 1) // 2
     if metric == "hamming":
         cells = _cells(checked)
         return (pairs * cells.shape[1] - agreements(cells)) / pairs
-    groups = [_segments(group) for group in _by_length(checked)]
-    blocks = [group[start : start + _BLOCK] for group in groups for start in range(0, len(group), _BLOCK)]
+    blocks = [
+        _segments(group[start : start + _BLOCK])
+        for group in _by_length(checked)
+        for start in range(0, len(group), _BLOCK)
+    ]
     total, options = 0.0, _warping(WINDOW) | {"threads": threads}
     for index, block in enumerate(blocks):
         total += distance.pdist(block, "dtw", **options).sum() / block.shape[1]

@@ -12,6 +12,7 @@ from fastrl.levels._level import SEGMENT_WIDTH, Level, as_level
 from fastrl.levels._tiles import Tiles
 
 SMOOTHING = 0.001
+_SORTED_AT_ONCE = 1 << 17  # blocks; Ctrl-C cannot stop a sort
 Floats = NDArray[np.float64]
 
 
@@ -24,8 +25,7 @@ class Patterns:
         self._heights = [max(level.height - size + 1, 0) for level in levels]
         blocks = [_blocks(level.tiles, size) for level in levels]
         self._starts = np.cumsum([0, *map(len, blocks)])
-        kinds, self._ids = np.unique(np.concatenate(blocks), return_inverse=True)
-        self._kinds = len(kinds)
+        self._kinds, self._ids = _numbered(np.concatenate(blocks))
 
     def pieces(self, columns: ArrayLike, *, level: int = 0, width: int = SEGMENT_WIDTH) -> NDArray[np.intp]:
         """The (N, 2) ranges of the pieces that begin at `columns`, cut off at the level's right edge."""
@@ -63,6 +63,21 @@ def _blocks(tiles: Tiles, size: int) -> NDArray[np.generic]:
         row, column = divmod(cell, size)
         blocks[..., cell] = tiles[row : row + rows, column : column + columns].T
     return blocks.reshape(-1).view(np.uint32 if width == 4 else f"S{width}")  # integers sort faster
+
+
+def _numbered(blocks: NDArray[np.generic]) -> tuple[int, NDArray[np.intp]]:
+    """How many different blocks there are, and a number below that for each."""
+    if len(blocks) <= _SORTED_AT_ONCE:
+        kinds, ids = np.unique(blocks, return_inverse=True)
+        return len(kinds), ids
+    numbers: dict[object, int] = {}
+    parts = []
+    for start in range(0, len(blocks), _SORTED_AT_ONCE):
+        kinds, ids = np.unique(blocks[start : start + _SORTED_AT_ONCE], return_inverse=True)
+        parts.append(
+            np.array([numbers.setdefault(kind, len(numbers)) for kind in kinds.tolist()], np.intp)[ids]
+        )
+    return len(numbers), np.concatenate(parts)
 
 
 def _whole(a: Level | str, b: Level | str, size: int) -> tuple[Patterns, NDArray[np.intp], NDArray[np.intp]]:

@@ -3,19 +3,19 @@
 import math
 import threading
 import warnings
-from collections.abc import Iterable
 from concurrent import futures
 from concurrent.futures import Future
 from functools import cached_property, partial
 from typing import Any
 
 from fastrl import parallel
-from fastrl._core.checks import as_bool, as_choice, as_int, describe
+from fastrl._core.checks import as_bool, as_choice, as_int, describe, is_iterable
 from fastrl.levels._evaluation import Preset, as_terms, evaluate
 from fastrl.levels._game import BUDGET, Simulator, as_simulator, is_playable, play
 from fastrl.levels._level import Level, as_level, as_levels
 from fastrl.levels._metrics import References, dtw, hamming
 from fastrl.levels._terms import Term
+from fastrl.parallel._backends import MAX_WORKERS
 
 _COMMANDS = ("evaluate", "check_playable", "mnd_item", "mpd")
 _RESOURCES = ("refs", "test", "simulator", "backend", "timeout")
@@ -46,7 +46,7 @@ class _Commands:
         return int(cells) if math.isfinite(cells) else cells, warped
 
     def mpd(self, pairs: Any) -> tuple[list[int], list[float]]:
-        if isinstance(pairs, str) or not isinstance(pairs, Iterable):
+        if isinstance(pairs, str) or not is_iterable(pairs):
             raise TypeError(f"mpd's argument must be a list of pairs of levels, got {describe(pairs)}.")
         cells, warped = [], []
         for index, pair in enumerate(pairs):
@@ -98,7 +98,7 @@ class SimulationPool:
         verbose: bool = True,
         **resources: Any,
     ) -> None:
-        self.np = as_int("poolsize", poolsize, 1)
+        self.np = as_int("poolsize", poolsize, 1, MAX_WORKERS)
         self.nq = self.np if queuesize is None else as_int("queuesize", queuesize)
         self.verbose = as_bool("verbose", verbose)
         terms = as_terms("rfunc_name", rfunc_name)

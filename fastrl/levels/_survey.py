@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrl._core.checks import as_floats
+from fastrl._core.checks import as_floats, describe
 from fastrl.levels._game import Playthrough, Simulator, as_simulator, has_footing, status_of
 from fastrl.levels._level import SEGMENT_WIDTH, Level, as_level
 
@@ -65,6 +65,12 @@ def survey(level: Level | str, *, simulator: Simulator | None = None) -> Survey:
             break
     trace = np.concatenate(traces)
     return Survey(level, attempts, restarts, trace, *_by_segment(trace, restarts, level.width))
+
+
+def as_survey(value: object) -> Survey:
+    if not isinstance(value, Survey):
+        raise TypeError(f"survey must be a Survey, as survey(level) returns, got {describe(value)}.")
+    return value
 
 
 def as_trace(name: str, value: object) -> Trace:

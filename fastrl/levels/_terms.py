@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastrl._core.checks import as_int, as_real, describe
+from fastrl._core.checks import as_int, as_real, as_text, describe
 from fastrl.levels._level import SEGMENT_WIDTH
 from fastrl.levels._metrics import warp_traces
 from fastrl.levels._patterns import Floats, Patterns, as_size
-from fastrl.levels._survey import Survey
+from fastrl.levels._survey import Survey, as_survey
 
 Indices = NDArray[np.intp]
 _count = partial(as_int, low=1, high=1000)
@@ -36,9 +36,8 @@ class Term(ABC):
         cls.name = vars(cls).get("name") or cls.__name__
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str):
-            raise TypeError(f"name must be a string, got {describe(self.name)}.")
-        self._set(magnitude=as_real("magnitude", self.magnitude), name=self.name or type(self).name)
+        name = as_text("name", self.name) or type(self).name
+        self._set(magnitude=as_real("magnitude", self.magnitude), name=name)
 
     def _set(self, **fields: Any) -> None:
         for name, value in fields.items():
@@ -59,7 +58,7 @@ class Playability(Term):
     """-1 for a segment in which the player had to restart, and otherwise 0."""
 
     def values(self, survey: Survey) -> Sequence[float]:
-        return [0.0 if playable else -1.0 for playable in survey.segment_playable[1:]]
+        return [0.0 if playable else -1.0 for playable in as_survey(survey).segment_playable[1:]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +107,7 @@ class LevelSACN(_Novelty):
         self._set(size=as_size(self.size))
 
     def values(self, survey: Survey) -> Floats:
-        patterns, (i, k) = Patterns([survey.level], self.size), self._pairs(survey)
+        patterns, (i, k) = Patterns([as_survey(survey).level], self.size), self._pairs(survey)
         pieces = patterns.pieces(SEGMENT_WIDTH * i), patterns.pieces(SEGMENT_WIDTH * (i - k))
         return self._novelty(survey, i, k, patterns.js(*pieces))
 
@@ -128,7 +127,7 @@ class GameplaySACN(_Novelty):
         self._set(window=as_int("window", self.window))
 
     def values(self, survey: Survey) -> Floats:
-        traces, (i, k) = survey.segment_traces, self._pairs(survey)
+        traces, (i, k) = as_survey(survey).segment_traces, self._pairs(survey)
         entered = np.array([len(trace) > 0 for trace in traces])
         both = entered[i] & entered[i - k]
         i, k = i[both], k[both]
@@ -162,7 +161,10 @@ class Fun(Term):
         return -(-self.windows * self.stride // SEGMENT_WIDTH)
 
     def values(self, survey: Survey) -> Floats:
-        patterns, (i, k) = Patterns([survey.level], 2), _steps_back(survey, self.stride, self.windows)
+        patterns, (i, k) = (
+            Patterns([as_survey(survey).level], 2),
+            _steps_back(survey, self.stride, self.windows),
+        )
         kl = patterns.kl(
             patterns.pieces(SEGMENT_WIDTH * i), patterns.pieces(SEGMENT_WIDTH * i - k * self.stride)
         )
@@ -184,7 +186,7 @@ class HistoricalDeviation(_LookingBack):
         self._set(m=_count("m", self.m))
 
     def values(self, survey: Survey) -> Floats:
-        patterns, (i, k) = Patterns([survey.level], 2), self._pairs(survey)
+        patterns, (i, k) = Patterns([as_survey(survey).level], 2), self._pairs(survey)
         pieces = patterns.pieces(SEGMENT_WIDTH * i), patterns.pieces(SEGMENT_WIDTH * (i - k))
         kl = patterns.kl(*pieces, known=patterns.kinds_in_segments_through(i))
         ascending = kl[np.lexsort((kl, i))]
@@ -207,7 +209,7 @@ class MeanDivergenceFun(_LookingBack):
         self._set(goal=_goal(self.goal), stride=_count("stride", self.stride))
 
     def values(self, survey: Survey) -> Floats:
-        segments = np.arange(1, len(survey.segment_traces))
+        segments = np.arange(1, len(as_survey(survey).segment_traces))
         oldest = SEGMENT_WIDTH * np.maximum(segments - self.n, 0)
         starts = np.add.outer(oldest, np.arange(0, SEGMENT_WIDTH * min(self.n, len(segments)), self.stride))
         inside = starts <= SEGMENT_WIDTH * (segments[:, None] - 1)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fastrl._core.checks import as_generator, describe
+from fastrl._core.checks import as_generator, describe, is_iterable
 from fastrl._core.optical.games import HEURISTICS
 from fastrl._csv import write_csv
 from fastrl._extras import MissingExtraError, require
-from fastrl._files import StrPath, as_path, atomic_write
+from fastrl._files import StrPath, as_path, atomic_write, make_folder
 from fastrl.optical._evaluation import Blocking, Policy, as_policy, blocking
 from fastrl.optical._plan import TickTraffic, as_load
 from fastrl.optical._topology import Topology, as_topology
@@ -42,7 +42,7 @@ class Comparison:
         Without the extra `plot`, a warning says that the picture was left out.
         """
         home = as_path("folder", folder)
-        home.mkdir(parents=True, exist_ok=True)
+        make_folder("folder", home)
         table, pairs, picture = home / "blocking.csv", home / "pairs.csv", home / "blocking.png"
         write_csv(table, COLUMNS, ([getattr(result, name) for name in COLUMNS] for result in self.results))
         write_csv(pairs, ("policy", "load", "source", "destination", "offered", "lost"), self._pair_rows())
@@ -114,6 +114,8 @@ def compare(
         options: The other options of `blocking`.
     """
     network = as_topology(topology)
+    if on_result is not None and not callable(on_result):
+        raise TypeError(f"on_result must be a function, got {describe(on_result)}.")
     checked = dict.fromkeys(map(as_load, _several("loads", loads)))
     named = _named(policies)
     if seed is None or isinstance(seed, np.random.Generator):
@@ -131,7 +133,7 @@ def compare(
 
 
 def _several(name: str, values: Iterable[Any]) -> list[Any]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
+    if isinstance(values, str) or not is_iterable(values):
         raise TypeError(f"{name} must be a list, got {describe(values)}.")
     if not (entries := list(values)):
         raise ValueError(f"{name} must have at least one entry, got none.")

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastrl._core.checks import as_choice, as_int, describe, seed_words
 from fastrl._core.optical.games import FEATURES, HEURISTICS, Games
 from fastrl.optical._plan import Plan, TickTraffic
-from fastrl.parallel._conventions import as_autoreset_mode, as_seeds, split_options
+from fastrl.parallel._conventions import as_autoreset_mode, as_seed, as_seeds, split_options
 
 Observations = NDArray[np.float32]
 
@@ -161,8 +161,9 @@ class OpticalEnv(gym.Env[Observations, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, dict[str, Any]]:
+        seed = None if seed is None else as_seed("seed", seed)
+        obs, info = self._vector.reset(seed=seed, options=options)
         super().reset(seed=seed)
-        obs, info = self._vector.reset(seed=seed)
         return obs[0], {"action_mask": info["action_mask"][0]}
 
     def step(self, action: Any) -> tuple[Observations, float, bool, bool, dict[str, Any]]:

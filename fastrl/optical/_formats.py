@@ -18,7 +18,7 @@ from fastrl.optical._listing import (
 )
 from fastrl.optical._sndlib import read_sndlib
 
-_LINE_COMMENT = re.compile(r"^[^\S\n]*(?:#|//).*", re.MULTILINE)
+_LINE_COMMENT = re.compile(r"^[^\S\n]*(?:#|//|```).*", re.MULTILINE)  # or a code fence
 _HTML_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _TABLE_ROW = re.compile(r"^[^#|\n]*\|", re.MULTILINE)
 _JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from fastrl._core.checks import as_choice, as_generator, as_int, as_real, describe, seed_words
 from fastrl._core.optical.games import Games
-from fastrl.optical._plan import Plan, TickTraffic
-from fastrl.optical._topology import Topology
+from fastrl.optical._plan import MAX_ACTIONS, Plan, TickTraffic
+from fastrl.optical._topology import Topology, as_topology
 
 PAUSE = -1
 
@@ -95,7 +95,7 @@ class RwaGame:
     ) -> None:
         if (net_config is None) == (net is None):
             raise TypeError("Give the topology once, either as net_config or as net.")
-        if weight not in (None, "weight"):
+        if not (weight is None or (isinstance(weight, str) and weight == "weight")):
             raise ValueError(f"weight must be None or 'weight', got {describe(weight)}.")
         self._order = "hops" if weight is None else "length"
         self.mode = as_choice("mode", mode, ("alg", "learning"))
@@ -105,8 +105,8 @@ class RwaGame:
             as_real(name, pay)
         self._pay = {True: reward, False: punish}
         self._plan = Plan(
-            net if net_config is None else net_config,
-            wavelengths=as_int("wave_num", wave_num, 1),
+            as_topology(net, "net") if net_config is None else as_topology(net_config, "net_config"),
+            wavelengths=as_int("wave_num", wave_num, 1, MAX_ACTIONS),
             load=TickTraffic(rou, miu),
             k=k,
             order=self._order,

@@ -1,5 +1,6 @@
 """What the readers hand to `Topology`, which checks the network itself, and the limits on its size."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,7 +32,9 @@ class Listing:
 
 
 def node_name(value: object) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    """An accent reads the same whether it was stored with its letter or after it."""
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def links_with_lengths(

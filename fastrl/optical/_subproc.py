@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
-from fastrl._core.checks import as_int, describe
+from fastrl._core.checks import as_int, describe, is_iterable
 from fastrl.optical._game import PAUSE, RwaGame
 from fastrl.parallel._group import Group
 
@@ -104,7 +104,7 @@ def _is_game(value: object) -> bool:
 
 
 def _as_games(envs: Iterable[Any]) -> list[Any]:
-    if not isinstance(envs, Iterable):
+    if not is_iterable(envs):
         raise TypeError(f"envs must be a list of games or of functions that make them, got {describe(envs)}.")
     games = list(envs)
     first: dict[int, int] = {}

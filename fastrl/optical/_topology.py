@@ -7,14 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import islice, pairwise
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrl._core.checks import as_bool, as_choice, as_int, describe
+from fastrl._core.checks import as_bool, as_choice, as_int, as_iterable, as_text, describe
 from fastrl._files import StrPath, as_path
 from fastrl._text import read_text
 from fastrl.optical._formats import parse
@@ -50,10 +49,10 @@ class Topology:
         name: str = "network",
         _lines: Sequence[int] = (),
     ) -> None:
-        self._name = str(name)
+        self._name = as_text("name", name)
         self._directed = as_bool("directed", directed)
-        declared = None if nodes is None else _checked_nodes(nodes)
-        self._links = _checked_links(links, declared, self._directed, _lines)
+        declared = None if nodes is None else _checked_nodes(as_iterable("nodes", nodes))
+        self._links = _checked_links(as_iterable("links", links), declared, self._directed, _lines)
         self._nodes = _ordered(declared or dict.fromkeys(end for link in self._links for end in link[:2]))
         self._numbers = {node: number for number, node in enumerate(self._nodes)}
         self._demands: NDArray[np.float64] | None = None
@@ -99,8 +98,9 @@ class Topology:
         """
         if not isinstance(graph, nx.Graph):
             raise TypeError(f"graph must be a networkx graph, got {describe(graph)}.")
+        length = None if length is None else as_text("length", length)
         links = links_with_lengths(list(islice(graph.edges(data=True), MAX_LINKS + 1)), length)
-        return cls(links, nodes=graph, directed=graph.is_directed(), name=graph.name or "network")
+        return cls(links, nodes=graph, directed=graph.is_directed(), name=str(graph.name or "network"))
 
     def to_networkx(self) -> Any:
         """A new Graph or DiGraph, with lengths in the edge attribute "length"."""
@@ -159,7 +159,7 @@ class Topology:
         Other pairs, and other directions, keep theirs. Use it to reproduce another program's ties.
         """
         given: GivenPaths = {}
-        for path in paths:
+        for path in as_iterable("paths", paths):
             numbers = self._path(path)
             if len(set(numbers)) != len(numbers):
                 raise ValueError(f"A candidate path must visit no node twice, got {describe(path)}.")
@@ -178,7 +178,7 @@ class Topology:
     def _number(self, argument: str, node: object) -> int:
         try:
             return self._numbers[node_name(node)]
-        except KeyError:
+        except (KeyError, ValueError):  # `str` refuses a huge integer
             raise ValueError(f"{argument} must be a node of {self._name}, got {describe(node)}.") from None
 
     def _path(self, path: Sequence[object]) -> list[int]:
@@ -214,18 +214,18 @@ class Topology:
         return matrix
 
 
-def as_topology(value: object) -> Topology:
+def as_topology(value: object, name: str = "topology") -> Topology:
     if isinstance(value, Topology):
         return value
     if isinstance(value, nx.Graph):
         return Topology.from_networkx(value)
-    expected = f"topology must be a Topology, a networkx graph, a file or one of {', '.join(NETWORKS)}"
+    expected = f"{name} must be a Topology, a networkx graph, a file or one of {', '.join(NETWORKS)}"
     if isinstance(value, str) and value.lower() in NETWORKS:
         return Topology.builtin(value)
     if not isinstance(value, str | os.PathLike):
         raise TypeError(f"{expected}, got {describe(value)}.")
-    if not Path(value).exists():
-        raise FileNotFoundError(f"{expected}, got {os.fspath(value)!r}, which does not exist.")
+    if not os.path.exists(value):
+        raise FileNotFoundError(f"{expected}, got {os.fspath(value)!r:.500}, which does not exist.")
     return Topology.read(value)
 
 

@@ -1,6 +1,5 @@
 """Choosing where workers run."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 
@@ -17,13 +16,13 @@ MAX_WORKERS = 4096
 _INTERPRETER_BYTES = 10_000_000
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def as_backend(backend: object) -> str:
+    return as_choice("backend", backend, ("process", "thread", "ray"))
 
 
 def check_workers(workers: object, backend: object) -> int:
     count = as_int("workers", workers, 1, MAX_WORKERS)
-    if as_choice("backend", backend, ("process", "thread", "ray")) == "process":
+    if as_backend(backend) == "process":
         check_fits(f"workers={count}", count * _INTERPRETER_BYTES)
     return count
 

@@ -8,7 +8,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from fastrl._core.checks import as_choice, as_flags, check_shape, describe
+from fastrl._core.checks import as_choice, as_flags, check_shape, describe, is_iterable
 
 Step = tuple[Any, NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]]
 
@@ -19,7 +19,7 @@ def as_autoreset_mode(value: AutoresetMode | str) -> AutoresetMode:
     return AutoresetMode(as_choice("autoreset_mode", value, [mode.value for mode in AutoresetMode]))
 
 
-def _as_seed(name: str, seed: object) -> int:
+def as_seed(name: str, seed: object) -> int:
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
         raise TypeError(f"{name} must be an integer or None, got {describe(seed)}.")
     if seed < 0:
@@ -31,12 +31,12 @@ def as_seeds(seed: int | Iterable[int | None] | None, num_envs: int) -> list[int
     """A seed, or None, for each environment. One number gives environment i that number plus i."""
     if seed is None:
         return [None] * num_envs
-    if not isinstance(seed, list | tuple | range | np.ndarray):
-        first = _as_seed("seed", seed)
+    if not (isinstance(seed, list | tuple | range | np.ndarray) and is_iterable(seed)):
+        first = as_seed("seed", seed)
         return list(range(first, first + num_envs))
     if len(seed) != num_envs:
         raise ValueError(f"seed must have one entry for each of {num_envs} environments, got {len(seed)}.")
-    return [None if each is None else _as_seed(f"seed[{index}]", each) for index, each in enumerate(seed)]
+    return [None if each is None else as_seed(f"seed[{index}]", each) for index, each in enumerate(seed)]
 
 
 def split_options(

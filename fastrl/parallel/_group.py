@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from fastrl._core.checks import describe
-from fastrl.parallel._backends import check_workers, starter, usable_cores
+from fastrl._core.checks import describe, is_iterable
+from fastrl._core.cores import usable_cores
+from fastrl.parallel._backends import check_workers, starter
 from fastrl.parallel._errors import Failure, WorkerDiedError, WorkerError
 from fastrl.parallel._pickling import loads, sendable
 from fastrl.parallel._shard import Shard
@@ -17,7 +18,7 @@ _ABANDONED_SECONDS = 0.5  # how long closing waits for a call that has failed el
 
 
 def as_factories(name: str, value: Iterable[Callable[[], Any]]) -> list[Callable[[], Any]]:
-    if not isinstance(value, Iterable):
+    if not is_iterable(value):
         raise TypeError(f"{name} must be a list of functions, got {describe(value)}.")
     factories = list(value)
     if not factories:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any
 
-from fastrl._core.checks import as_int, as_real, describe
+from fastrl._core.checks import as_int, as_iterable, as_real, describe
 from fastrl.parallel._backends import check_workers, starter
 from fastrl.parallel._dispatch import Dispatcher
 from fastrl.parallel._pickling import sendable
@@ -71,7 +71,7 @@ class WorkerPool:
         results = []
         futures: deque[Future[Any]] = deque()
         try:
-            for item in items:
+            for item in as_iterable("items", items):
                 futures.append(self.submit(item))
                 while futures and futures[0].done():
                     results.append(futures.popleft().result())

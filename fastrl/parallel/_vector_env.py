@@ -14,10 +14,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
 
-from fastrl._core.checks import as_bool, describe
+from fastrl._core.checks import as_bool, as_text, describe
 from fastrl._core.memory import check_fits
 from fastrl._core.tensors import is_tensor, to_numpy
 from fastrl.parallel import _env_shard
+from fastrl.parallel._backends import as_backend
 from fastrl.parallel._batch import ARRAY_SPACES, Batch, leaves_of, nest
 from fastrl.parallel._conventions import Step, as_autoreset_mode, as_seeds, check_none_over, split_options
 from fastrl.parallel._errors import WorkerError
@@ -74,7 +75,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         self.autoreset_mode = as_autoreset_mode(autoreset_mode)
         self.copy = as_bool("copy", copy)
         self._started = False
-        registrations = [] if backend == "thread" else _env_shard.added_registrations()
+        registrations = [] if as_backend(backend) == "thread" else _env_shard.added_registrations()
         with nullcontext() if backend == "ray" else _nameless_file() as file:
             self._group = Group(
                 "env_fns",
@@ -176,7 +177,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each environment's attribute `name`, called with the arguments if it is a method."""
-        return self._each(_env_shard.call, [(name, args, kwargs)] * self.num_envs)
+        return self._each(_env_shard.call, [(as_text("name", name), args, kwargs)] * self.num_envs)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
@@ -189,7 +190,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
             raise ValueError(
                 f"values must have one entry for each of {self.num_envs} environments, got {len(values)}."
             )
-        self._each(_env_shard.set_attr, [(name, value) for value in values])
+        self._each(_env_shard.set_attr, [(as_text("name", name), value) for value in values])
 
     def render(self) -> tuple[Any, ...]:
         return self.call("render")
@@ -233,7 +234,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         if not (self._array_actions and type(actions) is np.ndarray and actions.ndim):
             try:
                 actions = list(iterate(self.action_space, _without_tensors(actions)))
-            except (CustomSpaceError, LookupError, TypeError, ValueError) as error:
+            except (CustomSpaceError, LookupError, RecursionError, TypeError, ValueError) as error:
                 raise ValueError(
                     f"actions must be a batch of {self.num_envs} from {self.single_action_space}, "
                     f"got {describe(actions)}."

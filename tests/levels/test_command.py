@@ -1,5 +1,6 @@
 import csv
 import json
+import subprocess
 import sys
 
 import pytest
@@ -29,6 +30,14 @@ def run(tmp_path, monkeypatch, capsys):
 def table(path):
     with open(path, newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def test_the_help_has_the_librarys_presets_and_budget_without_loading_it(run):
+    text = " ".join(run("--help")[1].split())
+    assert f"{', '.join(levels.PRESETS)}." in text
+    assert f"[default: {levels.play.__kwdefaults__['budget']}]" in text
+    code = "import sys, fastrl.cli.levels; sys.exit('fastrl.levels' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_it_prints_playability_rewards_and_diversity(run):

@@ -68,6 +68,11 @@ def test_each_format_is_read(read):
     assert read(XML.replace("geographical", "pixel")).links[0][2] == 180
 
 
+@SAMPLES
+def test_a_code_fence_and_an_accent_stored_apart_change_nothing(read, text):
+    assert read(f"```text\n{text}\n```\n".replace("ü", "u\u0308", 1)).links == read(text).links
+
+
 def test_what_networkx_writes_is_read(read):
     graph = nx.DiGraph([(0, 1, {"weight": 2}), (1, 0, {"weight": 3})])
     topology = read(json.dumps(nx.node_link_data(graph)))

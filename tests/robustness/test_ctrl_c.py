@@ -83,6 +83,24 @@ def test_a_long_trajectory_gives_what_each_of_its_environments_gives_alone(name)
         assert_allclose(wide[:, [0, -1]], narrow, rtol=1e-5, atol=1e-5)
 
 
+def test_many_q_targets_are_those_of_their_parts():
+    rng, rows = np.random.default_rng(0), 9000
+    values = rng.random((rows, 1000))
+    columns = [rng.random(rows), rng.random(rows) < 0.1, values, 1 - values, rng.random(rows), values < 0.5]
+
+    def targets(rewards, terminated, target, online, gamma, legal):
+        return fastrl.q_targets(rewards, terminated, target, next_q_online=online, gamma=gamma, legal=legal)
+
+    assert_array_equal(targets(*columns)[8000:], targets(*[column[8000:] for column in columns]))
+
+
+def test_patterns_that_are_counted_in_parts_give_the_same_divergence(monkeypatch):
+    a, b, *_ = fastrl.levels.example_levels().values()
+    whole = [fastrl.levels.pattern_kl(a, b, size=size) for size in (2, 3)]
+    monkeypatch.setattr("fastrl.levels._patterns._SORTED_AT_ONCE", 100)
+    assert [fastrl.levels.pattern_kl(a, b, size=size) for size in (2, 3)] == whole
+
+
 def contents(buffer):
     with suppress(ValueError):  # an empty buffer has no batches, nor has a rollout before its estimate
         return len(buffer), next_batches(copy.copy(buffer))

@@ -275,6 +275,7 @@ cdef class Ring:
 
     def take(self, slots, Py_ssize_t width):
         """The first `width` fields of the given slots."""
+        self.pause()
         cdef cnp.ndarray order = np.array(slots, np.int64)
         cdef Py_ssize_t i, count = len(order)
         arrays = [self.layout.result(i, count, None) for i in range(min(width, self.layout.width))]
@@ -302,6 +303,8 @@ cdef class Ring:
         for slot in range(count - 1, 0, -1):
             at = rng_below(&rng, slot + 1)
             order[slot], order[at] = order[at], order[slot]
+            if slot & 0xFFFFF == 0:
+                self.pause()
         self.rng = rng
         arrays = [self.layout.result(at, count, None) for at in range(min(width, self.layout.width))]
         self.gather(slots[:count], arrays)
@@ -311,7 +314,10 @@ cdef class Ring:
         """The filled slots in the order of their rows' arrival."""
         if self.arrivals is not None:
             return np.argsort(self.arrivals[:self.size], kind="stable")
-        return np.arange(self.seen - self.size, self.seen) % self.capacity
+        oldest = self.ptr if self.size == self.capacity else 0
+        slots = np.arange(oldest, oldest + self.size)
+        slots[self.size - oldest:] -= self.size
+        return slots
 
 
 cdef class RingFront:

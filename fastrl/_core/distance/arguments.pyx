@@ -6,6 +6,7 @@ from fastrl._core.checks import as_choice, describe
 from fastrl._core.memory import check_fits
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uint64_t
 
 from fastrl._core cimport checks
@@ -65,6 +66,7 @@ cpdef cnp.ndarray convert(str name, cnp.ndarray array, cnp.dtype dtype):
     if checks.is_ready(array, dtype.type_num) and dtype is array.descr:
         return array
     if cnp.PyArray_SIZE(array) > 1 << 24:
+        PyErr_CheckSignals()
         check_fits(f"{name} of shape {shape_of(array)}, as {dtype},", array.size * <object>dtype.itemsize)
     return checks.as_dtype(name, array, dtype)
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fastrl._core.checks import as_int
 from fastrl._core.tensors import as_device, to_numpy, to_tensor
 from fastrl.agents._architecture import Architecture, Weights
 from fastrl.agents._checkpoint import State
@@ -114,7 +115,7 @@ class TorchLearner:
         load_weights(self.network, state, "network.")
         for name, tensor in self._other_tensors().items():
             tensor.detach().copy_(torch.from_numpy(state[name]))
-        self.optimizer.updates = int(state["adam.updates"])
+        self.optimizer.updates = as_int("adam.updates", state["adam.updates"], 0, 1 << 62)
         self.rng.bit_generator.state = state["rng"]
         if "torch_rng" in state:  # the native learner has none
             torch.set_rng_state(torch.from_numpy(state["torch_rng"]))

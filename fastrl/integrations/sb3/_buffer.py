@@ -1,6 +1,7 @@
 """What the two buffers share: SB3's shapes and attributes, over the ring of one of our buffers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,21 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from stable_baselines3.common.buffers import BaseBuffer
 
-from fastrl._core.checks import as_int
+from fastrl._core.checks import as_int, as_numbers, describe
+from fastrl._core.tensors import as_device
 from fastrl.buffers.spaces import Space, as_space
+from fastrl.parallel._batch import ARRAY_SPACES
 
 _VERSION = 1
+
+
+@contextmanager
+def sized_by(buffer_size: int, n_envs: int) -> Iterator[None]:
+    """Have a lack of memory name SB3's arguments, and not only those of the buffer underneath."""
+    try:
+        yield
+    except MemoryError as error:
+        raise MemoryError(f"buffer_size {buffer_size} with n_envs {n_envs} is too large: {error}") from None
 
 
 class Adapter(BaseBuffer):
@@ -24,6 +36,14 @@ class Adapter(BaseBuffer):
         self, steps: int, observation_space: Any, action_space: Any, device: torch.device | str, n_envs: int
     ) -> Space:
         """Set SB3's attributes, without the arrays of its own buffers. Returns the observations' layout."""
+        if not isinstance(observation_space, (*ARRAY_SPACES, spaces.Dict)):
+            raise TypeError(
+                f"observation_space must be a space that SB3 takes, got {describe(observation_space)}."
+            )
+        if not isinstance(action_space, ARRAY_SPACES):
+            raise TypeError(f"action_space must be a space that SB3 takes, got {describe(action_space)}.")
+        if not (isinstance(device, str | torch.device) and str(device).startswith(("auto", "cuda"))):
+            device = as_device("device", device)  # from those two, SB3 falls back to the CPU
         BaseBuffer.__init__(self, steps, observation_space, action_space, device, n_envs)
         shape: Any = self.obs_shape
         if isinstance(observation_space, spaces.Dict):
@@ -47,7 +67,7 @@ class Adapter(BaseBuffer):
         return np.reshape(obs, (-1, 1))
 
     def _shaped_action(self, action: Any) -> NDArray[Any]:
-        action, shape = np.asarray(action), (self.n_envs, self.action_dim)
+        action, shape = as_numbers("action", action), (self.n_envs, self.action_dim)
         return action.reshape(shape) if action.size == shape[0] * shape[1] else action
 
     def _column(self, name: str) -> NDArray[Any]:

@@ -12,11 +12,13 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
-from fastrl._core.checks import as_bool, as_flags, as_int, as_real, check_shape
+from fastrl._core.checks import as_array, as_bool, as_flags, as_int, as_real, check_shape, describe
+from fastrl._core.memory import check_fits
 from fastrl._core.tensors import to_tensors
 from fastrl.buffers import replay
-from fastrl.integrations.sb3._buffer import Adapter
+from fastrl.integrations.sb3._buffer import Adapter, sized_by
 
+_SURELY_FITS = 4096  # rows in a batch
 # A row's own step, which n-step returns leave as it was.
 _STEP_FIELDS = {"step_reward": ((), np.float32), "step_done": ((), np.bool_), "timeout": ((), np.bool_)}
 
@@ -79,17 +81,18 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
         n_envs = as_int("n_envs", n_envs, 1)
         steps = max(as_int("buffer_size", buffer_size, 1) // n_envs, 1)
         layout = self._describe(steps, observation_space, action_space, device, n_envs)
-        self._buffer = replay.ReplayBuffer(
-            steps * n_envs,
-            layout,
-            ((self.action_dim,), self._maybe_cast_dtype(action_space.dtype)),
-            num_envs=n_envs,
-            n_step=self.n_steps,
-            gamma=self.gamma,
-            share_observations=self.optimize_memory_usage,
-            extra_fields=_STEP_FIELDS,
-            seed=0,
-        )
+        with sized_by(buffer_size, n_envs):
+            self._buffer = replay.ReplayBuffer(
+                steps * n_envs,
+                layout,
+                ((self.action_dim,), self._maybe_cast_dtype(action_space.dtype)),
+                num_envs=n_envs,
+                n_step=self.n_steps,
+                gamma=self.gamma,
+                share_observations=self.optimize_memory_usage,
+                extra_fields=_STEP_FIELDS,
+                seed=0,
+            )
 
     def add(
         self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: list[dict[str, Any]]
@@ -101,17 +104,24 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
         if np.count_nonzero(done):
             timeout = np.zeros(self.n_envs, np.bool_)
             if self.handle_timeout_termination:
-                if len(infos) != self.n_envs:
-                    raise ValueError(f"infos must have {self.n_envs} entries, got {len(infos)}.")
-                timeout[:] = [info.get("TimeLimit.truncated", False) for info in infos]
+                timeout[:] = self._timeouts(infos)
             terminated = done & ~timeout
-        reward = np.asarray(reward).reshape(-1)
+        reward = as_array("reward", reward).reshape(-1)
         self._buffer.add(
             self._shaped(obs), self._shaped_action(action), reward, self._shaped(next_obs), terminated, done,
             step_reward=reward, step_done=done, timeout=timeout,
         )  # fmt: skip
         ring = self._buffer._ring
         self.pos, self.full = ring.ptr // self.n_envs, ring.size == ring.capacity
+
+    def _timeouts(self, infos: Any) -> list[bool]:
+        try:
+            timeouts = [info.get("TimeLimit.truncated", False) for info in infos]
+        except (AttributeError, TypeError):
+            raise TypeError(f"infos must be a list of dicts, got {describe(infos)}.") from None
+        if len(timeouts) != self.n_envs:
+            raise ValueError(f"infos must have {self.n_envs} entries, got {len(timeouts)}.")
+        return timeouts
 
     def reset(self) -> None:
         self._buffer.clear()
@@ -121,7 +131,11 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
         """A batch of SB3's, normalised by `env` if that is given."""
         if not self.size():
             raise ValueError("Cannot sample from an empty buffer.")
-        return super().sample(as_int("batch_size", batch_size, 1), env)
+        if env is not None and not hasattr(env, "normalize_obs"):
+            raise TypeError(f"env must be a VecNormalize or None, got {describe(env)}.")
+        if (batch_size := as_int("batch_size", batch_size, 1)) > _SURELY_FITS:
+            check_fits(f"batch_size {batch_size}", batch_size * self._buffer._transitions.outputs.stride)
+        return super().sample(batch_size, env)
 
     def _get_samples(self, batch_inds: NDArray[Any], env: VecNormalize | None = None) -> Any:
         slots = batch_inds

@@ -13,7 +13,7 @@ from stable_baselines3.common.type_aliases import DictRolloutBufferSamples, Roll
 from fastrl._core.checks import as_array, as_flags, as_int, as_real, check_shape
 from fastrl._core.tensors import split_tensors, to_tensors
 from fastrl.buffers.rollout import VectorRolloutBuffer
-from fastrl.integrations.sb3._buffer import Adapter
+from fastrl.integrations.sb3._buffer import Adapter, sized_by
 
 
 def _column(name: str) -> Any:
@@ -54,7 +54,8 @@ class RolloutBuffer(Adapter, buffers.RolloutBuffer):
         self.generator_ready = False  # SB3's sign that its arrays have been flattened, as ours never are
         layout = self._describe(steps, observation_space, action_space, device, n_envs)
         action, extras = ((self.action_dim,), np.float32), {"episode_start": ((), np.float32)}
-        self._buffer = VectorRolloutBuffer(steps, n_envs, layout, action, extra_fields=extras, seed=0)
+        with sized_by(steps, n_envs):
+            self._buffer = VectorRolloutBuffer(steps, n_envs, layout, action, extra_fields=extras, seed=0)
         self._no_ends = np.zeros(n_envs, np.bool_)
 
     @property
@@ -67,15 +68,16 @@ class RolloutBuffer(Adapter, buffers.RolloutBuffer):
 
     def add(self, obs: Any, action: Any, reward: Any, episode_start: Any, value: Any, log_prob: Any) -> None:
         """Store one step of every environment. Whether it ended an episode is told by the next."""
+        action = self._shaped_action(action)
         self._buffer.add(
             self._shaped(obs),
-            self._shaped_action(action).astype(np.float32, copy=False),
-            np.asarray(reward).reshape(-1),
+            action if action.dtype.kind == "f" else action.astype(np.float32),
+            as_array("reward", reward).reshape(-1),
             self._no_ends,
             self._no_ends,
             as_array("value", value).reshape(-1),
             as_array("log_prob", log_prob).reshape(-1),
-            episode_start=np.asarray(episode_start, np.float32).reshape(-1),
+            episode_start=as_flags("episode_start", episode_start).astype(np.float32).reshape(-1),
         )
         self.pos += 1
         self.full = self.pos == self.buffer_size

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from stable_baselines3.common.vec_env import base_vec_env
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
-from fastrl._core.checks import as_int, describe
+from fastrl._core.checks import as_int, as_text, describe, is_iterable
 from fastrl.envs._make import make_vec
 from fastrl.integrations import _members
 from fastrl.parallel import WorkerVectorEnv
@@ -129,27 +129,32 @@ class VecEnv(base_vec_env.VecEnv):
         return list(self._envs.render()) if self.render_mode == "rgb_array" else [None] * self.num_envs
 
     def has_attr(self, attr_name: str) -> bool:
+        as_text("attr_name", attr_name)
         if self._in_workers:
             return all(self._ask(None, _members.has_attr, attr_name))
         return attr_name in self._traits() or (attr_name == "action_masks" and hasattr(self._envs, attr_name))
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        as_text("attr_name", attr_name)
         if self._in_workers or attr_name not in self._traits():
             return self._ask(indices, _members.get_attr, attr_name)
         return [self._traits()[attr_name] for _ in self._chosen(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         """As in SB3, this sets the attribute on the outermost wrapper."""
-        self._ask(indices, setattr, attr_name, value)
+        self._ask(indices, setattr, as_text("attr_name", attr_name), value)
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
     ) -> list[Any]:
+        as_text("method_name", method_name)
         if not self._in_workers and method_name == "action_masks" and self.has_attr(method_name):
             return list(self._envs.action_masks()[self._chosen(indices)])
         return self._ask(indices, _members.call, method_name, method_args, method_kwargs)
 
     def env_is_wrapped(self, wrapper_class: type[Any], indices: VecEnvIndices = None) -> list[bool]:
+        if not isinstance(wrapper_class, type):
+            raise TypeError(f"wrapper_class must be a class, got {describe(wrapper_class)}.")
         if self._in_workers:
             return self._ask(indices, _members.is_wrapped, wrapper_class)
         return [False for _ in self._chosen(indices)]
@@ -170,7 +175,7 @@ class VecEnv(base_vec_env.VecEnv):
 
     def _chosen(self, indices: VecEnvIndices) -> list[int]:
         count = self.num_envs
-        given = range(count) if indices is None else indices if isinstance(indices, Iterable) else [indices]
+        given = range(count) if indices is None else indices if is_iterable(indices) else [indices]
         return [as_int("Each of indices", index, -count, count - 1) % count for index in given]
 
     def _ask(

@@ -1,0 +1,172 @@
+"""Each writes a damaged file into the current folder, and uses whatever its reader makes of it.
+
+Checksums are kept valid, since otherwise nothing behind them would be reached.
+"""
+
+import io
+import json
+import shutil
+import warnings
+import zipfile
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fastrl import agents, levels, optical
+from fastrl.agents._tensor_file import read_tensors, write_tensors
+from tests.agents.helpers import ALGORITHMS, quick
+from tests.buffers.samples import SAMPLES, next_batches, observation
+from tests.optical.test_formats import JSON, MARKDOWN, TEXT, XML
+from tests.robustness.mutations import change_json, changed_array, changed_bytes
+
+TESTS = Path(__file__).parent.parent
+TILES = b"X#DSQ!C@?UL12%|otT<>[]Bb*gEkrKRyGYMF"
+
+
+def opened(read, name):
+    """What `read` returns, or None if it refuses the file by name."""
+    try:
+        return read(name)
+    except (FileNotFoundError, MemoryError, ValueError) as error:
+        message = str(error)
+    assert name in message
+    assert len(message) < 2000
+    return None
+
+
+@cache
+def level_texts():
+    return [str(level[:48]).encode() for level in levels.example_levels().values()]
+
+
+def level(rng):
+    data = bytearray(b"\n;\n".join(rng.sample(level_texts(), rng.randint(1, 2))))
+    for place in rng.sample(range(len(data)), rng.choice([0, 20, 200])):
+        data[place] = data[place] if data[place] in b"\n;" else rng.choice(TILES)
+    Path("some.lvls").write_bytes(changed_bytes(rng, bytes(data)) if rng.random() < 0.7 else data)
+    found = opened(lambda name: levels.read_levels(name, unknown=rng.choice(["air", "error"])), "some.lvls")
+    for each in (found or [])[:2]:
+        assert levels.Level(str(each), unknown="air") == each
+        levels.replay(each, rng.choices(range(32), k=300), mode=rng.randrange(3), lives=1)
+        rewards = levels.evaluate(each[:64], simulator=lambda part: levels.play(part, budget=50))
+        assert np.isfinite(list(rewards.values())).all()
+    return found
+
+
+def topology(rng):
+    text = rng.choice([MARKDOWN, TEXT, XML, JSON]).encode()
+    if text[0] == ord("{") and rng.random() < 0.5:
+        change_json(rng, graph := json.loads(text))
+        Path("net").write_text(json.dumps(graph))
+    else:
+        Path("net").write_bytes(changed_bytes(rng, text))
+    if network := opened(optical.Topology.read, "net"):
+        options = {"order": rng.choice(["hops", "length"]), "policy": rng.choice(optical.HEURISTICS)}
+        assert (
+            0 <= optical.blocking(network, wavelengths=2, load=3, requests=200, warmup=0, **options).mean <= 1
+        )
+    return network
+
+
+@cache
+def stored_buffer(name):
+    with np.load(TESTS / "buffers" / "stored" / f"{name}-v1.npz") as file:
+        return type(SAMPLES[name]()), dict(file)
+
+
+def buffer(rng):
+    kind, members = stored_buffer(rng.choice([*SAMPLES, "prioritized", "prioritized"]))
+    members = dict(members)
+    header = json.loads(members.pop("header.json"))
+    numbers = header["numbers"]
+    for _ in range(rng.choice([1, 1, 2])):
+        if rng.random() < 0.5:
+            change_json(rng, rng.choice([header, numbers]))
+        else:
+            key = rng.choice(list(members))
+            members[key] = changed_array(rng, members[key])
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("header.json", json.dumps(header))
+        for key, array in members.items():
+            np.save(file := io.BytesIO(), array)
+            data = file.getvalue()
+            archive.writestr(f"{key}.npy", changed_bytes(rng, data) if rng.random() < 0.01 else data)
+    Path("buffer.npz").write_bytes(
+        changed_bytes(rng, packed.getvalue()) if rng.random() < 0.1 else packed.getvalue()
+    )
+    loaded = opened(lambda name: kind.load(name, capacity=rng.choice([None, None, 1, 3, 50])), "buffer.npz")
+    for t in range(0 if loaded is None else 12):
+        with suppress(TypeError, ValueError):  # the file may describe other fields, or an empty buffer
+            if t % 11 == 0:
+                next_batches(loaded)
+        with suppress(TypeError, ValueError):
+            if hasattr(loaded, "update_priorities"):
+                loaded.update_priorities(loaded.sample(4).keys, [1, 2, 3, 4])
+        with suppress(TypeError, ValueError):
+            if "Replay" in kind.__name__:
+                loaded.add(observation(t + 6), [t, t], [1, 1], observation(t + 7), [t == 3, 0], [0, 0])
+            elif hasattr(loaded, "rows"):
+                loaded.extend(*loaded.rows())
+    return loaded
+
+
+def change_tensor_file(rng, source, target, kind):
+    if rng.random() < 0.1:
+        target.write_bytes(changed_bytes(rng, source.read_bytes()))
+        return
+    description, arrays = read_tensors(source, kind, 1)
+    if rng.random() < 0.6:
+        change_json(rng, description.get("values", description) if rng.random() < 0.7 else description)
+    else:
+        array = arrays.pop(key := rng.choice(list(arrays)))
+        if rng.random() < 0.9:
+            arrays[key] = changed_array(rng, array, ["?", "i1", "u8", "f2", "f8"])
+    write_tensors(target, kind, description, arrays)
+
+
+def policy(rng):
+    source = TESTS / "agents" / "data" / "cartpole-version-1.safetensors"
+    change_tensor_file(rng, source, Path("policy.safetensors"), "policy")
+    if loaded := opened(agents.Policy.load, "policy.safetensors"):
+        with suppress(TypeError, ValueError):  # the file may describe other observations
+            loaded.act(np.zeros(4)), loaded.act(np.zeros((2, 4)))
+    return loaded
+
+
+def run(rng):
+    algorithm = rng.choice(ALGORITHMS)
+    short = quick(algorithm, steps=70, evaluations=1, eval_episodes=1, eval_max_steps=2)
+    if not Path(algorithm).exists():
+        agents.train("CartPole-v1", short, out=algorithm)
+    shutil.rmtree("run", ignore_errors=True)
+    state = Path("checkpoint", "state.safetensors")
+    shutil.copytree(algorithm / state.parent, "run" / state.parent)
+    change_tensor_file(rng, algorithm / state, "run" / state, "checkpoint")
+    longer = replace(short, steps=140)
+    with suppress(FloatingPointError):  # weights that are huge or NaN are a run that has diverged
+        return opened(lambda out: agents.train("CartPole-v1", longer, out=out, resume=True), "run")
+
+
+FUZZERS = {fuzzer.__name__: fuzzer for fuzzer in (level, topology, buffer, policy, run)}
+
+
+def fuzz(name, examples):
+    """Returns how many of the files were opened."""
+    outcomes = []
+
+    @settings(max_examples=examples)
+    @given(st.randoms(use_true_random=True))
+    def attempt(rng):
+        outcomes.append(FUZZERS[name](rng) is not None)
+
+    no_curve = mock.patch("fastrl.agents._folder.RunFolder._draw_curve")
+    with warnings.catch_warnings(), no_curve, mock.patch("os.fsync"):  # which would take most of the time
+        warnings.simplefilter("ignore")
+        attempt()
+    return sum(outcomes)
