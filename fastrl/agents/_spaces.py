@@ -133,9 +133,11 @@ class Actions:
             self._shape = tuple(as_int("shape", length, 1) for length in layout["shape"])
             self._dtype = np.dtype(as_choice("dtype", layout["dtype"], ("float16", "float32", "float64")))
             self.size = math.prod(self._shape)
-            self._low, self._high = (
-                np.array(layout[end], float).reshape(self.size) for end in ("low", "high")
-            )
+            # In the dtype and shape of one row of actions, which NumPy clips without casts or broadcasting.
+            with np.errstate(over="ignore"):
+                self._low, self._high = (
+                    np.array(layout[end], self._dtype).reshape(1, self.size) for end in ("low", "high")
+                )
 
     @classmethod
     def of(cls, space: Space[Any]) -> Actions:
@@ -153,7 +155,8 @@ class Actions:
         if self.discrete:
             return choices + self._start if self._start else choices.copy()
         clipped = np.minimum(np.maximum(choices, self._low), self._high)
-        return clipped.astype(self._dtype).reshape(len(choices), *self._shape)
+        clipped = clipped.astype(self._dtype, copy=False)
+        return clipped if len(self._shape) == 1 else clipped.reshape(len(choices), *self._shape)
 
     def one(self, choices: Array) -> Any:
         """The action for a batch of one choice."""
