@@ -163,4 +163,6 @@ def _leaf(name: str, shape: Any, dtype: Any) -> Leaf:
         raise refusal from None
     if dtype.hasobject or dtype.itemsize == 0 or dtype.subdtype is not None:
         raise refusal
+    if dtype.kind in "biufc":  # NumPy's own object and not a copy: the quick paths compare by identity
+        dtype = np.dtype(dtype.type)
     return Leaf(shape, dtype)

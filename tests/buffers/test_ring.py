@@ -258,6 +258,10 @@ def test_a_reservoir_is_the_same_from_add_and_from_extend():
     assert_array_equal(one_by_one.rows(), numbers(200, 10, eviction="reservoir", seed=5).rows())
 
 
+def test_a_field_has_numpys_own_dtype_object_which_the_quick_conversion_needs():
+    assert RingBuffer(1, {"x": (2, ">f4")}).rows().x.dtype is np.dtype(np.float32)
+
+
 def test_one_seed_gives_one_stream():
     pinned = [398, 709, 62, 874]
     assert numbers(1000, 1000, seed=0).sample(4).number.tolist() == pinned
