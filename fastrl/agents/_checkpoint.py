@@ -9,20 +9,27 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from fastrl.agents._settings import Settings
 from fastrl.agents._tensor_file import DAMAGE, read_tensors, write_tensors
 
 FOLDER, STATE = "checkpoint", "state.safetensors"
 VERSION = 1
-MAY_CHANGE = ("steps", "checkpoint_every", "learner", "device", "threads")
+MAY_CHANGE = ("steps", "iterations", "max_histories", "checkpoint_every", "learner", "device", "threads")
 _BUFFER = re.compile(r"buffer-[0-9a-f]{8}\.npz")
 _PARTIAL = re.compile(r"\..*\.partial")  # left by a process that was killed while saving
 
 State = dict[str, Any]  # of arrays, and of values that JSON holds
+
+
+class Settings(Protocol):
+    """A dataclass. `length` names its field that says how long the run is."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    algorithm: ClassVar[str]
+    length: ClassVar[str]
 
 
 class Stateful(Protocol):
@@ -68,15 +75,16 @@ class Saved:
     def check_fits(self, settings: Settings, task: Mapping[str, Any]) -> None:
         """Refuse to go on with another run than the one that was saved."""
         self.check_algorithm(settings.algorithm)
-        self._check_same({"env": self.task.get("env")}, {"env": task["env"]})
+        self._check_same(self.task, dict([next(iter(task.items()))]))  # its name explains all that differs
         defaults = {setting.name: setting.default for setting in fields(settings)}  # of any added since
         fixed = {name: value for name, value in asdict(settings).items() if name not in MAY_CHANGE}
         self._check_same(defaults | self.settings, fixed)
         self._check_same(self.task, task)
-        if settings.steps != self.settings.get("steps") and settings.steps < self.steps:
+        length = getattr(settings, settings.length)
+        if length != self.settings.get(settings.length) and length < self.steps:
             raise ValueError(
-                f"steps must be at least the {self.steps} that {str(self.out)!r} has done, "
-                f"got {settings.steps}."
+                f"{settings.length} must be at least the {self.steps} that {str(self.out)!r} has done, "
+                f"got {length}."
             )
 
     def _check_same(self, saved: Mapping[str, Any], given: Mapping[str, Any]) -> None:
@@ -94,7 +102,7 @@ class Checkpoints:
     """Saves and restores a run's parts.
 
     Args:
-        task: All that must stay the same besides the settings, such as the environment.
+        task: All that must stay the same besides the settings. The environment or game comes first.
     """
 
     def __init__(

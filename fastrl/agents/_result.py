@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from fastrl.agents._policy import Policy
 
@@ -32,6 +33,6 @@ class Result:
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C ended a run. Its files are saved, and `result` holds what it had reached."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Any) -> None:
         super().__init__(result)
         self.result = result

@@ -3,8 +3,9 @@
 import json
 import math
 import sys
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from rich.console import Console
@@ -21,6 +22,14 @@ def user_errors() -> Iterator[None]:
     except (MemoryError, MissingExtraError, OSError, TypeError, ValueError) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise SystemExit(2) from None
+
+
+@contextmanager
+def aside() -> Iterator[None]:
+    """Send whatever a user's code prints in the block to standard error, and warnings as one line each."""
+    with redirect_stdout(sys.stderr), warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+        yield
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -4,9 +4,8 @@ import json
 import math
 import os
 import sys
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +14,7 @@ import typer
 from fastrl.agents import A2CSettings, DQNSettings, Interrupted, PPOSettings, Result, train
 from fastrl.agents._checkpoint import Saved
 from fastrl.cli._options import given, with_options
-from fastrl.cli._output import print_json, user_errors, waiting_bar
+from fastrl.cli._output import aside, print_json, user_errors, waiting_bar
 from fastrl.cli._runs import latest_folder, new_folder
 
 AnySettings = DQNSettings | PPOSettings | A2CSettings
@@ -93,9 +92,7 @@ def _train(
     if ":" in env:  # finds a module in the current folder, as `python -m fastrl` does
         sys.path.append(os.getcwd())
     with ExitStack() as stack:
-        stack.enter_context(redirect_stdout(sys.stderr))  # whatever an environment prints
-        stack.enter_context(warnings.catch_warnings())
-        warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+        stack.enter_context(aside())
         out = out or stack.enter_context(new_folder(f"{settings.algorithm}-{env}"))
         try:
             on_progress = stack.enter_context(_progress(settings))
