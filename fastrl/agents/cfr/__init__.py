@@ -1,0 +1,23 @@
+"""Deep CFR, for OpenSpiel's games and your own.
+
+Importing this package loads none of torch, Numba and OpenSpiel.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from fastrl.agents.cfr._game import Game, State
+from fastrl.agents.cfr._settings import CFRSettings
+from fastrl.agents.cfr._solve import Solution, solve
+
+if TYPE_CHECKING:
+    from fastrl.agents.cfr._policy import AveragePolicy
+
+__all__ = ["AveragePolicy", "CFRSettings", "Game", "Solution", "State", "solve"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "AveragePolicy":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from fastrl.agents.cfr._policy import AveragePolicy  # its base class is OpenSpiel's
+
+    return AveragePolicy

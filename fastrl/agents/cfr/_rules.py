@@ -1,0 +1,144 @@
+"""A game's answers, checked and turned into arrays a batch of states at a time."""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from fastrl._core.checks import as_int, describe
+from fastrl.agents._spaces import Array
+from fastrl.agents.cfr import _open_spiel
+from fastrl.agents.cfr._game import Game, State
+
+MAX_MOVES = 1000
+_LARGEST = 1e30  # a difference of two still fits in float32
+
+
+class Rules:
+    """An OpenSpiel game or a user's own.
+
+    A turn's inputs are its tensor, its player as one-hot and its legal actions as a mask. Turns with equal
+    inputs are one information state.
+    """
+
+    def __init__(self, game: str | Game) -> None:
+        self.game: Any = _open_spiel.load(game) if isinstance(game, str) else game
+        game = self.game
+        _check_methods("game", game, Game)
+        self.is_open_spiel = _open_spiel.is_game(game)
+        self.name, self.hides_chance = type(game).__name__, False
+        if self.is_open_spiel:
+            _open_spiel.check_suitable(game)
+            self.name, self.hides_chance = _open_spiel.name(game), _open_spiel.hides_chance(game)
+        self.players = as_int("num_players()", self.game.num_players(), 1, 1000)
+        self.actions = as_int("num_distinct_actions()", self.game.num_distinct_actions(), 1)
+        self.features = as_int(
+            "information_state_tensor_size()", self.game.information_state_tensor_size(), 1
+        )
+        self.width = self.features + self.players + self.actions
+
+    def description(self) -> dict[str, Any]:
+        """What a stored file knows its game by."""
+        return {
+            "game": self.name,
+            "players": self.players,
+            "actions": self.actions,
+            "features": self.features,
+        }
+
+    def start(self) -> State:
+        state = self.game.new_initial_state()
+        if not self.is_open_spiel:
+            _check_methods("new_initial_state()", state, State)
+        return state
+
+    def player(self, state: State) -> int:
+        return as_int("current_player()", state.current_player(), 0, self.players - 1)
+
+    def inputs(self, states: Sequence[State], player: int) -> Array:
+        """(B, width) float32, for turns of one player."""
+        tensors = [state.information_state_tensor(player) for state in states]
+        tensor = _numbers("information_state_tensor()", tensors, self.features)
+        large = np.abs(tensor) > 1  # counts of chips would drown out the flags
+        tensor[large] = np.sign(tensor[large]) * (1 + np.log(np.abs(tensor[large])))
+        expected = f"a list of integers from 0 to {self.actions - 1}, at least one"
+        legal = _checked("legal_actions()", expected, self._mask, [state.legal_actions() for state in states])
+        inputs = np.zeros((len(states), self.width), np.float32)
+        inputs[:, : self.features] = tensor
+        inputs[:, self.features + player] = 1
+        inputs[:, -self.actions :] = legal
+        return inputs
+
+    def legal(self, inputs: Array) -> Array:
+        """(B, actions) bool."""
+        return inputs[:, -self.actions :] > 0
+
+    def returns(self, states: Sequence[State]) -> Array:
+        """(B, players)."""
+        return _numbers("returns()", [state.returns() for state in states], self.players)
+
+    def outcomes(self, states: Sequence[State]) -> tuple[Array, Array]:
+        """Chance's actions and their probabilities, each (B, the most outcomes) and padded with zeros."""
+        expected = "a list of (integer, probability) pairs whose probabilities sum to 1"
+        return _checked("chance_outcomes()", expected, _padded, [state.chance_outcomes() for state in states])
+
+    def check_length(self, moves: int) -> None:
+        if moves > MAX_MOVES:
+            raise ValueError(f"game must end within {MAX_MOVES:,} moves, but a play of {self.name} went on.")
+
+    def _mask(self, lists: Sequence[Any]) -> Array | None:
+        counts = list(map(len, lists))
+        actions = np.array(list(chain.from_iterable(lists)))
+        if not min(counts) or actions.dtype.kind not in "iu" or actions.ndim != 1 or actions.min() < 0:
+            return None
+        mask = np.zeros((len(lists), self.actions), bool)
+        mask[np.repeat(np.arange(len(lists)), counts), actions] = True
+        return mask
+
+
+def _check_methods(name: str, value: object, protocol: type) -> None:
+    if isinstance(value, type):
+        raise TypeError(f"{name} must be an instance, got the class {value.__name__}.")
+    needed = [method for method in vars(protocol) if not method.startswith("_")]
+    if missing := [method for method in needed if not callable(getattr(value, method, None))]:
+        raise TypeError(
+            f"{name} must have the methods of fastrl.agents.cfr.{protocol.__name__}, "
+            f"but {type(value).__name__} lacks {', '.join(missing)}."
+        )
+
+
+def _checked(
+    name: str, expected: str, convert: Callable[[Sequence[Any]], Any], answers: Sequence[Any]
+) -> Any:
+    """`convert(answers)`. If that fails or gives None, the error shows the first answer at fault."""
+
+    def attempt(some: Sequence[Any]) -> Any:
+        try:
+            return convert(some)
+        except (LookupError, OverflowError, TypeError, ValueError):
+            return None
+
+    if (result := attempt(answers)) is not None:
+        return result
+    wrong = next((answer for answer in answers if attempt([answer]) is None), answers)
+    raise ValueError(f"{name} must give {expected}, got {describe(wrong)}.")
+
+
+def _numbers(name: str, answers: Sequence[Any], count: int) -> Array:
+    def convert(rows: Sequence[Any]) -> Array | None:
+        table = np.array(rows, np.float64)
+        return table if table.shape == (len(rows), count) and np.abs(table).max() < _LARGEST else None
+
+    return _checked(name, f"{count} finite numbers", convert, answers)
+
+
+def _padded(lists: Sequence[Any]) -> tuple[Array, Array] | None:
+    counts = np.array(list(map(len, lists)))
+    pairs = np.fromiter(chain.from_iterable(chain.from_iterable(lists)), np.float64).reshape(counts.sum(), 2)
+    filled = np.arange(counts.max()) < counts[:, None]
+    actions, probabilities = np.zeros(filled.shape), np.zeros(filled.shape)
+    actions[filled], probabilities[filled] = pairs.T
+    sound = probabilities.min() >= 0 and np.abs(probabilities.sum(1) - 1).max() < 1e-4
+    whole = np.abs(actions).max() < 2**53 and (actions == actions.round()).all()
+    return (actions.astype(np.int64), probabilities) if sound and whole else None

@@ -1,0 +1,81 @@
+"""`fastrl cfr`."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from fastrl.agents.cfr import _networks
+from fastrl.cli import main
+from tests.cfr.games import EXAMPLES
+
+QUICK = "--traversals 10 --updates 2 --policy-updates 2 --hidden 4"
+
+
+@pytest.fixture
+def fastrl_cfr(tmp_path, monkeypatch, capfd):
+    """Runs the command in an empty folder, and returns its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(EXAMPLES)])
+
+    def run(arguments):
+        with pytest.raises(SystemExit) as ending:
+            main(["cfr", *arguments.split()])
+        return ending.value.code, *capfd.readouterr()
+
+    return run
+
+
+def test_json_is_one_object_and_progress_goes_elsewhere(fastrl_cfr):
+    status, output, errors = fastrl_cfr(f"kuhn_poker --iterations 2 --seed 5 --json {QUICK}")
+    result = json.loads(output)
+    assert (status, result["iterations"], result["seed"], result["out"]) == (0, 2, 5, "runs/cfr-kuhn_poker-1")
+    assert result["seconds"] > 0
+    assert f"NashConv {result['nash_conv']:.4f}" in errors
+    names = {"checkpoint", "metrics.csv", "nash_conv.png", "policy.safetensors", "settings.json"}
+    assert {path.name for path in Path(result["out"]).iterdir()} == names
+
+
+def test_ctrl_c_saves_and_resume_keeps_the_options(fastrl_cfr, monkeypatch):
+    fit = _networks.fit_strategies
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            _networks, "fit_strategies", lambda *a: (fit(*a), signal.raise_signal(signal.SIGINT))[0]
+        )
+        status, output, _ = fastrl_cfr(f"own_game:Bluff --iterations 3 --json {QUICK}")
+    result = json.loads(output)
+    assert (status, result["iterations"], result["interrupted"], result["nash_conv"]) == (130, 1, True, None)
+    status, output, _ = fastrl_cfr("own_game:Bluff --resume")
+    assert status == 0
+    assert output.startswith("Ran 3 iterations")
+    assert "nash_conv: " in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("poker", "OpenSpiel has no game 'poker'"),
+        ("kuhn_poker(players=1)", "OpenSpiel cannot load the game"),
+        ("matrix_rps", "simultaneous moves"),
+        ("chess", "no information-state tensor"),
+        ("own_game:Poker", "Cannot load the game 'own_game:Poker'"),
+        ("absent_module:Game", "No module named 'absent_module'"),
+        ("own_game:Hand", "Hand lacks num_players"),
+        ("kuhn_poker --traversals 0", "traversals must be"),
+        ("kuhn_poker --resume", "Cannot resume"),
+        ("kuhn_poker --out /dev/null", "out must be a folder"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_status_2(fastrl_cfr, arguments, message):
+    status, output, errors = fastrl_cfr(arguments)
+    assert (status, output, errors.count("\n")) == (2, "", 1)
+    assert message in errors
+    assert list(Path().iterdir()) == []
+
+
+def test_divergence_gives_status_1(fastrl_cfr):
+    status, _, errors = fastrl_cfr(f"kuhn_poker --learning-rate 1e30 {QUICK}")
+    assert status == 1
+    assert errors.endswith("Lower learning_rate.\n")
