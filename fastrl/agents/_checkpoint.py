@@ -25,11 +25,11 @@ State = dict[str, Any]  # of arrays, and of values that JSON holds
 
 
 class Settings(Protocol):
-    """A dataclass. `length` names its field that says how long the run is."""
+    """A dataclass. `_length` names its field that says how long the run is."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     algorithm: ClassVar[str]
-    length: ClassVar[str]
+    _length: ClassVar[str]
 
 
 class Stateful(Protocol):
@@ -80,10 +80,10 @@ class Saved:
         fixed = {name: value for name, value in asdict(settings).items() if name not in MAY_CHANGE}
         self._check_same(defaults | self.settings, fixed)
         self._check_same(self.task, task)
-        length = getattr(settings, settings.length)
-        if length != self.settings.get(settings.length) and length < self.steps:
+        length = getattr(settings, settings._length)
+        if length != self.settings.get(settings._length) and length < self.steps:
             raise ValueError(
-                f"{settings.length} must be at least the {self.steps} that {str(self.out)!r} has done, "
+                f"{settings._length} must be at least the {self.steps} that {str(self.out)!r} has done, "
                 f"got {length}."
             )
 

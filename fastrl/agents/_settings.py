@@ -58,7 +58,7 @@ class Settings:
     """What every algorithm has in common."""
 
     algorithm: ClassVar[str]
-    length: ClassVar[str] = "steps"
+    _length: ClassVar[str] = "steps"
     presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}}
 
     steps: int = _setting(100_000, _count, "Transitions to train on, over all environments.")

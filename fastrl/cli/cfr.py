@@ -1,5 +1,7 @@
 """`fastrl cfr`. Its options are made from the fields of `CFRSettings`."""
 
+import atexit
+import gc
 import math
 import os
 import re
@@ -35,6 +37,7 @@ def register(app: typer.Typer) -> None:
         **options: Any,
     ) -> None:
         """Solve a game of imperfect information by Deep CFR."""
+        atexit.register(gc.freeze)  # or Python's last collections would outlast the saving after Ctrl-C
         with user_errors():
             changes = given(options)
             if resume:  # what the command leaves out stays as it was
@@ -120,6 +123,7 @@ def _show(solution: Solution, game: str, settings: CFRSettings, *, interrupted: 
     print(f"{ending} {solution.iterations:,} iterations in {solution.seconds:.1f} s.")
     if not math.isnan(solution.nash_conv):
         print(f"nash_conv: {solution.nash_conv:.4f}, what best responses would gain against the saved policy")
-    print(f"The policy, settings and metrics are in {solution.out}")
+    folder = str(solution.out).encode(errors="backslashreplace").decode()  # its name may not be text
+    print(f"The policy, settings and metrics are in {folder}")
     if interrupted and settings.checkpoint_every:
         print("To go on, repeat the command with --resume.")

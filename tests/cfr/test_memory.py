@@ -53,6 +53,18 @@ def test_strategies_are_weighted_by_iteration_and_visits():
     assert_allclose(odds / odds.sum(), [0.4, 0.6], atol=0.005)
 
 
+def test_silent_units_get_new_weights_and_the_outputs_stay():
+    rng = np.random.default_rng(0)
+    layers = [rng.normal(size=array.shape).astype(np.float32) for array in first_layers((3, 20, 20, 2), rng)]
+    layers[1][:5] = layers[3][:5] = -1000
+    inputs = rng.random((50, 3), np.float32)
+    new = _networks.revived(layers, inputs, rng)
+    assert not new[1][:5].any()
+    assert not new[3][:5].any()
+    assert layers[1][0] == -1000
+    assert_allclose(_networks.predict(new, inputs), _networks.predict(layers, inputs), atol=1e-5)
+
+
 def test_a_full_memory_keeps_old_rows_as_often_as_new_ones():
     memory = Memory(200, 1, 1, seed=0)
     for iteration in range(1, 101):

@@ -3,6 +3,8 @@
 import csv
 import json
 import math
+import runpy
+import signal
 import subprocess
 import sys
 from dataclasses import asdict
@@ -14,6 +16,7 @@ import torch
 from open_spiel.python.algorithms import expected_game_score, exploitability
 from open_spiel.python.policy import Policy
 
+from fastrl.agents import Interrupted
 from fastrl.agents.cfr import CFRSettings, _judge, solve
 from tests.cfr.games import EXAMPLE, EXAMPLES, HOLDEM, Choice, Disguised, bluff, quick, weights
 
@@ -38,7 +41,7 @@ def test_the_defaults_solve_kuhn_poker(tmp_path):
 
 
 def test_the_example_finds_its_games_equilibrium(capsys):
-    EXAMPLE["main"](25)
+    runpy.run_path(str(EXAMPLES / "own_game.py"))["main"](25)
     bluffs, calls, nash_conv = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
     assert (bluffs, calls, nash_conv) == pytest.approx((1 / 3, 2 / 3, 0), abs=0.1)
 
@@ -99,6 +102,22 @@ def test_holdem_runs_within_its_memory_and_without_nash_conv(tmp_path):
             state.legal_actions()[0] if state.is_chance_node() else solution.policy.sample_action(state)
         )
     assert sum(state.returns()) == 0
+
+
+def test_a_game_whose_traversals_cannot_end_warns_and_can_be_stopped():
+    def stop(_):
+        calls.append(None)
+        if len(calls) == 3000:
+            signal.raise_signal(signal.SIGINT)
+        return 0
+
+    calls, game = [], {"is_terminal": lambda s: len(s.moves) == 41, "returns": lambda _: [0, 0]}
+    with (
+        pytest.warns(UserWarning, match=r"may take hours .* about 1e\+12"),
+        pytest.raises(Interrupted) as stopped,
+    ):
+        solve(bluff(current_player=stop, **game), quick(evaluations=0))
+    assert stopped.value.result.iterations == 0
 
 
 def test_the_limit_on_histories_is_exact():

@@ -17,6 +17,7 @@ import numpy as np
 from gymnasium import spaces
 
 from fastrl import agents, levels, optical
+from fastrl.agents import cfr
 from fastrl.parallel import WorkerError
 from tests.public_api import PINNED
 
@@ -39,6 +40,7 @@ LEVEL = "-" * 20 + "\n" + "X" * 20
 BOX, TWO = spaces.Box(-9, 9, (2,)), spaces.Discrete(2)
 ONE, ROW = np.ones(1, np.float32), np.ones((1, 2), np.float32)
 TINY_RUN = {"steps": 2, "num_envs": 1, "hidden": (), "evaluations": 0, "eval_max_steps": 1}
+TINY_CFR = cfr.CFRSettings(iterations=1, traversals=1, hidden=(), updates=1, policy_updates=1, evaluations=0)
 
 
 class Made:
@@ -115,6 +117,8 @@ GOOD = {
     "*.agents.*Settings.preset": {"name": "default"},
     "*.agents.train": {"env": "CartPole-v1", "settings": agents.A2CSettings(**TINY_RUN)},
     "*.Policy.act": {"obs": [0, 0, 0, 0]},
+    "*.cfr.*": {"game": "kuhn_poker", "settings": TINY_CFR},
+    "*.action_probabilities": {"state": Made(lambda it: it.game.new_initial_state().child(0).child(1))},
     "*.distance.*": {"a": [1], "b": [1], "xs": ROW, "ys": ROW, "refs": ROW, "metric": "dtw"},
     "*.distance.cdist": {"window": 1, "band": "shifted", "cost": "manhattan"},
     "*.NumbaVectorEnv": {"reset": reset, "step": step},
@@ -166,6 +170,7 @@ BEFORE = {
 }
 SUBJECTS = {
     "Policy": policy,
+    "AveragePolicy": lambda: cfr.solve("kuhn_poker", TINY_CFR).policy,
     "Comparison": lambda: optical.compare("nsfnet", wavelengths=1, loads=[1], requests=1, warmup=0),
 }
 

@@ -32,7 +32,6 @@ class Folder:
             "game": game,
             "settings": asdict(settings),
         }
-        path.mkdir(parents=True, exist_ok=True)
         with atomic_write(path / SETTINGS) as file:
             file.write(f"{json.dumps(description, indent=2)}\n".encode())
         self._matplotlib = None
@@ -40,7 +39,7 @@ class Folder:
             try:  # now, so that Ctrl-C does not wait for the import
                 self._matplotlib = require("matplotlib.figure", extra="plot", purpose="Drawing it")
             except MissingExtraError as error:
-                warnings.warn(f"{PLOT} is left out. {error}", stacklevel=3)
+                warnings.warn(f"{PLOT} is left out. {error}", stacklevel=4)
 
     def write(self, policy: AveragePolicy, rows: list[dict[str, float]]) -> None:
         policy.save(self._path / FILE_NAME)

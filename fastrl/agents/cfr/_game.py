@@ -37,10 +37,14 @@ class State(Protocol):
 class Game(Protocol):
     """A game in which one player, or chance, moves at a time. OpenSpiel's sequential games are such games."""
 
-    def num_players(self) -> int: ...
+    def num_players(self) -> int:
+        """From 1 to 1,000, chance aside."""
 
-    def num_distinct_actions(self) -> int: ...
+    def num_distinct_actions(self) -> int:
+        """One more than the largest action of any player."""
 
-    def information_state_tensor_size(self) -> int: ...
+    def information_state_tensor_size(self) -> int:
+        """The length of each information-state tensor."""
 
-    def new_initial_state(self) -> State: ...
+    def new_initial_state(self) -> State:
+        """The state before the first move."""

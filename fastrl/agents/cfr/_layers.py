@@ -19,8 +19,12 @@ def first_layers(widths: Sequence[int], rng: np.random.Generator) -> Layers:
     """He's initialisation, and a last layer of zeros, so that play starts out uniform."""
     layers = [np.zeros(shape, np.float32) for shape in shapes(widths)]
     for weight in layers[:-2:2]:
-        weight[:] = rng.normal(0, math.sqrt(2 / weight.shape[1]), weight.shape)
+        weight[:] = random_weights(weight.shape, rng)
     return layers
+
+
+def random_weights(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    return rng.normal(0, math.sqrt(2 / shape[1]), shape)
 
 
 def named(layers: Layers, prefix: str = "") -> dict[str, Array]:

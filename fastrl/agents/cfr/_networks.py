@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fastrl.agents._spaces import Array
 from fastrl.agents._torch.adam import FlatAdam
-from fastrl.agents.cfr._layers import Layers
+from fastrl.agents.cfr._layers import Layers, random_weights
 from fastrl.agents.cfr._memory import Rows
 from fastrl.targets import regret_matching
 
@@ -45,10 +45,23 @@ def strategy(regrets: Array, legal: Array) -> Array:
     return regret_matching(np.where(best > 0, regrets, regrets == best), legal)
 
 
+def revived(layers: Layers, inputs: Array, rng: np.random.Generator) -> Layers:
+    """The same function on `inputs`, with new weights into each unit that is silent on all of them.
+
+    A network that is fitted again and again loses most of its ReLUs, and then cannot follow its targets.
+    """
+    layers, x = [array.copy() for array in layers], torch.from_numpy(inputs)
+    for index in range(0, len(layers) - 2, 2):
+        weight, bias, following = layers[index : index + 3]
+        x = torch.nn.functional.linear(x, torch.from_numpy(weight), torch.from_numpy(bias)).relu_()
+        silent = x.sum(0).numpy() == 0
+        weight[silent], bias[silent], following[:, silent] = random_weights(weight[silent].shape, rng), 0, 0
+    return layers
+
+
 def fit_regrets(layers: Layers, batches: Iterator[Rows], rates: Iterator[float]) -> tuple[Layers, float]:
     """Least squares on legal actions, in units of the targets' size so that the stakes do not matter."""
-    if (first := next(batches, None)) is None:
-        return layers, math.nan
+    first = next(batches)
     squares = np.square(first.targets, dtype=np.float64).sum(1)
     unit = max(math.sqrt(np.average(squares, weights=first.weights)), 1e-30) if squares.any() else 1.0
 

@@ -14,7 +14,7 @@ from fastrl.agents._spaces import Array
 from fastrl.agents._tensor_file import DAMAGE, read_tensors, write_tensors
 from fastrl.agents.cfr._game import Game, State
 from fastrl.agents.cfr._layers import Layers, from_named, named
-from fastrl.agents.cfr._rules import Rules
+from fastrl.agents.cfr._rules import Rules, check_methods
 
 try:
     from open_spiel.python.policy import Policy
@@ -35,10 +35,10 @@ class AveragePolicy(Policy):  # type: ignore[misc]
     Where OpenSpiel is installed, this is an `open_spiel.python.policy.Policy`.
     """
 
-    def __init__(self, rules: Rules, layers: Layers) -> None:
-        super().__init__(rules.game, list(range(rules.players)))
-        self._rules = rules
-        self._layers = layers
+    def __init__(self, _rules: Rules, _layers: Layers) -> None:
+        super().__init__(_rules.game, list(range(_rules.players)))
+        self._rules = _rules
+        self._layers = _layers
 
     @classmethod
     def load(cls, path: StrPath, game: str | Game) -> AveragePolicy:
@@ -75,6 +75,7 @@ class AveragePolicy(Policy):  # type: ignore[misc]
 
     def action_probabilities(self, state: State, player_id: int | None = None) -> dict[int, float]:
         """The probability of each legal action of the player who moves. `player_id` may only name them."""
+        check_methods("state", state, State)
         if state.is_terminal() or state.is_chance_node():
             raise ValueError("state must be a player's turn, got one that is over or where chance moves.")
         player = self._rules.player(state)

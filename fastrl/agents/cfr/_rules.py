@@ -25,7 +25,7 @@ class Rules:
     def __init__(self, game: str | Game) -> None:
         self.game: Any = _open_spiel.load(game) if isinstance(game, str) else game
         game = self.game
-        _check_methods("game", game, Game)
+        check_methods("game", game, Game)
         self.is_open_spiel = _open_spiel.is_game(game)
         self.name, self.hides_chance = type(game).__name__, False
         if self.is_open_spiel:
@@ -50,7 +50,7 @@ class Rules:
     def start(self) -> State:
         state = self.game.new_initial_state()
         if not self.is_open_spiel:
-            _check_methods("new_initial_state()", state, State)
+            check_methods("new_initial_state()", state, State)
         return state
 
     def player(self, state: State) -> int:
@@ -97,7 +97,7 @@ class Rules:
         return mask
 
 
-def _check_methods(name: str, value: object, protocol: type) -> None:
+def check_methods(name: str, value: object, protocol: type) -> None:
     if isinstance(value, type):
         raise TypeError(f"{name} must be an instance, got the class {value.__name__}.")
     needed = [method for method in vars(protocol) if not method.startswith("_")]

@@ -13,7 +13,7 @@ class CFRSettings:
     """External-sampling Deep CFR (Brown et al., 2019)."""
 
     algorithm: ClassVar[str] = "cfr"
-    length: ClassVar[str] = "iterations"
+    _length: ClassVar[str] = "iterations"
 
     iterations: int = _setting(80, partial(_count, high=1 << 24), "Rounds of traversals and fitting.")
     traversals: int = _setting(
@@ -21,8 +21,8 @@ class CFRSettings:
     )
     seed: int = _setting(0, as_int, "Seeds the networks and the sampling.")
     hidden: tuple[int, ...] = _setting((256,), as_widths, "Widths of each network's hidden layers.")
-    updates: int = _setting(60, _count, "Updates of each player's regret network in an iteration.")
-    policy_updates: int = _setting(25, _count, "Updates of the average policy in an iteration.")
+    updates: int = _setting(40, _count, "Updates of each player's regret network in an iteration.")
+    policy_updates: int = _setting(20, _count, "Updates of the average policy in an iteration.")
     batch_size: int = _setting(1024, _count, "Distinct information states in an update.")
     learning_rate: float = _setting(1e-2, _positive, "Adam's largest step size in each fit.")
     warm_start: bool = _setting(True, as_bool, "Fit each regret network from its last weights, not new ones.")

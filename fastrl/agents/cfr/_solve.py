@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fastrl._core.checks import as_bool, describe
+from fastrl._core.checks import describe
 from fastrl._files import StrPath, as_path
 from fastrl.agents._checkpoint import Checkpoints, Saved
-from fastrl.agents._folder import check_unused
+from fastrl.agents._claim import claim
 from fastrl.agents._interrupt import deferring_ctrl_c
 from fastrl.agents._result import Interrupted
 from fastrl.agents.cfr._game import Game
@@ -23,6 +23,9 @@ from fastrl.agents.cfr._tree import UnlistedError, estimated_size
 
 if TYPE_CHECKING:
     from fastrl.agents.cfr._policy import AveragePolicy
+    from fastrl.agents.cfr._run import Run
+
+_HOURS_OF_HISTORIES = 1e9
 
 
 @dataclass(frozen=True)
@@ -74,14 +77,22 @@ def solve(
     if on_progress is not None and not callable(on_progress):
         raise TypeError(f"on_progress must be a function, got {describe(on_progress)}.")
     path = None if out is None else as_path("out", out)
-    saved = None
-    if as_bool("resume", resume):
-        if path is None:
-            raise ValueError("resume needs out to be the folder of a run, got None.")
-        saved = Saved(path)
-    elif path is not None:
-        check_unused(path)
-    rules = Rules(game)
+    with ExitStack() as stack:
+        saved = claim(stack, path, resume)
+        run = _prepare(stack, Rules(game), settings, path, saved)
+        run.complete(on_progress)
+
+    nash_conv = run.metrics[-1]["nash_conv"] if run.metrics else math.nan
+    solution = Solution(run.policy(), nash_conv, len(run.metrics), run.seconds, run.metrics, path)
+    if run.interrupted:
+        raise Interrupted(solution)
+    return solution
+
+
+def _prepare(
+    stack: ExitStack, rules: Rules, settings: CFRSettings, out: Path | None, saved: Saved | None
+) -> Run:
+    """Whatever can be refused is refused before the first file is written."""
     if saved is not None:
         saved.check_fits(settings, rules.description())
     size = estimated_size(rules)
@@ -94,26 +105,24 @@ def solve(
 
     solver = Solver(rules, settings)
     run = Run(rules, settings, solver)
-    if path is not None:
-        checkpoints = Checkpoints(path, settings, rules.description(), run, solver, solver.store)
+    if out is not None:
+        checkpoints = Checkpoints(out, settings, rules.description(), run, solver, solver.store)
         if saved is not None:
             checkpoints.restore(saved)
         run.checkpoints = checkpoints if settings.checkpoint_every else None
-
-    with ExitStack() as stack:
-        if settings.evaluations:
-            try:
-                run.judge = stack.enter_context(closing(Judge(rules, settings.max_histories, size)))
-            except UnlistedError as reason:
-                warnings.warn(f"NashConv is left out: {reason}.", stacklevel=2)
-        stack.enter_context(torch_ready(settings.threads))
-        stack.enter_context(deferring_ctrl_c(run))
-        if path is not None:
-            run.folder = Folder(path, settings, rules.name, plots=run.judge is not None)
-        run.complete(on_progress)
-
-    nash_conv = run.metrics[-1]["nash_conv"] if run.metrics else math.nan
-    solution = Solution(run.policy(), nash_conv, solver.iterations, run.seconds, run.metrics, path)
-    if run.interrupted:
-        raise Interrupted(solution)
-    return solution
+    if min(size.tree, size.traversal * settings.traversals) > _HOURS_OF_HISTORIES:
+        warnings.warn(
+            f"An iteration may take hours or never end: one traversal of {rules.name} visits about "
+            f"{size.traversal:.0e} histories, and traversals is {settings.traversals:,}.",
+            stacklevel=3,
+        )
+    if settings.evaluations:
+        try:
+            run.judge = stack.enter_context(closing(Judge(rules, settings.max_histories, size.tree)))
+        except UnlistedError as reason:
+            warnings.warn(f"NashConv is left out: {reason}.", stacklevel=3)
+    stack.enter_context(torch_ready(settings.threads))
+    stack.enter_context(deferring_ctrl_c(run))
+    if out is not None:
+        run.folder = Folder(out, settings, rules.name, plots=run.judge is not None)
+    return run

@@ -1,8 +1,8 @@
 """Deep CFR's iterations, in a form that can be saved at any pause and goes on exactly as it would have."""
 
+import math
 from collections.abc import Callable, Iterator
-from itertools import count
-from math import prod
+from itertools import chain, count
 
 import numpy as np
 
@@ -36,7 +36,9 @@ class Solver:
         self._settings = settings
         self._widths = (rules.width, *settings.hidden, rules.actions)
         memories = rules.players + 1
-        weights = (memories + 8) * sum(map(prod, shapes(self._widths)))  # with a fit's copies and moments
+        weights = (memories + 8) * sum(
+            map(math.prod, shapes(self._widths))
+        )  # with a fit's copies and moments
         check_fits(f"hidden {settings.hidden}", 4 * weights + 16 * 1024 * sum(self._widths))
         self.store = Store(
             Memories.within(settings.memory_mb, memories, rules.width, rules.actions, settings.seed)
@@ -103,12 +105,15 @@ class Solver:
         elif not settings.warm_start:
             layers = first_layers(self._widths, rng)
 
-        def batches() -> Iterator[Rows]:
+        def paced() -> Iterator[Rows]:
             for batch in self.store.buffer[number].batches(settings.batch_size, updates, rng):
                 pause()
                 yield batch
 
-        self.networks[number], loss = fit(
-            layers, batches(), _networks.learning_rates(settings.learning_rate, updates)
-        )
+        batches = paced()
+        if (first := next(batches, None)) is None:  # this player has not had a turn yet
+            return math.nan
+        layers = _networks.revived(layers, first.inputs, rng)
+        rates = _networks.learning_rates(settings.learning_rate, updates)
+        self.networks[number], loss = fit(layers, chain([first], batches), rates)
         return loss

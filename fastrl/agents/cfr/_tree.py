@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,24 +21,35 @@ class UnlistedError(Exception):
     """The game gets no NashConv, for the reason given."""
 
 
-def estimated_size(rules: Rules) -> float:
-    """Knuth's unbiased estimate of the number of histories, from random plays that also check the game."""
+class Size(NamedTuple):
+    """Numbers of histories: in the tree, and in one traversal while play is uniform."""
+
+    tree: float
+    traversal: float
+
+
+def estimated_size(rules: Rules) -> Size:
+    """Knuth's unbiased estimates, from random plays that also check the game's answers."""
     rng = np.random.default_rng(0)
-    total = 0.0
+    tree = traversals = 0.0
     for _ in range(_PLAYS):
-        state, alike, moves = rules.start(), 1.0, 0
-        while not state.is_terminal():
-            total += alike
+        state, moves = rules.start(), 0
+        alike, alike_in_traversals = 1.0, [1.0] * rules.players
+        while True:
+            tree, traversals = tree + alike, traversals + sum(alike_in_traversals)
+            if state.is_terminal():
+                break
             if state.is_chance_node():
                 actions, probabilities = rules.outcomes([state])
                 actions = actions[probabilities > 0]
             else:
-                actions = rules.legal(rules.inputs([state], rules.player(state)))[0].nonzero()[0]
+                player = rules.player(state)
+                actions = rules.legal(rules.inputs([state], player))[0].nonzero()[0]
+                alike_in_traversals[player] *= len(actions)
             state, alike, moves = state.child(int(rng.choice(actions))), alike * len(actions), moves + 1
             rules.check_length(moves)
         rules.returns([state])
-        total += alike
-    return total / _PLAYS
+    return Size(tree / _PLAYS, traversals / _PLAYS / rules.players)
 
 
 @dataclass
