@@ -11,7 +11,7 @@ from fastrl.agents.cfr import CFRSettings, solve
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 
-@pytest.mark.parametrize("seeds", [(0, 1, 2), (101, 102, 103)], ids=["tuned", "fresh"])
+@pytest.mark.parametrize("seeds", [(0, 1, 2), (201, 202, 203)], ids=["tuned", "fresh"])
 @pytest.mark.parametrize(("game", "goal"), [("kuhn_poker", 0.03), ("leduc_poker", 0.3)])
 def test_the_median_of_three_seeds_reaches_the_goal(game, goal, seeds):
     values = []
