@@ -86,8 +86,8 @@ class Sandbox:
         (self.folder / "torch.txt").write_text("torch")
         return self.environment(name, sys.executable, self.wheel(), "--excludes=torch.txt")
 
-    def install(self, python, *requirements):
-        self.uv("pip", "install", "--python", python, "--only-binary=:all:", *requirements)
+    def install(self, python, *requirements, **options):
+        self.uv("pip", "install", "--python", python, "--only-binary=:all:", *requirements, **options)
 
     def wheel(self, version=THIS_PYTHON, machine="x86_64", *, python=None, tools=(), env=()):
         """The one in dist/. If there is none, `python` builds it from the source distribution."""
