@@ -82,7 +82,7 @@ def test_cfr_traversals(race, sized, name, who):
 def test_cfr_to_a_goal(benchmark, race, sized, who):
     """Each runs the iterations that it needs, and NashConv is computed afterwards."""
     game, timed = pyspiel.load_game("leduc_poker"), sized(True, False)
-    row = Race(SECTION, f"Reaching NashConv {GOAL} on Leduc poker", target=5)
+    row = Race(SECTION, f"Reaching NashConv {GOAL} on Leduc poker (OpenSpiel is stopped near it)", target=5)
     if who == "fastrl":
         iterations = 1
         if timed:
