@@ -15,6 +15,7 @@ from safetensors.numpy import load_file
 
 import fastrl
 from fastrl import agents, distance, levels, optical
+from fastrl._core.grouping import sum_by_key
 from fastrl.envs import NumbaVectorEnv
 
 
@@ -43,6 +44,10 @@ def returns_and_targets():
             ]  # fmt: skip
     yield "~vtrace", fastrl.vtrace(*rollout, finals)
     yield "~regret_matching", fastrl.regret_matching(target, legal)
+    yield (
+        "Deep CFR's groups",
+        np.column_stack(sum_by_key((uniform(200, 4) > 0).astype(np.uint32), uniform(200, 3))),
+    )
 
 
 def distances():
@@ -133,7 +138,9 @@ def native_learners():
 def modules_not_loaded():
     package = Path(fastrl.__file__).parent
     loaded = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
-    return [str(path) for path in package.rglob(f"*{EXTENSION_SUFFIXES[0]}") if str(path) not in loaded]
+    compiled = list(package.rglob(f"*{EXTENSION_SUFFIXES[0]}"))
+    compiled += [path for path in package.rglob("*.py") if b"@jit" in path.read_bytes()]
+    return [str(path) for path in compiled if str(path) not in loaded]
 
 
 if __name__ == "__main__":
