@@ -19,6 +19,7 @@ from torch import nn
 from fastrl.agents import Interrupted, Policy, train
 from fastrl.agents._checkpoint import Saved
 from fastrl.agents._folder import RunFolder
+from fastrl.agents._replay import Replay
 from fastrl.agents._tensor_file import read_tensors, write_tensors
 from tests.agents.envs import Bandit, Chain, Endless
 from tests.agents.helpers import quick
@@ -116,6 +117,16 @@ def test_a_run_that_diverges_keeps_its_last_good_checkpoint(algorithm, tmp_path)
     saved = Saved(tmp_path)
     assert saved.steps >= 48
     assert all(np.isfinite(x).all() for x in saved.state.values() if isinstance(x, np.ndarray))
+
+
+def test_ctrl_c_gives_up_a_long_native_update_and_saves(tmp_path, monkeypatch):
+    """The update would take half a minute."""
+    sample = Replay.sample
+    monkeypatch.setattr(Replay, "sample", lambda *arguments: (sample(*arguments), ctrl_c())[0])
+    settings = quick("dqn", hidden=(1024, 1024), batch_size=200_000, learner="native")
+    with pytest.raises(Interrupted):
+        train(Chain(), settings, out=tmp_path)
+    assert (Saved(tmp_path).steps, Saved(tmp_path).state["learner.adam.updates"]) == (36, 0)
 
 
 def test_a_killed_run_goes_on_from_its_last_checkpoint(tmp_path):

@@ -25,3 +25,9 @@ def test_four_of_five_seeds_reach_the_goal(kind, preset, env, goal):
         *(f"{x:.1f}" for x in returns),
     )
     assert sum(value >= goal for value in returns) >= 4
+
+
+def test_the_run_of_make_run_reaches_475_with_twenty_seeds(simd):
+    returns = [train("CartPole-v1", DQNSettings(seed=seed)).eval_return for seed in range(20)]
+    print(f"\ndqn, default, CartPole-v1, {simd}:", *(f"{x:.1f}" for x in returns))
+    assert min(returns) >= 475

@@ -19,12 +19,17 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY, M_PI, cos, expf, fabsf, isfinite, log, logf, pow, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
-from numpy.random cimport bitgen_t
 
 from fastrl._core.checks cimport as_dtype, as_flags, as_floats, as_int, as_out, check_dims
 from fastrl._core.cpu cimport simd_level
 
 cnp.import_array()
+
+# Cimporting numpy.random would tie this module to the classes of the NumPy that it was built with.
+cdef extern from "numpy/random/bitgen.h" nogil:
+    ctypedef struct bitgen_t:
+        void* state
+        double (*next_double)(void* state) noexcept nogil
 
 cdef extern from "learner/dispatch.h" nogil:
     const int MOST_FLOATS
