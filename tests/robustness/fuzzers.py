@@ -10,7 +10,7 @@ import warnings
 import zipfile
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from unittest import mock
 
@@ -19,9 +19,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastrl import agents, levels, optical
+from fastrl.agents import cfr
 from fastrl.agents._tensor_file import read_tensors, write_tensors
 from tests.agents.helpers import ALGORITHMS, quick
 from tests.buffers.samples import SAMPLES, next_batches, observation
+from tests.cfr import games
 from tests.optical.test_formats import JSON, MARKDOWN, TEXT, XML
 from tests.robustness.mutations import change_json, changed_array, changed_bytes
 
@@ -139,21 +141,34 @@ def policy(rng):
     return loaded
 
 
+def cfr_policy(rng):
+    source = TESTS / "cfr" / "stored" / "kuhn-version-1" / "policy.safetensors"
+    change_tensor_file(rng, source, Path("policy.safetensors"), "cfr_policy")
+    if loaded := opened(lambda name: cfr.AveragePolicy.load(name, "kuhn_poker"), "policy.safetensors"):
+        assert len(loaded.action_probabilities(loaded.game.new_initial_state().child(0).child(1))) == 2
+    return loaded
+
+
 def run(rng):
-    algorithm = rng.choice(ALGORITHMS)
-    short = quick(algorithm, steps=70, evaluations=1, eval_episodes=1, eval_max_steps=2)
+    algorithm = rng.choice([*ALGORITHMS, "cfr"])
+    if algorithm == "cfr":
+        start, short = partial(cfr.solve, "kuhn_poker"), games.quick(iterations=1, evaluations=0)
+        longer = replace(short, iterations=2)
+    else:
+        start = partial(agents.train, "CartPole-v1")
+        short = quick(algorithm, steps=70, evaluations=1, eval_episodes=1, eval_max_steps=2)
+        longer = replace(short, steps=140)
     if not Path(algorithm).exists():
-        agents.train("CartPole-v1", short, out=algorithm)
+        start(short, out=algorithm)
     shutil.rmtree("run", ignore_errors=True)
     state = Path("checkpoint", "state.safetensors")
     shutil.copytree(algorithm / state.parent, "run" / state.parent)
     change_tensor_file(rng, algorithm / state, "run" / state, "checkpoint")
-    longer = replace(short, steps=140)
     with suppress(FloatingPointError):  # weights that are huge or NaN are a run that has diverged
-        return opened(lambda out: agents.train("CartPole-v1", longer, out=out, resume=True), "run")
+        return opened(lambda out: start(longer, out=out, resume=True), "run")
 
 
-FUZZERS = {fuzzer.__name__: fuzzer for fuzzer in (level, topology, buffer, policy, run)}
+FUZZERS = {fuzzer.__name__: fuzzer for fuzzer in (level, topology, buffer, policy, cfr_policy, run)}
 
 
 def fuzz(name, examples):

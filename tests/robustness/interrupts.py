@@ -8,6 +8,8 @@ from itertools import pairwise
 from linecache import getline
 from pathlib import Path
 
+import pytest
+
 import fastrl
 
 PACKAGE = str(Path(fastrl.__file__).parent)
@@ -38,6 +40,20 @@ def deafness(call, limit):
         call()
     moments.append(time.thread_time())
     return max(b - a for a, b in pairwise(moments)), moments[-1] - moments[0]
+
+
+def delay(call, after):
+    """The CPU seconds that `call` goes on for after Ctrl-C, which is pressed once it has used `after`."""
+    due, pressed = time.process_time() + after, []
+
+    def press():
+        if not pressed and time.process_time() >= due:
+            pressed.append(True)
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt), ticking(press, 0.01):
+        call()
+    return time.process_time() - due
 
 
 def interrupted_at_each_line(make, call):

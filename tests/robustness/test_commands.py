@@ -25,7 +25,14 @@ GOOD = {
     "levels": {"files": "level", "--workers": "1"},
     "rwa": {"topology": "nsfnet", "--requests": "1", "--warmup": "0", "--policy": "sp_ff"},
     "train": TRAIN,
-    "cfr": {"game": "kuhn_poker", "--iterations": "1", "--traversals": "1", "--updates": "1"},
+    "cfr": {
+        "game": "kuhn_poker",
+        "--iterations": "1",
+        "--traversals": "1",
+        "--updates": "1",
+        "--policy-updates": "1",
+        "--evaluations": "0",
+    },
 }
 
 

@@ -1,19 +1,25 @@
+from functools import partial
+
 import pytest
 
-from fastrl.agents import train
+from fastrl.agents import cfr, train
 from tests.agents.helpers import quick
+from tests.robustness.calls import TINY_CFR
+
+STARTS = partial(train, "CartPole-v1", quick("a2c", steps=16)), partial(cfr.solve, "kuhn_poker", TINY_CFR)
 
 
-@pytest.mark.parametrize("resume", [False, True])
-def test_a_folder_takes_one_run_at_a_time(tmp_path, resume):
+@pytest.mark.parametrize("start", STARTS, ids=["train", "solve"])
+def test_a_folder_takes_one_run_at_a_time(tmp_path, start):
     """The lock belongs to an open descriptor, so a second run in this process meets it as another would."""
-    settings, out, refusals = quick("a2c", steps=16), tmp_path / "a" / "b", []
+    out, refusals = tmp_path / "a" / "b", []
 
     def intrude(_):
-        with pytest.raises(FileExistsError, match="out must not be in use") as refusal:
-            train("CartPole-v1", settings, out=out, resume=resume)
-        refusals.append(refusal)
+        for resume in (False, True):
+            with pytest.raises(FileExistsError, match="out must not be in use") as refusal:
+                start(out=out, resume=resume)
+            refusals.append(refusal)
 
-    train("CartPole-v1", settings, out=out, on_progress=intrude)
+    start(out=out, on_progress=intrude)
     assert refusals
-    assert train("CartPole-v1", settings, out=out, resume=True).steps == 16
+    assert start(out=out, resume=True).out == out

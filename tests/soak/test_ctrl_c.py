@@ -1,12 +1,15 @@
 """Each long call, at a size that takes seconds and up to 8 GB, would notice Ctrl-C within a second."""
 
+from importlib import import_module
+
 import networkx as nx
 import numpy as np
 import pytest
 
 import fastrl
-from fastrl import distance, levels, optical
-from tests.robustness.interrupts import deafness
+from fastrl import agents, distance, levels, optical
+from fastrl.agents import cfr
+from tests.robustness.interrupts import deafness, delay
 
 GB = 10**9
 BYTE = (), "uint8"
@@ -110,3 +113,29 @@ def test_ctrl_c_is_noticed_within_a_second(name, tmp_path, monkeypatch):
     (tmp_path / "buffer.npz").unlink(missing_ok=True)
     print(f"{name}: at most {longest:.2f} s of {total:.1f} s without a look")
     assert longest < 1
+
+
+LONG = {"steps": 10**9, "evaluations": 0}
+WIDE = LONG | {"hidden": (512, 512), "batch_size": 4096, "updates": 10**6}
+RUNS = {
+    "dqn": ("CartPole-v1", agents.DQNSettings(**LONG)),
+    "dqn in one round": ("CartPole-v1", agents.DQNSettings(**WIDE, learner="native")),
+    "dqn in one round of torch's": ("CartPole-v1", agents.DQNSettings(**WIDE, learner="torch")),
+    "ppo in one rollout": ("CartPole-v1", agents.PPOSettings(**LONG, rollout_steps=10**7)),
+    "ppo in its epochs": ("CartPole-v1", agents.PPOSettings(**LONG, epochs=10**6)),
+    "a2c in an evaluation": ("CartPole-v1", agents.A2CSettings(steps=256, eval_episodes=10**7)),
+    "cfr in its traversals": ("liars_dice(numdice=2)", cfr.CFRSettings(traversals=10**8, evaluations=0)),
+    "cfr in a fit": ("kuhn_poker", cfr.CFRSettings(updates=10**8)),
+    "cfr in judging": ("liars_dice", cfr.CFRSettings(traversals=1, updates=1, evaluations=80)),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_has_saved_and_ended_within_a_second_of_ctrl_c(name, tmp_path):
+    for module in ("torch", "matplotlib.figure"):  # so that Ctrl-C falls in the run, and not in its imports
+        import_module(module)
+    start = cfr.solve if name.startswith("cfr") else agents.train
+    seconds = delay(lambda: start(*RUNS[name], out=tmp_path), after=2.5)
+    print(f"{name}: {seconds:.2f} s")
+    assert seconds < 1

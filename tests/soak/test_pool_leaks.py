@@ -2,6 +2,7 @@
 
 import gc
 import os
+import threading
 import time
 from collections import Counter
 
@@ -23,7 +24,7 @@ def mixed_tasks(pool, count):
         if number % 50 == 0:
             yield pool.submit(fail, f"task {number}")
         elif number % 100 == 1:
-            yield pool.submit(memoryview, b"no pickle holds this")
+            yield pool.submit(threading.Lock)  # which no pickle holds
         elif number % 100 == 2:
             yield (future := pool.submit(abs, number))
             future.cancel()
