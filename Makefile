@@ -50,11 +50,12 @@ installs: build wheel  ## Install those as a new user would, with other versions
 	$(PY) -m pytest -m slow -v --timeout=0 tests/install
 
 # Left out: files that spend their time in other interpreters or in torch, which ASan slows most, and that
-# reach no compiled code of ours that the other tests do not.
+# reach no compiled code of ours that the other tests do not; and one full run, whose short forms stay.
 UNSANITIZED := tests/parallel tests/install tests/cfr tests/test_docs.py tests/integrations/test_sb3_training.py \
 	tests/optical/test_subproc.py tests/optical/test_cli.py tests/levels/test_pool.py \
 	$(wildcard tests/*/test_example*.py tests/*/test_command*.py tests/*/test_other_cpus.py)
-TESTS ?= tests $(addprefix --ignore=,$(UNSANITIZED))
+TESTS ?= tests $(addprefix --ignore=,$(UNSANITIZED)) \
+	--deselect=tests/agents/test_train.py::test_the_default_dqn_run_solves_cartpole
 
 sanitize: $(VENV)/.dev  ## The tests, on a copy built with bounds checks, ASan and UBSan; ONLY= picks by name
 	mkdir -p build/sanitize
