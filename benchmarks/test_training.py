@@ -1,17 +1,21 @@
-"""Whole training runs on one Gymnasium CartPole, with Stable-Baselines3's default settings on both sides."""
+"""Whole training runs, set-up included, with Stable-Baselines3's default settings on both sides.
+
+SB3 always has Gymnasium's environments. Where a row has three contestants, "fastrl" is the native learner.
+"""
+
+from dataclasses import replace
 
 import gymnasium as gym
 import pytest
 import torch
 
+import fastrl
 from benchmarks.rows import Race
-from fastrl.agents import DQNSettings, PPOSettings, train
+from benchmarks.trainers import Job, make_sb3, train_fastrl
 
-STEPS = 6144
-ROWS = {
-    "DQN": Race("Training", "DQN on CartPole, whole run, torch learner, a step", target=1.5),
-    "PPO": Race("Training", "PPO on CartPole, whole run, torch learner, a step", target=1.5),
-}
+TARGETS = {"DQN": 25, "PPO": 40}
+THREE = ["fastrl", "torch learner", "SB3"]
+each_algorithm = pytest.mark.parametrize("algorithm", TARGETS)
 
 
 @pytest.fixture
@@ -22,23 +26,66 @@ def one_thread():
     torch.set_num_threads(before)
 
 
-def ours(algorithm, steps):
-    """Also plays the 20 closing evaluation episodes, which the peer is spared."""
-    kind = {"DQN": DQNSettings, "PPO": PPOSettings}[algorithm]
-    return train("CartPole-v1", kind.preset("sb3", steps=steps, evaluations=0, learner="torch")).steps
+def row(work, **targets):
+    return Race("Training", f"{work}, a step", **targets)
 
 
-def stable_baselines3(algorithm, steps):
-    kind = getattr(pytest.importorskip("stable_baselines3"), algorithm)
-    return kind("MlpPolicy", gym.make("CartPole-v1"), seed=0, device="cpu").learn(steps).num_timesteps
+def run(who, job, learner, make_env):
+    if who == "SB3":
+        pytest.importorskip("stable_baselines3")
+        return make_sb3(job, gym.make(job.env)).learn(job.steps).num_timesteps
+    return train_fastrl(job, make_env(job.env), learner=learner if who == "fastrl" else "torch").steps
 
 
-@pytest.mark.usefixtures("one_thread")
+@pytest.fixture
+def race_job(race, sized, one_thread):
+    """`rounds` is for the native learner, whose runs are short; the others get `slow_rounds`."""
+
+    def start(row, who, job, *, learner="native", make_env=gym.make, rounds=9, slow_rounds=1):
+        tiny = replace(
+            job, steps=128, width=8, changes={"rollout_steps": 128} if job.algorithm == "PPO" else {}
+        )
+        job = sized(job, tiny)
+        if job is not tiny:
+            run(who, tiny, learner, make_env)  # imports stay out of the timing
+        rounds = rounds if who == "fastrl" and learner == "native" else slow_rounds
+        steps = race(row, who, lambda: run(who, job, learner, make_env), items=job.steps, rounds=rounds)
+        assert steps == job.steps
+
+    return start
+
+
 @pytest.mark.parametrize("who", ["fastrl", "SB3"])
-@pytest.mark.parametrize("algorithm", ROWS)
-def test_training_run(race, sized, algorithm, who):
-    run = ours if who == "fastrl" else stable_baselines3
-    steps = sized(STEPS, 2048)
-    if steps == STEPS:
-        run(algorithm, 200)  # imports stay out of the timing
-    assert race(ROWS[algorithm], who, lambda: run(algorithm, steps), items=steps, rounds=2) == steps
+@each_algorithm
+def test_native_learner(race_job, algorithm, who):
+    work = row(f"{algorithm} on CartPole, whole run, native learner", target=TARGETS[algorithm])
+    race_job(work, who, Job(algorithm, "CartPole-v1", 8192), slow_rounds=2)
+
+
+@pytest.mark.parametrize("who", ["fastrl", "SB3"])
+@each_algorithm
+def test_torch_learner(race_job, algorithm, who):
+    work = row(f"{algorithm} on CartPole, whole run, torch learner", target=1.5)
+    race_job(work, who, Job(algorithm, "CartPole-v1", 6144), learner="torch")
+
+
+@pytest.mark.parametrize("who", ["fastrl", "SB3"])
+@each_algorithm
+def test_native_cartpole(race_job, algorithm, who):
+    work = row(f"{algorithm} on one native CartPole, native learner")
+    race_job(work, who, Job(algorithm, "CartPole-v1", 6144), make_env=lambda name: fastrl.make_vec(name, 1))
+
+
+@pytest.mark.parametrize("who", THREE)
+def test_mujoco(race_job, who):
+    pytest.importorskip("mujoco")
+    work = row("PPO on Hopper-v5, native learner", peer_targets={"SB3": 1})
+    race_job(work, who, Job("PPO", "Hopper-v5", 4096), rounds=3)
+
+
+@pytest.mark.parametrize("who", THREE)
+@pytest.mark.parametrize(("width", "rounds"), [(64, 9), (256, 3), (1024, 1)])
+@each_algorithm
+def test_width(race_job, algorithm, width, rounds, who):
+    work = row(f"{algorithm} on CartPole, two layers of {width:,}, native learner", peer_targets={"SB3": 1})
+    race_job(work, who, Job(algorithm, "CartPole-v1", 2048, width), rounds=rounds)
