@@ -5,9 +5,10 @@ PY := $(BIN)/python
 # The pinned versions are those for Python 3.11, and some do not exist for others.
 PINS = $(if $(filter 3.11.%,$(shell $(PYTHON) --version)),--constraint constraints.txt)
 INSTALL = $(PY) -m pip install --quiet $(PINS)
+RIVALS := build/rivals
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run check lint test bench quality soak build docs wheel installs sanitize annotate clean
+.PHONY: run check lint test bench learning rivals quality soak build docs wheel installs sanitize annotate clean
 
 run: build  ## Train the Double Dueling DQN on CartPole-v1
 	$(PY) -m fastrl train dqn CartPole-v1
@@ -35,6 +36,12 @@ soak: $(VENV)/.dev build  ## The long runs under injected faults
 bench: $(VENV)/.dev build  ## Time everything beside its peers; ONLY=gae picks by name and leaves the docs alone
 	$(PY) -m pytest benchmarks --benchmark-enable --benchmark-autosave --benchmark-quiet -k "$(ONLY)"
 	$(PY) -m benchmarks.report $(if $(ONLY),,--write)
+
+learning: $(VENV)/.dev build  ## Returns beside SB3's over several seeds, for docs/comparison.md
+	$(PY) -m benchmarks.learning
+
+rivals: $(RIVALS)/.installed $(VENV)/.dev build  ## Speed beside SBX and RLtools, for docs/comparison.md
+	$(PY) -m benchmarks.rivals $(RIVALS)/bin/python
 
 build: $(VENV)/.runtime  ## Recompile what changed, in place
 	$(PY) setup.py --quiet build_ext --build-lib .
@@ -85,4 +92,9 @@ $(VENV)/.runtime: pyproject.toml constraints.txt
 
 $(VENV)/.dev: $(VENV)/.runtime
 	$(INSTALL) --no-build-isolation --only-deps '.[plot,tensorboard,games,ray,sb3,bench,dev]'
+	touch $@
+
+$(RIVALS)/.installed: benchmarks/rivals.txt constraints.txt
+	$(PYTHON) -m venv $(RIVALS)
+	$(RIVALS)/bin/python -m pip install --quiet $(PINS) --requirement benchmarks/rivals.txt
 	touch $@
