@@ -147,7 +147,7 @@ def test_a_checkpoint_that_was_zipped_again_still_opens(path):
     [
         (lambda members: members.pop("header.json"), "no header.json"),
         (lambda members: members.pop("rows.rewards.npy"), "rows.rewards"),
-        (lambda members: members.update({"header.json": "[" * 100_000}), "recursion"),
+        (lambda members: members.update({"header.json": "[" * 100_000}), "(recursion|Stack overflow)"),
         (header_with(version=2), "format version 2"),
         (header_with(kind="CFRBuffer"), "it holds a CFRBuffer"),
         (header_with("settings", capacity=10**14), "capacity 100000000000000 needs"),
