@@ -16,7 +16,7 @@ def test_the_main_job_runs(sandbox, source):
     sandbox.run(sys.executable, "-m", "venv", source)
     python = sandbox.folder / source / "bin" / "python"
     pins = ["--constraint", ROOT / "constraints.txt"] if THIS_PYTHON == "3.11" else []
-    sandbox.run(python, "-m", "pip", "install", "--no-compile", *pins, f"fastrl @ {url[source]}")
+    sandbox.run(python, "-m", "pip", "install", "--no-compile", *pins, url[source])
     sandbox.check_main_job(python)
 
 
