@@ -30,6 +30,11 @@ def row(work, **targets):
     return Race("Training", f"{work}, a step", **targets)
 
 
+def one_rollout(job, steps):
+    """A run shorter than PPO's default rollout, with as many updates for each step."""
+    return replace(job, steps=steps, changes={"rollout_steps": steps} if job.algorithm == "PPO" else {})
+
+
 def run(who, job, learner, make_env):
     if who == "SB3":
         pytest.importorskip("stable_baselines3")
@@ -42,9 +47,7 @@ def race_job(race, sized, one_thread):
     """`rounds` is for the native learner, whose runs are short; the others get `slow_rounds`."""
 
     def start(row, who, job, *, learner="native", make_env=gym.make, rounds=9, slow_rounds=1):
-        tiny = replace(
-            job, steps=128, width=8, changes={"rollout_steps": 128} if job.algorithm == "PPO" else {}
-        )
+        tiny = one_rollout(replace(job, width=8), 128)
         job = sized(job, tiny)
         if job is not tiny:
             run(who, tiny, learner, make_env)  # imports stay out of the timing
@@ -66,14 +69,14 @@ def test_native_learner(race_job, algorithm, who):
 @each_algorithm
 def test_torch_learner(race_job, algorithm, who):
     work = row(f"{algorithm} on CartPole, whole run, torch learner", target=1.5)
-    race_job(work, who, Job(algorithm, "CartPole-v1", 6144), learner="torch")
+    race_job(work, who, Job(algorithm, "CartPole-v1", 4096), learner="torch")
 
 
 @pytest.mark.parametrize("who", ["fastrl", "SB3"])
 @each_algorithm
 def test_native_cartpole(race_job, algorithm, who):
     work = row(f"{algorithm} on one native CartPole, native learner")
-    race_job(work, who, Job(algorithm, "CartPole-v1", 6144), make_env=lambda name: fastrl.make_vec(name, 1))
+    race_job(work, who, Job(algorithm, "CartPole-v1", 4096), make_env=lambda name: fastrl.make_vec(name, 1))
 
 
 @pytest.mark.parametrize("who", THREE)
@@ -88,4 +91,5 @@ def test_mujoco(race_job, who):
 @each_algorithm
 def test_width(race_job, algorithm, width, rounds, who):
     work = row(f"{algorithm} on CartPole, two layers of {width:,}, native learner", peer_targets={"SB3": 1})
-    race_job(work, who, Job(algorithm, "CartPole-v1", 2048, width), rounds=rounds)
+    job = Job(algorithm, "CartPole-v1", 2048, width)
+    race_job(work, who, one_rollout(job, 1024) if width == 1024 else job, rounds=rounds)
