@@ -4,7 +4,9 @@ Each public module here is one subcommand and has a `register(app)`. They are al
 they import torch, Numba and Gymnasium only inside the command that needs them.
 """
 
+import io
 import pkgutil
+import sys
 from importlib import import_module
 
 import typer
@@ -13,6 +15,8 @@ from fastrl.cli._output import user_errors
 
 
 def main(args: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not be text, or not in this encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     _make_app()(args, prog_name="fastrl")
 
 

@@ -123,7 +123,6 @@ def _show(solution: Solution, game: str, settings: CFRSettings, *, interrupted: 
     print(f"{ending} {solution.iterations:,} iterations in {solution.seconds:.1f} s.")
     if not math.isnan(solution.nash_conv):
         print(f"nash_conv: {solution.nash_conv:.4f}, what best responses would gain against the saved policy")
-    folder = str(solution.out).encode(errors="backslashreplace").decode()  # its name may not be text
-    print(f"The policy, settings and metrics are in {folder}")
+    print(f"The policy, settings and metrics are in {solution.out}")
     if interrupted and settings.checkpoint_every:
         print("To go on, repeat the command with --resume.")

@@ -1,6 +1,8 @@
 """Each argument and option of each command, in turn given values of every wrong kind."""
 
+import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
@@ -91,3 +93,10 @@ def test_a_mistake_gets_one_message_that_names_it_and_status_2(words, command, t
         if status:
             faults.append(f"{arguments!a:.200}: status {status}: {err!a:.300}")
     assert not faults, "\n".join(faults)
+
+
+def test_a_folder_whose_name_the_terminal_cannot_show_is_printed_with_escapes(tmp_path):
+    command = [sys.executable, "-m", "fastrl", "train", "dqn", *flat(TRAIN), "--out", "läuft"]
+    printed = subprocess.check_output(command, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"l\xe4uft" in printed
+    assert (tmp_path / "läuft" / "policy.safetensors").is_file()
