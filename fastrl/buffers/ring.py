@@ -86,7 +86,7 @@ class RingBuffer(RingFront, Buffer):
     def rows(self) -> Any:
         """A copy of every stored row, oldest first, as the same named tuple as a sample."""
         with self._held():
-            arrays = self._ring.take(self._ring.oldest_first(), len(self._batch._fields))
+            arrays = self._ring.take(None, len(self._batch._fields))
         return self._batch(*self._delivered(arrays))
 
     def _state(self) -> State:

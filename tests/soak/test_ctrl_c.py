@@ -102,7 +102,6 @@ CALLS = {
         lambda: optical.blocking("usnet", wavelengths=10_000, load=1e6, policy="most_used"),
     ),
 }
-KNOWN_MISSES = ("rows", "dtw of wide steps")
 
 
 @pytest.mark.slow
@@ -113,8 +112,6 @@ def test_ctrl_c_is_noticed_within_a_second(name, tmp_path, monkeypatch):
     longest, total = deafness(lambda: function(*arguments), limit=4)
     (tmp_path / "buffer.npz").unlink(missing_ok=True)
     print(f"{name}: at most {longest:.2f} s of {total:.1f} s without a look")
-    if name in KNOWN_MISSES and 1 <= longest < 3:
-        pytest.xfail("a known miss at this size")
     assert longest < 1
 
 

@@ -274,9 +274,9 @@ cdef class Ring:
         return arrays
 
     def take(self, slots, Py_ssize_t width):
-        """The first `width` fields of the given slots."""
+        """The first `width` fields of the given slots, or with None of every row, oldest first."""
+        cdef cnp.ndarray order = self.oldest_first() if slots is None else np.array(slots, np.int64)
         self.pause()
-        cdef cnp.ndarray order = np.array(slots, np.int64)
         cdef Py_ssize_t i, count = len(order)
         arrays = [self.layout.result(i, count, None) for i in range(min(width, self.layout.width))]
         for i in range(count):

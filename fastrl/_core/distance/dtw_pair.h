@@ -34,6 +34,14 @@ static inline ptrdiff_t sweep_scratch(const Rule* rule, ptrdiff_t n, ptrdiff_t m
            (rule->cost < COST_HAMMING ? (run_stride(n) + m) * rule->width : 0);
 }
 
+/* Value k of step i goes to runs[k * stride + i * direction], by blocks of steps that stay in the cache. */
+FASTRL_INLINE void spread_steps(const double* steps, ptrdiff_t count, ptrdiff_t width, double* runs,
+                                ptrdiff_t stride, const int direction) {
+    for (ptrdiff_t first = 0; first < count; first += 128)
+        for (ptrdiff_t k = 0, last = smaller(first + 128, count); k < width; k++)
+            for (ptrdiff_t i = first; i < last; i++) runs[k * stride + i * direction] = steps[i * width + k];
+}
+
 static inline void sweep_start(Sweep* sweep, const Rule* rule, const void* a, ptrdiff_t n, const void* b,
                                ptrdiff_t m, double* scratch) {
     const ptrdiff_t rows = whole_groups(n), width = rule->width, a_stride = run_stride(n);
@@ -48,11 +56,10 @@ static inline void sweep_start(Sweep* sweep, const Rule* rule, const void* a, pt
     double* b_values = sweep->b_values = a_values + a_stride * width + SWEEP_MARGIN;
     memset(b_values - SWEEP_MARGIN, 0, SWEEP_MARGIN * sizeof(double));
     memset(b_values + m * width, 0, SWEEP_MARGIN * sizeof(double));
-    for (ptrdiff_t k = 0; k < width; k++) {
-        for (ptrdiff_t i = 0; i < n; i++) a_values[k * a_stride + i] = ((const double*)a)[i * width + k];
+    for (ptrdiff_t k = 0; k < width; k++)
         for (ptrdiff_t i = n; i < a_stride; i++) a_values[k * a_stride + i] = 0;
-        for (ptrdiff_t j = 0; j < m; j++) b_values[k * m + m - 1 - j] = ((const double*)b)[j * width + k];
-    }
+    spread_steps(a, n, width, a_values, a_stride, 1);
+    spread_steps(b, m, width, b_values + m - 1, m, -1);
 }
 
 /* The rows in which a diagonal crosses the band. The shifts round down. */
