@@ -15,8 +15,6 @@ from fastrl.cli._output import user_errors
 
 
 def main(args: list[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not be text, or not in this encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
     _make_app()(args, prog_name="fastrl")
 
 
@@ -30,6 +28,8 @@ def _make_app() -> typer.Typer:
     @app.callback()
     def fastrl() -> None:
         """The data path of reinforcement learning, at the speed of the hardware."""
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not be text, or not in this encoding
+            sys.stdout.reconfigure(errors="backslashreplace")
 
     for module in pkgutil.iter_modules(__path__):
         if not module.name.startswith("_"):
