@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+RUNS ?= 1
 BIN := $(abspath $(VENV))/bin
 PY := $(BIN)/python
 # The pinned versions are those for Python 3.11, and some do not exist for others.
@@ -34,8 +35,10 @@ soak: $(VENV)/.dev build  ## The long runs under injected faults
 	$(PY) -m pytest -m slow -s tests/soak
 
 bench: $(VENV)/.dev build  ## Time everything beside its peers; ONLY=gae picks by name and leaves the docs alone
-	$(PY) -m pytest benchmarks --benchmark-enable --benchmark-autosave --benchmark-quiet -k "$(ONLY)"
-	$(PY) -m benchmarks.report $(if $(ONLY),,--write)
+	for run in $$(seq $(RUNS)); do \
+		$(PY) -m pytest benchmarks --benchmark-enable --benchmark-autosave --benchmark-quiet -k "$(ONLY)" || exit; \
+	done
+	$(PY) -m benchmarks.report --runs $(RUNS) $(if $(ONLY),,--write)
 
 learning: $(VENV)/.dev build  ## Returns beside SB3's over several seeds, for docs/comparison.md
 	$(PY) -m benchmarks.learning

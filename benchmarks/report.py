@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 
 from benchmarks.chart import draw_headlines, draw_targets
-from benchmarks.tables import avx512_table, results_of, tables
+from benchmarks.tables import avx512_table, best_of, results_of, tables
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "performance.md"
@@ -40,14 +40,15 @@ def with_part(page, name, body):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true", help="rewrite the page and its charts")
-    write = parser.parse_args().write
+    parser.add_argument("--runs", type=int, default=1, help="take the best times of this many last runs")
+    options = parser.parse_args()
     runs = [json.loads(path.read_text()) for path in sorted(ROOT.glob(".benchmarks/*/*.json"))]
     if not runs:
         parser.error("there is no saved run; make bench saves one")
-    earlier = {work: result for run in runs[:-1] for work, result in results_of(run).items()}
-    newest = results_of(runs[-1])
+    earlier = {work: result for run in runs[: -options.runs] for work, result in results_of(run).items()}
+    newest = best_of(runs[-options.runs :])
     print(tables(newest, earlier))
-    if write:
+    if options.write:
         results = earlier | newest
         draw_targets(results, CHART)
         draw_headlines(results, HEADLINES)

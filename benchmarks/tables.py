@@ -108,6 +108,22 @@ def results_of(run):
     return {work: r for work, r in results.items() if not isinstance(r, Timing) or "fastrl" in r.seconds}
 
 
+def best_of(runs):
+    """The results of repeated runs: every contestant's best time, and the last run's other figures."""
+    results = results_of(runs[-1])
+    for run in runs[:-1]:
+        for work, earlier in results_of(run).items():
+            result = results.get(work)
+            if isinstance(result, Timing):
+                result.seconds = {
+                    who: min(t, earlier.seconds.get(who, t)) for who, t in result.seconds.items()
+                }
+            elif isinstance(result, Scaling):
+                result.usual = min(result.usual, earlier.usual)
+                result.tenfold = min(result.tenfold, earlier.tenfold)
+    return results
+
+
 def tables(results, earlier=None):
     """Markdown, by section. With `earlier`, a last column gives the change since then."""
     lines = []
