@@ -3,7 +3,7 @@ import csv
 import numpy as np
 import pytest
 
-from fastrl._csv import write_csv
+from fastrl._util.csv import write_csv
 
 
 def written(tmp_path, header, rows):

@@ -6,7 +6,7 @@ import pytest
 
 import fastrl
 from fastrl._core import cpu
-from fastrl._extras import require
+from fastrl._util.extras import require
 
 
 def python(*args, **env):

@@ -4,7 +4,7 @@ import os
 import numpy as np
 import pytest
 
-from fastrl._text import read_text
+from fastrl._util.text import read_text
 
 TEXT = "Zürich Genève 224\nKöln Düsseldorf 35\n"
 

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from fastrl._extras import require
+from fastrl._util.extras import require
 
 PREFIX = "ALE/"
 FOR_EVALUATION = {"reward_clipping": False, "episodic_life": False}  # the game's own score

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from fastrl._core.checks import as_bool
-from fastrl._files import make_folder
+from fastrl._util.files import make_folder
 from fastrl.agents._checkpoint import Saved
 from fastrl.agents._folder import check_unused
 

@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from fastrl._csv import write_csv
-from fastrl._extras import MissingExtraError, require
-from fastrl._files import atomic_write
+from fastrl._util.csv import write_csv
+from fastrl._util.extras import MissingExtraError, require
+from fastrl._util.files import atomic_write
 from fastrl._version import __version__
 from fastrl.agents import _checkpoint
 from fastrl.agents._policy import Policy

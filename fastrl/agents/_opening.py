@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 import fastrl
-from fastrl._extras import MissingExtraError
+from fastrl._util.extras import MissingExtraError
 from fastrl.agents import _atari
 from fastrl.agents._envs import AnyEnv, Envs, as_envs
 from fastrl.agents._evaluation import FINAL_EPISODES

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastrl._core.checks import as_numbers
-from fastrl._files import StrPath, as_path
+from fastrl._util.files import StrPath, as_path
 from fastrl.agents._architecture import Architecture, Weights
 from fastrl.agents._numpy_network import NumpyNetwork
 from fastrl.agents._policy_file import FILE_NAME, read_policy, write_policy

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrl._files import StrPath
+from fastrl._util.files import StrPath
 from fastrl.agents._architecture import Architecture, Weights
 from fastrl.agents._spaces import Actions, Observations
 from fastrl.agents._tensor_file import DAMAGE, read_tensors, write_tensors

@@ -9,7 +9,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from fastrl._files import StrPath, atomic_write
+from fastrl._util.files import StrPath, atomic_write
 from fastrl.agents._spaces import Array
 
 # What code raises on content that is not what it claims to be.

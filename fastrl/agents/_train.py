@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastrl._core.checks import describe
-from fastrl._files import StrPath, as_path
+from fastrl._util.files import StrPath, as_path
 from fastrl.agents._architecture import Architecture
 from fastrl.agents._checkpoint import Checkpoints
 from fastrl.agents._claim import claim

@@ -15,7 +15,7 @@ from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
 from fastrl._core.checks import as_int
 from fastrl._core.tensors import as_device, to_tensor, to_tensors
-from fastrl._files import StrPath
+from fastrl._util.files import StrPath
 from fastrl.buffers import checkpoint, spaces
 from fastrl.buffers.state import Reader, State, place
 

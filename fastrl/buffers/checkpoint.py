@@ -18,7 +18,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrl._files import StrPath, as_path, atomic_write
+from fastrl._util.files import StrPath, as_path, atomic_write
 
 FORMAT = "fastrl-buffer"
 VERSION = 1

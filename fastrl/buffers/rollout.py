@@ -14,7 +14,7 @@ from fastrl._core.checks import as_bool, as_flags, as_floats, as_int, as_real, c
 from fastrl._core.tensors import split_tensors
 from fastrl.buffers.base import Buffer, Seed
 from fastrl.buffers.batch import batch_type
-from fastrl.buffers.spaces import Leaf, as_leaf, as_named_leaves, as_space, named_fields
+from fastrl._spaces import Leaf, as_leaf, as_named_leaves, as_space, named_fields
 from fastrl.buffers.state import Reader, State, restore_ring, ring_state
 from fastrl.returns import gae
 

@@ -11,7 +11,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from fastrl._extras import MissingExtraError
+from fastrl._util.extras import MissingExtraError
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fastrl._core.checks import as_choice, as_int
-from fastrl._extras import MissingExtraError, require
-from fastrl._files import make_folder
+from fastrl._util.extras import MissingExtraError, require
+from fastrl._util.files import make_folder
 from fastrl.cli._output import print_json, progress_bar, user_errors
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fastrl._core.cores import usable_cores
-from fastrl._csv import write_csv
+from fastrl._util.csv import write_csv
 from fastrl.levels._evaluation import PRESETS, evaluate
 from fastrl.levels._files import read_levels
 from fastrl.levels._game import has_footing, play

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal, overload
 
 from fastrl._core.checks import as_bool
-from fastrl._files import StrPath, atomic_write
-from fastrl._text import read_text
+from fastrl._util.files import StrPath, atomic_write
+from fastrl._util.text import read_text
 from fastrl.levels._level import Level, as_levels, from_tiles
 from fastrl.levels._parsing import passages, unknown_is_air
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastrl._core.checks import as_int, describe, is_iterable
 from fastrl._core.levels.simulator import MAX_HEIGHT, MAX_WIDTH
-from fastrl._text import normalise
+from fastrl._util.text import normalise
 from fastrl.levels._parsing import passages, unknown_is_air
 from fastrl.levels._tiles import Tiles, check_size, from_classes, to_classes
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastrl._extras import require
-from fastrl._files import StrPath, atomic_write
+from fastrl._util.extras import require
+from fastrl._util.files import StrPath, atomic_write
 from fastrl.levels._game import Playthrough
 from fastrl.levels._level import Level, as_level
 from fastrl.levels._survey import Survey, as_trace

@@ -10,9 +10,9 @@ import numpy as np
 
 from fastrl._core.checks import as_generator, describe, is_iterable
 from fastrl._core.optical.games import HEURISTICS
-from fastrl._csv import write_csv
-from fastrl._extras import MissingExtraError, require
-from fastrl._files import StrPath, as_path, atomic_write, make_folder
+from fastrl._util.csv import write_csv
+from fastrl._util.extras import MissingExtraError, require
+from fastrl._util.files import StrPath, as_path, atomic_write, make_folder
 from fastrl.optical._evaluation import Blocking, Policy, as_policy, blocking
 from fastrl.optical._plan import TickTraffic, as_load
 from fastrl.optical._topology import Topology, as_topology

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrl._core.checks import as_bool, as_choice, as_int, as_iterable, as_text, describe
-from fastrl._files import StrPath, as_path
-from fastrl._text import read_text
+from fastrl._util.files import StrPath, as_path
+from fastrl._util.text import read_text
 from fastrl.optical._formats import parse
 from fastrl.optical._listing import MAX_BYTES, MAX_LINKS, MAX_NODES, links_with_lengths, node_name
 from fastrl.optical._networks import NETWORKS

@@ -10,7 +10,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from fastrl._extras import require
+from fastrl._util.extras import require
 from fastrl.parallel._serve import Service
 from fastrl.parallel._thread import ThreadWorker
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 from fastrl import PrioritizedReplayBuffer, ReplayBuffer
-from fastrl._extras import MissingExtraError
+from fastrl._util.extras import MissingExtraError
 from fastrl.agents import DQNSettings, Policy, PPOSettings, train
 from fastrl.agents._spaces import Observations
 from tests.agents.envs import Counter, Endless, Recall

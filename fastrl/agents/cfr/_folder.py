@@ -6,9 +6,9 @@ import warnings
 from dataclasses import asdict
 from pathlib import Path
 
-from fastrl._csv import write_csv
-from fastrl._extras import MissingExtraError, require
-from fastrl._files import atomic_write
+from fastrl._util.csv import write_csv
+from fastrl._util.extras import MissingExtraError, require
+from fastrl._util.files import atomic_write
 from fastrl._version import __version__
 from fastrl.agents._folder import METRICS, SETTINGS, VERSION
 from fastrl.agents._policy_file import FILE_NAME

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrl._extras import MissingExtraError, require
+from fastrl._util.extras import MissingExtraError, require
 from fastrl.agents._spaces import Array
 from fastrl.agents.cfr._policy import AveragePolicy
 from fastrl.agents.cfr._rules import Rules

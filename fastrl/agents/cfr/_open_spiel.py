@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from fastrl._extras import require
+from fastrl._util.extras import require
 
 
 def load(text: str) -> Any:

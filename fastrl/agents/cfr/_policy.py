@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastrl._core.checks import as_int
-from fastrl._files import StrPath, as_path
+from fastrl._util.files import StrPath, as_path
 from fastrl.agents._policy_file import FILE_NAME
 from fastrl.agents._settings import as_widths
 from fastrl.agents._spaces import Array

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fastrl._core.checks import describe
-from fastrl._files import StrPath, as_path
+from fastrl._util.files import StrPath, as_path
 from fastrl.agents._checkpoint import Checkpoints, Saved
 from fastrl.agents._claim import claim
 from fastrl.agents._interrupt import deferring_ctrl_c

@@ -1,6 +1,6 @@
 """Drop-in buffers and a vector environment for Stable-Baselines3."""
 
-from fastrl._extras import require
+from fastrl._util.extras import require
 
 require("stable_baselines3", extra="sb3", purpose="fastrl.integrations.sb3")
 

@@ -12,7 +12,7 @@ from stable_baselines3.common.buffers import BaseBuffer
 
 from fastrl._core.checks import as_int, as_numbers, describe
 from fastrl._core.tensors import as_device
-from fastrl.buffers.spaces import Space, as_space
+from fastrl._spaces import Space, as_space
 from fastrl.parallel._batch import ARRAY_SPACES
 
 _VERSION = 1

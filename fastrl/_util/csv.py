@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from numbers import Number
 
-from fastrl._files import StrPath, atomic_write
+from fastrl._util.files import StrPath, atomic_write
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # and their full-width forms
 

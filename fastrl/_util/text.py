@@ -5,7 +5,7 @@ import os
 import re
 import stat
 
-from fastrl._files import StrPath, as_path
+from fastrl._util.files import StrPath, as_path
 
 # UTF-32 comes first, because its little-endian mark begins with UTF-16's.
 _MARKS = {
