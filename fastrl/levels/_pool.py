@@ -15,7 +15,7 @@ from fastrl.levels._game import BUDGET, Simulator, as_simulator, is_playable, pl
 from fastrl.levels._level import Level, as_level, as_levels
 from fastrl.levels._metrics import References, dtw, hamming
 from fastrl.levels._terms import Term
-from fastrl.parallel._backends import MAX_WORKERS
+from fastrl.parallel._workers.backends import MAX_WORKERS
 
 _COMMANDS = ("evaluate", "check_playable", "mnd_item", "mpd")
 _RESOURCES = ("refs", "test", "simulator", "backend", "timeout")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastrl._core.checks import as_int, describe, is_iterable
 from fastrl.optical._game import PAUSE, RwaGame
-from fastrl.parallel._group import Group
+from fastrl.parallel._workers.group import Group
 
 Results = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]
 

@@ -7,14 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastrl.parallel._errors import WorkerDiedError, WorkerError
     from fastrl.parallel._pool import WorkerPool
     from fastrl.parallel._vector_env import WorkerVectorEnv
+    from fastrl.parallel._workers.errors import WorkerDiedError, WorkerError
 
 __all__ = ["WorkerDiedError", "WorkerError", "WorkerPool", "WorkerVectorEnv"]
 _HOMES = {
-    "WorkerDiedError": "_errors",
-    "WorkerError": "_errors",
+    "WorkerDiedError": "_workers.errors",
+    "WorkerError": "_workers.errors",
     "WorkerPool": "_pool",
     "WorkerVectorEnv": "_vector_env",
 }

@@ -13,11 +13,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from fastrl.parallel._errors import WorkerDiedError, WorkerError
-from fastrl.parallel._pickling import loads
-from fastrl.parallel._spin import Spinner
 from fastrl.parallel._task import Slot, Task
-from fastrl.parallel._worker import (
+from fastrl.parallel._workers.errors import WorkerDiedError, WorkerError
+from fastrl.parallel._workers.pickling import loads
+from fastrl.parallel._workers.spin import Spinner
+from fastrl.parallel._workers.worker import (
     EXIT_SECONDS,
     NEVER,
     Worker,

@@ -10,9 +10,9 @@ import gymnasium
 import numpy as np
 
 from fastrl.parallel._batch import Batch, Leaf
-from fastrl.parallel._errors import MemberError
-from fastrl.parallel._pickling import dumps, loads
-from fastrl.parallel._shard import Shard
+from fastrl.parallel._workers.errors import MemberError
+from fastrl.parallel._workers.pickling import dumps, loads
+from fastrl.parallel._workers.shard import Shard
 
 # What shared memory cannot hold: (environment, pickled info), (environment, leaf, pickled value), and the
 # arrays themselves where there is no shared memory.

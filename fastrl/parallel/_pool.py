@@ -8,10 +8,10 @@ from concurrent.futures import Future
 from typing import Any
 
 from fastrl._core.checks import as_int, as_iterable, as_real, describe
-from fastrl.parallel._backends import check_workers, starter
 from fastrl.parallel._dispatch import Dispatcher
-from fastrl.parallel._pickling import sendable
-from fastrl.parallel._worker import NEVER, deadline_after
+from fastrl.parallel._workers.backends import check_workers, starter
+from fastrl.parallel._workers.pickling import sendable
+from fastrl.parallel._workers.worker import NEVER, deadline_after
 
 _QUEUE_PER_WORKER = 64
 _dispatchers: "weakref.WeakSet[Dispatcher]" = weakref.WeakSet()

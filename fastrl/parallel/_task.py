@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from fastrl.parallel._errors import Failure
-from fastrl.parallel._pickling import loads
-from fastrl.parallel._worker import NEVER, Worker
+from fastrl.parallel._workers.errors import Failure
+from fastrl.parallel._workers.pickling import loads
+from fastrl.parallel._workers.worker import NEVER, Worker
 
 if TYPE_CHECKING:
     from fastrl.parallel._dispatch import Dispatcher

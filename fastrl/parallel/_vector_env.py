@@ -18,12 +18,12 @@ from fastrl._core.checks import as_bool, as_text, describe
 from fastrl._core.memory import check_fits
 from fastrl._core.tensors import is_tensor, to_numpy
 from fastrl.parallel import _env_shard
-from fastrl.parallel._backends import as_backend
 from fastrl.parallel._batch import ARRAY_SPACES, Batch, leaves_of, nest
 from fastrl.parallel._conventions import Step, as_autoreset_mode, as_seeds, check_none_over, split_options
-from fastrl.parallel._errors import WorkerError
-from fastrl.parallel._group import Group
-from fastrl.parallel._pickling import loads
+from fastrl.parallel._workers.backends import as_backend
+from fastrl.parallel._workers.errors import WorkerError
+from fastrl.parallel._workers.group import Group
+from fastrl.parallel._workers.pickling import loads
 
 
 def _nameless_file() -> IO[bytes]:

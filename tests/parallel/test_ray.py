@@ -12,7 +12,7 @@ import pytest
 from gymnasium.vector import SyncVectorEnv
 
 from fastrl.parallel import WorkerDiedError, WorkerPool, WorkerVectorEnv
-from fastrl.parallel._ray import kept_on_this_machine
+from fastrl.parallel._workers.ray import kept_on_this_machine
 from tests.network import loopback_only
 from tests.parallel.jobs import after, alive, announce_and_sleep, announced, caller, fail, until
 from tests.parallel.test_programs import ENDINGS, PREAMBLE, program

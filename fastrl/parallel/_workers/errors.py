@@ -4,7 +4,7 @@ import traceback
 from contextlib import suppress
 from typing import NamedTuple
 
-from fastrl.parallel._pickling import dumps, loads
+from fastrl.parallel._workers.pickling import dumps, loads
 
 
 class WorkerError(RuntimeError):

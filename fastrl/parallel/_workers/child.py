@@ -9,8 +9,8 @@ import sys
 import threading
 from contextlib import suppress
 
-from fastrl.parallel._serve import Service, serve
-from fastrl.parallel._spin import Spinner
+from fastrl.parallel._workers.serve import Service, serve
+from fastrl.parallel._workers.spin import Spinner
 
 
 def main(channel: int, lifeline: int) -> None:

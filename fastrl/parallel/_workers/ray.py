@@ -11,8 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from fastrl._util.extras import require
-from fastrl.parallel._serve import Service
-from fastrl.parallel._thread import ThreadWorker
+from fastrl.parallel._workers.serve import Service
+from fastrl.parallel._workers.thread import ThreadWorker
 
 _connecting = threading.Lock()
 _placed: Counter[str] = Counter()  # how many of our actors each node has been given

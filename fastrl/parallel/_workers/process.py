@@ -12,13 +12,13 @@ import sys
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from fastrl.parallel._worker import Worker
+from fastrl.parallel._workers.worker import Worker
 
 _PROGRAM = """\
 import sys
 channel, lifeline, paths = map(int, sys.argv[1:4])
 sys.path[:], sys.argv[:] = sys.argv[4 : 4 + paths], sys.argv[4 + paths :]
-from fastrl.parallel._child import main
+from fastrl.parallel._workers.child import main
 main(channel, lifeline)
 """
 # In a group of its own, a worker is out of Ctrl-C's reach and can be killed with all that it has started.

@@ -11,9 +11,9 @@ from contextlib import suppress
 from functools import partial
 
 from fastrl._core.checks import as_real
-from fastrl.parallel._channel import Channel
-from fastrl.parallel._serve import STOP
-from fastrl.parallel._spin import Spinner
+from fastrl.parallel._workers.channel import Channel
+from fastrl.parallel._workers.serve import STOP
+from fastrl.parallel._workers.spin import Spinner
 
 NEVER = float("inf")
 EXIT_SECONDS = 5.0  # how long a worker that has been told to stop may take to exit

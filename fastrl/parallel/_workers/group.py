@@ -7,12 +7,12 @@ from typing import Any
 
 from fastrl._core.checks import describe, is_iterable
 from fastrl._core.cores import usable_cores
-from fastrl.parallel._backends import check_workers, starter
-from fastrl.parallel._errors import Failure, WorkerDiedError, WorkerError
-from fastrl.parallel._pickling import loads, sendable
-from fastrl.parallel._shard import Shard
-from fastrl.parallel._spin import Spinner
-from fastrl.parallel._worker import EXIT_SECONDS, NEVER, Worker, deadline_after, ready, stop_all
+from fastrl.parallel._workers.backends import check_workers, starter
+from fastrl.parallel._workers.errors import Failure, WorkerDiedError, WorkerError
+from fastrl.parallel._workers.pickling import loads, sendable
+from fastrl.parallel._workers.shard import Shard
+from fastrl.parallel._workers.spin import Spinner
+from fastrl.parallel._workers.worker import EXIT_SECONDS, NEVER, Worker, deadline_after, ready, stop_all
 
 _ABANDONED_SECONDS = 0.5  # how long closing waits for a call that has failed elsewhere, or been interrupted
 

@@ -11,10 +11,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from fastrl.parallel._channel import Channel
-from fastrl.parallel._errors import Failure
-from fastrl.parallel._pickling import dumps, loads
-from fastrl.parallel._spin import Spinner
+from fastrl.parallel._workers.channel import Channel
+from fastrl.parallel._workers.errors import Failure
+from fastrl.parallel._workers.pickling import dumps, loads
+from fastrl.parallel._workers.spin import Spinner
 
 Factory = Callable[[], Callable[..., Any]]
 STOP = b""

@@ -5,12 +5,12 @@ from functools import partial
 
 from fastrl._core.checks import as_choice, as_int
 from fastrl._core.memory import check_fits
-from fastrl.parallel._pickling import sendable
-from fastrl.parallel._process import ProcessWorker, import_paths
-from fastrl.parallel._ray import RayWorker, connect
-from fastrl.parallel._serve import Factory, Service
-from fastrl.parallel._thread import ThreadWorker
-from fastrl.parallel._worker import Worker
+from fastrl.parallel._workers.pickling import sendable
+from fastrl.parallel._workers.process import ProcessWorker, import_paths
+from fastrl.parallel._workers.ray import RayWorker, connect
+from fastrl.parallel._workers.serve import Factory, Service
+from fastrl.parallel._workers.thread import ThreadWorker
+from fastrl.parallel._workers.worker import Worker
 
 MAX_WORKERS = 4096
 _INTERPRETER_BYTES = 10_000_000

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fastrl.parallel._errors import MemberError
-from fastrl.parallel._pickling import dumps
+from fastrl.parallel._workers.errors import MemberError
+from fastrl.parallel._workers.pickling import dumps
 
 
 class Shard:

@@ -4,8 +4,8 @@ import socket
 import threading
 from collections.abc import Callable
 
-from fastrl.parallel._serve import serve
-from fastrl.parallel._worker import Worker
+from fastrl.parallel._workers.serve import serve
+from fastrl.parallel._workers.worker import Worker
 
 
 class ThreadWorker(Worker):
