@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastrl._core.checks import as_int, describe, is_iterable
 from fastrl.optical._game import PAUSE, RwaGame
-from fastrl.parallel._workers.group import Group
+from fastrl.parallel._workers.group import EnvGroup
 
 Results = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]
 
@@ -33,8 +33,8 @@ class SubprocEnv:
         games = _as_games(envs)
         seeds = np.random.randint(2**63, size=len(games)).tolist()
         factories = [partial(_Seat, *each) for each in zip(games, seeds, strict=True)]
-        self._group = Group("envs", factories, workers=workers)
-        self._ranges: list[tuple[int, int] | None] = self._group.each(_Seat.action_range)
+        self._group = EnvGroup("envs", factories, workers=workers)
+        self._ranges: list[tuple[int, int] | None] = self._group.call(_Seat.action_range)
         self.num_envs = len(games)
 
     @property
@@ -47,7 +47,7 @@ class SubprocEnv:
         return self._group.closed
 
     def reset(self) -> Results:
-        return _stack_results(self._group.each(_Seat.reset))
+        return _stack_results(self._group.call(_Seat.reset))
 
     def step_async(self, actions: Iterable[Any]) -> None:
         """Send an action to each game. If one is out of range, no game moves."""
@@ -55,27 +55,27 @@ class SubprocEnv:
         for index, (action, bounds) in enumerate(zip(actions, self._ranges, strict=True)):
             if bounds is not None:
                 actions[index] = as_int(f"actions[{index}]", _unwrapped(action), *bounds)
-        self._group.start_each(_Seat.step, [(action,) for action in actions])
+        self._group.call_async(_Seat.step, [(action,) for action in actions])
 
     def step_wait(self, timeout: float | None = None) -> Results:
         """Collect the step. After a `TimeoutError` it is still pending."""
-        return _stack_results(self._group.finish_each(timeout))
+        return _stack_results(self._group.call_wait(timeout))
 
     def k_shortest_paths(self, src_dst: Iterable[Sequence[Any]]) -> list[Any]:
         """Each game's candidate paths for its (source, destination) pair."""
-        return self._group.each(_Seat.paths, [(pair,) for pair in self._one_each("src_dst", src_dst)])
+        return self._group.call(_Seat.paths, [(pair,) for pair in self._one_each("src_dst", src_dst)])
 
     def exist_rw_allocation(
         self, path_list: Iterable[Any]
     ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """The first fit in each game's list of paths, as (N,) arrays: found, path index and wavelength."""
-        answers = self._group.each(_Seat.fit, [(paths,) for paths in self._one_each("path_list", path_list)])
+        answers = self._group.call(_Seat.fit, [(paths,) for paths in self._one_each("path_list", path_list)])
         found, path_index, wave_index = map(np.array, zip(*answers, strict=True))
         return found, path_index, wave_index
 
     def net(self) -> list[Any]:
         """A copy of each game's `net`."""
-        return self._group.each(_Seat.net)
+        return self._group.call(_Seat.net)
 
     def close(self, timeout: float | None = None) -> None:
         """Close every game and end the workers, by force after `timeout` seconds. It can be repeated."""
@@ -88,7 +88,7 @@ class SubprocEnv:
         self.close()
 
     def _one_each(self, name: str, values: Iterable[Any]) -> list[Any]:
-        self._group.check_free()
+        self._group.check_idle()
         expected = f"{name} must have one entry for each of {self.num_envs} games"
         try:
             entries = list(values)

@@ -56,10 +56,10 @@ def split_options(
     return mask, rest
 
 
-def check_none_over(over: NDArray[np.bool_]) -> None:
+def check_none_over(done: NDArray[np.bool_]) -> None:
     """Without automatic resets, an environment whose episode is over cannot be stepped."""
-    if over.any():
+    if done.any():
         raise ResetNeeded(
-            f"The episode of environment {over.argmax()} is over and autoreset is disabled. "
+            f"The episode of environment {done.argmax()} is over and autoreset is disabled. "
             'Call reset(options={"reset_mask": terminated | truncated}).'
         )

@@ -1,4 +1,4 @@
-"""The state of a pool, and the thread that moves its tasks along and replaces its workers."""
+"""A pool's dispatcher: the thread that assigns tasks, collects results and restarts workers."""
 
 import itertools
 import os
@@ -19,7 +19,7 @@ from fastrl.parallel._workers.pickling import loads
 from fastrl.parallel._workers.spin import Spinner
 from fastrl.parallel._workers.worker import (
     EXIT_SECONDS,
-    NEVER,
+    NO_DEADLINE,
     Worker,
     deadline_after,
     replies,
@@ -27,24 +27,24 @@ from fastrl.parallel._workers.worker import (
     stop_all,
 )
 
-_DELIVERIES = 5  # workers that may die before they have read one task, until the task is blamed
-_STARTS = 3  # times in a row that a replacement's make_worker may raise
-_KILLED_STARTS = 20  # and that it may be killed, which says less about the next try
-_REST_SECONDS = 10.0  # after which a worker that could not be replaced is tried again, if tasks are waiting
-_ASIDE_MILLISECONDS = 1
+_MAX_DELIVERIES = 5  # a task fails once this many workers have died before reading it
+_MAX_FAILED_STARTS = 3  # consecutive restarts in which make_worker may raise
+_MAX_KILLED_STARTS = 20  # or be killed, which is more likely to be transient
+_BACKOFF_SECONDS = 10.0  # until a failed restart is retried, if tasks are queued
+_PARK_MILLISECONDS = 1
 
 
 def start_error(worker: Worker, reply: bytes | bytearray | None) -> Exception | None:
     if reply is None:
-        return WorkerDiedError(f"A worker {worker.end()} while it was starting.")
+        return WorkerDiedError(f"A worker {worker.terminate()} while it was starting.")
     failure = loads(reply)
-    return None if failure is None else failure.rebuilt("make_worker")
+    return None if failure is None else failure.reraisable("make_worker")
 
 
 class Dispatcher:
-    """Gives each worker one task at a time, so that a worker's end is the failure of one known task.
+    """Gives each worker one task at a time, so that a worker's death fails exactly one task.
 
-    All state is guarded by one lock. Futures are settled outside it, since that runs the user's callbacks.
+    All state is guarded by one lock. Futures are resolved outside it, since that runs the user's callbacks.
     Where Ctrl-C stops a caller in the middle of a message, the worker is disconnected, and so replaced.
     """
 
@@ -54,57 +54,57 @@ class Dispatcher:
         self._start, self._size, self._queue_size, self._timeout = start, workers, queue_size, timeout
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._room = threading.Condition(self._lock)
-        self._blocked = 0
+        self._not_full = threading.Condition(self._lock)
+        self._blocked_submitters = 0
         self._numbers = itertools.count()
         self._queue: deque[Task] = deque()
         self._slots: list[Slot] = []
         self._idle: list[Slot] = []
         self._outcomes: deque[tuple[Task, bytes | bytearray | BaseException]] = deque()
-        self._alarm = self._closing_deadline = NEVER
-        self._next_try = 0.0
+        self._next_deadline = self._closing_deadline = NO_DEADLINE
+        self._next_restart = 0.0
         self._closing = False
         self._closed = threading.Event()
         self._selector = selectors.DefaultSelector()
-        self._bell, self._bell_push = socket.socketpair()
-        self._bell_push.setblocking(False)
-        self._selector.register(self._bell, selectors.EVENT_READ)
-        self._bell_only = select.poll()
-        self._bell_only.register(self._bell, select.POLLIN)
-        self._collecting = self._aside = False
-        self._spinner, self._callers_spinner = Spinner(), Spinner()
+        self._wakeup, self._wakeup_writer = socket.socketpair()
+        self._wakeup_writer.setblocking(False)
+        self._selector.register(self._wakeup, selectors.EVENT_READ)
+        self._wakeup_poll = select.poll()
+        self._wakeup_poll.register(self._wakeup, select.POLLIN)
+        self._collecting = self._parked = False
+        self._spinner, self._caller_spinner = Spinner(), Spinner()
         self._thread = threading.Thread(target=self._run, name="fastrl-pool", daemon=True)
         try:
             for _ in range(workers):
                 self._add(start(), 0)
-            for worker, reply in replies([slot.worker for slot in self._slots], NEVER):
+            for worker, reply in replies([slot.worker for slot in self._slots], NO_DEADLINE):
                 if (error := start_error(worker, reply)) is not None:
                     raise error
         except BaseException:
-            self._release(0)
+            self._shut_down(0)
             raise
         self._idle += self._slots
         self._thread.start()
 
-    # What callers do
+    # Called from the user's threads
 
     def submit(self, request: bytes) -> Task:
         task = Task(self, request)
         if os.getpid() != self._pid:
             raise RuntimeError("The pool belongs to the process that this one was forked from.")
         with self._lock:
-            # A callback runs on the thread that makes room, so it cannot wait for any.
+            # Callbacks run on the dispatcher thread, which would deadlock if it blocked here.
             while self._full() and not self._closing and threading.current_thread() is not self._thread:
-                self._blocked += 1
+                self._blocked_submitters += 1
                 try:
-                    self._room.wait()
+                    self._not_full.wait()
                 finally:
-                    self._blocked -= 1
+                    self._blocked_submitters -= 1
             if self._closing:
                 raise RuntimeError("The pool is closed.")
             task.number = next(self._numbers)
             if len(self._idle) != len(self._slots):
-                self._recall_thread()
+                self._unpark()
             if self._idle:
                 slot = self._idle[-1]
                 try:
@@ -115,24 +115,24 @@ class Dispatcher:
             else:
                 self._queue.append(task)
                 if not self._slots:
-                    self._ring()
+                    self._wake()
         return task
 
     def collect(self, task: Task) -> None:
-        """Let a caller who waits for the pool's only task read the reply, if that comes at once.
+        """Fast path: a caller who waits for the pool's only task spins, and reads the reply itself.
 
-        The pool's thread stands aside meanwhile, so that neither it nor the caller has to be woken.
+        The dispatcher thread is parked meanwhile, which saves two context switches.
         """
         if (slot := task.slot) is None or self._queue or len(self._idle) + 1 != len(self._slots):
             return
-        if self._callers_spinner.worthwhile():
+        if self._caller_spinner.should_spin():
             self._collecting = True
             incoming = select.poll()
             incoming.register(slot.worker.descriptor, select.POLLIN)
-            if self._callers_spinner.spin(lambda: incoming.poll(0) or slot.task is not task):
+            if self._caller_spinner.spin(lambda: incoming.poll(0) or slot.task is not task):
                 self._take_reply(slot, task)
         if task.request:
-            self._recall_thread()
+            self._unpark()
 
     def _take_reply(self, slot: Slot, task: Task) -> None:
         reply = None
@@ -143,24 +143,24 @@ class Dispatcher:
                 if (reply := slot.worker.advance()) is None:
                     return
                 self._free(slot)
-            task.settle(reply)
+            task.resolve(reply)
         except BaseException:
             slot.worker.disconnect()
             if reply is not None and slot.task is not task and not task.done():
-                task.settle(reply)
+                task.resolve(reply)
             raise
 
-    def _recall_thread(self) -> None:
+    def _unpark(self) -> None:
         self._collecting = False
-        if self._aside:
-            self._aside = False
-            self._ring()
+        if self._parked:
+            self._parked = False
+            self._wake()
 
-    def withdraw(self, task: Task) -> None:
+    def dequeue(self, task: Task) -> None:
         with self._lock, suppress(ValueError):
             self._queue.remove(task)
             task.set_running_or_notify_cancel()
-            self._room.notify()
+            self._not_full.notify()
 
     def occupancy(self) -> tuple[int, int]:
         with self._lock:
@@ -171,7 +171,7 @@ class Dispatcher:
         if os.getpid() == self._pid:
             self._closing_deadline = min(self._closing_deadline, deadline)
             self._closing = True
-            self._ring()
+            self._wake()
 
     def close(self, deadline: float) -> None:
         self.begin_closing(deadline)
@@ -185,76 +185,76 @@ class Dispatcher:
     def _full(self) -> bool:
         return len(self._queue) >= self._queue_size and not self._idle and bool(self._slots)
 
-    def _ring(self) -> None:
+    def _wake(self) -> None:
         with suppress(OSError):
-            self._bell_push.send(b"!")
+            self._wakeup_writer.send(b"!")
 
-    # The thread
+    # The dispatcher thread
 
     def _run(self) -> None:
         try:
-            while self._turn(self._wait()):
-                self._settle()
+            while self._handle_events(self._select()):
+                self._resolve_outcomes()
         finally:
             with self._lock:
                 self._closing = True
-                self._room.notify_all()
+                self._not_full.notify_all()
                 running = [slot.task for slot in self._slots if slot.task is not None]
-                for task in [*running, *self._take_queue()]:
+                for task in [*running, *self._drain_queue()]:
                     error = WorkerError(f"The pool was closed before task {task.number} had finished.")
                     self._outcomes.append((task, error))
                 for slot in self._slots:
                     slot.task = None
             try:
-                self._release(min(self._closing_deadline, deadline_after(EXIT_SECONDS)))
-                self._settle()
+                self._shut_down(min(self._closing_deadline, deadline_after(EXIT_SECONDS)))
+                self._resolve_outcomes()
             finally:
                 self._closed.set()
 
-    def _wait(self) -> list[tuple[selectors.SelectorKey, int]]:
-        look = partial(self._selector.select, 0)
-        if self._collecting:  # stand aside until recalled, or until callers have stopped collecting
-            self._collecting, self._aside = False, True
-            self._bell_only.poll(_ASIDE_MILLISECONDS)
-            self._aside = False
-            return look()
-        if self._queue and self._spinner.worthwhile() and (events := self._spinner.spin(look)):
+    def _select(self) -> list[tuple[selectors.SelectorKey, int]]:
+        poll = partial(self._selector.select, 0)
+        if self._collecting:  # park until woken, or until callers have stopped collecting
+            self._collecting, self._parked = False, True
+            self._wakeup_poll.poll(_PARK_MILLISECONDS)
+            self._parked = False
+            return poll()
+        if self._queue and self._spinner.should_spin() and (events := self._spinner.spin(poll)):
             return events
-        return self._selector.select(seconds_until(self._alarm))
+        return self._selector.select(seconds_until(self._next_deadline))
 
-    def _turn(self, events: list[tuple[selectors.SelectorKey, int]]) -> bool:
-        """Deal with all that is ready or overdue. Returns whether to go on."""
+    def _handle_events(self, events: list[tuple[selectors.SelectorKey, int]]) -> bool:
+        """Handle ready sockets and expired deadlines. Returns whether to keep running."""
         with self._lock:
             for key, _ in events:
                 if key.data is None:
-                    self._bell.recv(4096)
+                    self._wakeup.recv(4096)
                 else:
                     self._advance(key.data)
-            if self._alarm <= time.monotonic():
-                self._enforce_time_limit()
-            self._alarm = min(self._alarm, self._closing_deadline)
+            if self._next_deadline <= time.monotonic():
+                self._enforce_timeout()
+            self._next_deadline = min(self._next_deadline, self._closing_deadline)
             missing = self._size - len(self._slots)
-            if missing and self._queue and (not self._slots or time.monotonic() > self._next_try):
+            if missing and self._queue and (not self._slots or time.monotonic() > self._next_restart):
                 for _ in range(missing):
                     self._replace(0)
             if not self._closing:
                 return True
-            self._room.notify_all()
+            self._not_full.notify_all()
             unfinished = bool(self._queue) or any(slot.task is not None for slot in self._slots)
             return unfinished and time.monotonic() < self._closing_deadline
 
-    def _settle(self) -> None:
+    def _resolve_outcomes(self) -> None:
         while self._outcomes:
             task, outcome = self._outcomes.popleft()
-            task.settle(outcome)
+            task.resolve(outcome)
 
-    def _release(self, deadline: float) -> None:
+    def _shut_down(self, deadline: float) -> None:
         self._selector.close()
-        self._bell_push.close()
-        self._bell.close()
+        self._wakeup_writer.close()
+        self._wakeup.close()
         stop_all([slot.worker for slot in self._slots], deadline)
 
-    # Steps taken with the lock held
+    # Called with the lock held
 
     def _assign(self, slot: Slot, task: Task) -> None:
         if not task.deliveries and not task.set_running_or_notify_cancel():
@@ -264,58 +264,59 @@ class Dispatcher:
         slot.task, task.slot = task, slot
         slot.worker.send(task.request)
         if slot.worker.channel.unsent:
-            self._watch(slot)
+            self._update_selector(slot)
         if self._timeout is not None:
             slot.deadline = time.monotonic() + self._timeout
-            if slot.deadline < self._alarm:
-                self._alarm = slot.deadline
-                self._ring()
+            if slot.deadline < self._next_deadline:
+                self._next_deadline = slot.deadline
+                self._wake()
 
-    def _watch(self, slot: Slot) -> None:
+    def _update_selector(self, slot: Slot) -> None:
         slot.writing = bool(slot.worker.channel.unsent)
         events = selectors.EVENT_WRITE if slot.writing else selectors.EVENT_READ
         self._selector.modify(slot.worker.descriptor, events, slot)
 
-    def _feed(self) -> None:
+    def _assign_queued(self) -> None:
         while self._idle and self._queue:
             self._assign(self._idle.pop(), self._queue.popleft())
-        if self._blocked:
-            self._room.notify_all()
+        if self._blocked_submitters:
+            self._not_full.notify_all()
 
     def _advance(self, slot: Slot) -> None:
         worker = slot.worker
         starting = worker.busy and slot.task is None
         reply = worker.advance()
-        if reply is None and not worker.gone:
+        if reply is None and not worker.dead:
             if slot.writing != bool(worker.channel.unsent):
-                self._watch(slot)
+                self._update_selector(slot)
         elif starting and (error := start_error(worker, reply)) is not None:
             self._remove(slot)
-            self._retry(slot.failed_starts + 1, error)
+            self._retry_start(slot.failed_starts + 1, error)
         elif reply is None:
-            self._lose(slot)
+            self._handle_death(slot)
         else:
             if slot.task is not None:
                 self._outcomes.append((slot.task, reply))
             self._free(slot)
 
     def _free(self, slot: Slot) -> None:
-        slot.task, slot.deadline = None, NEVER
+        slot.task, slot.deadline = None, NO_DEADLINE
         self._idle.append(slot)
-        self._feed()
+        self._assign_queued()
 
-    def _lose(self, slot: Slot) -> None:
-        fate = self._remove(slot)
+    def _handle_death(self, slot: Slot) -> None:
+        exit_reason = self._remove(slot)
         if (task := slot.task) is not None:
-            if slot.worker.unread and task.deliveries < _DELIVERIES:
+            if slot.worker.unread and task.deliveries < _MAX_DELIVERIES:
                 self._queue.appendleft(task)
-                self._feed()
+                self._assign_queued()
             else:
-                self._outcomes.append((task, WorkerDiedError(f"The worker of task {task.number} {fate}.")))
+                error = WorkerDiedError(f"The worker of task {task.number} {exit_reason}.")
+                self._outcomes.append((task, error))
         self._replace(0)
 
-    def _enforce_time_limit(self) -> None:
-        now, self._alarm = time.monotonic(), NEVER
+    def _enforce_timeout(self) -> None:
+        now, self._next_deadline = time.monotonic(), NO_DEADLINE
         for slot in list(self._slots):
             if slot.task is not None and slot.deadline <= now:
                 message = f"Task {slot.task.number} timed out: it ran past timeout={self._timeout:g} seconds."
@@ -323,20 +324,20 @@ class Dispatcher:
                 self._remove(slot)
                 self._replace(0)
             else:
-                self._alarm = min(self._alarm, slot.deadline)
+                self._next_deadline = min(self._next_deadline, slot.deadline)
 
     def _add(self, worker: Worker, failed_starts: int) -> None:
         slot = Slot(worker, failed_starts)
         self._slots.append(slot)
         self._selector.register(worker.descriptor, selectors.EVENT_READ, slot)
-        self._watch(slot)
+        self._update_selector(slot)
 
     def _remove(self, slot: Slot) -> str:
         self._selector.unregister(slot.worker.descriptor)
         self._slots.remove(slot)
         if slot in self._idle:
             self._idle.remove(slot)
-        return slot.worker.end()
+        return slot.worker.terminate()
 
     def _replace(self, failed_starts: int) -> None:
         if self._closing and not self._queue:
@@ -344,25 +345,25 @@ class Dispatcher:
         try:
             self._add(self._start(), failed_starts)
         except Exception as error:
-            self._retry(failed_starts + 1, error)
+            self._retry_start(failed_starts + 1, error)
 
-    def _retry(self, failed_starts: int, error: Exception) -> None:
-        """Try again, or go on with one worker fewer for a while. With none left, the queued tasks fail."""
-        self._next_try = time.monotonic() + _REST_SECONDS
-        if failed_starts < (_KILLED_STARTS if isinstance(error, WorkerDiedError) else _STARTS):
+    def _retry_start(self, failed_starts: int, error: Exception) -> None:
+        """Restart again, or back off with one worker fewer. With none left, the queued tasks fail."""
+        self._next_restart = time.monotonic() + _BACKOFF_SECONDS
+        if failed_starts < (_MAX_KILLED_STARTS if isinstance(error, WorkerDiedError) else _MAX_FAILED_STARTS):
             self._replace(failed_starts)
         elif self._slots:
-            with suppress(RuntimeWarning):  # turned into an error, it would have nobody to reach
+            with suppress(RuntimeWarning):  # under -W error, this thread has no caller to raise it to
                 message = f"A worker could not be replaced, which leaves {len(self._slots)}: {error!r}"
                 warnings.warn(message, RuntimeWarning, stacklevel=1)
         else:
-            for task in self._take_queue():
+            for task in self._drain_queue():
                 failure = WorkerError(f"No worker could be started for task {task.number}: {error!r}")
                 failure.__cause__ = error
                 self._outcomes.append((task, failure))
-            self._room.notify_all()
+            self._not_full.notify_all()
 
-    def _take_queue(self) -> list[Task]:
+    def _drain_queue(self) -> list[Task]:
         tasks = [task for task in self._queue if task.deliveries or task.set_running_or_notify_cancel()]
         self._queue.clear()
         return tasks

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from fastrl.parallel._batch import Batch, Leaf
-from fastrl.parallel._workers.errors import MemberError
+from fastrl.parallel._workers.errors import EnvError
 from fastrl.parallel._workers.pickling import dumps, loads
 from fastrl.parallel._workers.shard import Shard
 
@@ -19,7 +19,7 @@ from fastrl.parallel._workers.shard import Shard
 Reply = tuple[list[tuple[int, bytes]], list[tuple[int, int, bytes]], list[Any] | None]
 
 
-def added_registrations() -> list[bytes]:
+def custom_registrations() -> list[bytes]:
     """What this process has registered with Gymnasium, which a fresh worker would not know of."""
     specs = []
     for spec in list(gymnasium.registry.values()):
@@ -43,7 +43,7 @@ def _make(factory: Callable[[], Any], registrations: list[bytes]) -> Any:
     return env
 
 
-def traits(env: Any) -> tuple[Any, ...]:
+def get_properties(env: Any) -> tuple[Any, ...]:
     return env.observation_space, env.action_space, env.metadata, env.render_mode
 
 
@@ -64,7 +64,7 @@ class EnvShard(Shard):
 
     def attach(self, leaves: list[Leaf], same_step: bool, descriptor: int | None, num_envs: int) -> None:
         """Write from now on into the shared file `descriptor`, or, without one, send the arrays back."""
-        count = len(self.members)
+        count = len(self.envs)
         if descriptor is None:
             batch, part = Batch(leaves, count, bytearray), slice(None)
         else:
@@ -73,64 +73,62 @@ class EnvShard(Shard):
         self._same_step = same_step
         self._sent = batch.arrays if descriptor is None else None
         self._rewards, self._terminated, self._truncated = (array[part] for array in batch.arrays[:3])
-        self._targets = [
+        self._columns = [
             (number, leaf, leaf.path, leaf.shape, leaf.dtype, column[part])
             for number, (leaf, column) in enumerate(zip(leaves, batch.columns, strict=True))
         ]
-        self._loose: list[tuple[int, int, bytes]] = []
+        self._pickled: list[tuple[int, int, bytes]] = []
 
-    def reset(self, seeds: list[int | None], options: dict[str, Any] | None, chosen: list[bool]) -> Reply:
-        infos, self._loose = [], []
-        for row, env in enumerate(self.members):
-            if chosen[row]:
+    def reset(self, seeds: list[int | None], options: dict[str, Any] | None, mask: list[bool]) -> Reply:
+        infos, self._pickled = [], []
+        for row, env in enumerate(self.envs):
+            if mask[row]:
                 try:
-                    observation, info = env.reset(seed=seeds[row], options=options)
+                    obs, info = env.reset(seed=seeds[row], options=options)
                     self._terminated[row] = self._truncated[row] = False
-                    self._write(row, observation)
+                    self._write(row, obs)
                     if info:
                         infos.append((self.first + row, dumps(info)))
                 except BaseException as error:
-                    raise MemberError(self.first + row) from error
-        return infos, self._loose, self._sent
+                    raise EnvError(self.first + row) from error
+        return infos, self._pickled, self._sent
 
     def step_raw(self, actions: bytearray, dtype: str, shape: tuple[int, ...]) -> Reply:
         """`step` for the bytes of an array, which pickle many times faster than the array does."""
-        return self.step(np.ndarray((len(self.members), *shape), dtype, actions))
+        return self.step(np.ndarray((len(self.envs), *shape), dtype, actions))
 
     def step(self, actions: Iterable[Any]) -> Reply:
-        infos, self._loose = [], []
+        infos, self._pickled = [], []
         rewards, terminated, truncated = self._rewards, self._terminated, self._truncated
         same_step = self._same_step
-        over = (terminated | truncated).tolist()
+        done = (terminated | truncated).tolist()
         row = 0
         try:
-            for row, (env, action) in enumerate(zip(self.members, actions, strict=True)):
-                if over[row] and not same_step:
-                    observation, info = env.reset()
+            for row, (env, action) in enumerate(zip(self.envs, actions, strict=True)):
+                if done[row] and not same_step:
+                    obs, info = env.reset()
                     rewards[row], terminated[row], truncated[row] = 0.0, False, False
                 else:
-                    observation, rewards[row], terminated[row], truncated[row], info = env.step(action)
+                    obs, rewards[row], terminated[row], truncated[row], info = env.step(action)
                     if same_step and (terminated[row] or truncated[row]):
-                        infos.append(
-                            (self.first + row, dumps({"final_obs": observation, "final_info": info}))
-                        )
-                        observation, info = env.reset()
-                self._write(row, observation)
+                        infos.append((self.first + row, dumps({"final_obs": obs, "final_info": info})))
+                        obs, info = env.reset()
+                self._write(row, obs)
                 if info:
                     infos.append((self.first + row, dumps(info)))
         except BaseException as error:
-            raise MemberError(self.first + row) from error
-        return infos, self._loose, self._sent
+            raise EnvError(self.first + row) from error
+        return infos, self._pickled, self._sent
 
-    def _write(self, row: int, observation: Any) -> None:
-        for number, leaf, path, shape, dtype, column in self._targets:
-            value = observation
+    def _write(self, row: int, obs: Any) -> None:
+        for number, leaf, path, shape, dtype, column in self._columns:
+            value = obs
             for key in path:
                 value = value[key]
             if type(value) is np.ndarray and value.shape == shape and value.dtype == dtype:
                 column[row] = value
             elif shape is None:
-                self._loose.append((self.first + row, number, dumps(value)))
+                self._pickled.append((self.first + row, number, dumps(value)))
             elif (array := np.asarray(value)).shape == shape:
                 np.copyto(column[row, ...], array)
             else:

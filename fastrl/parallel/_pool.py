@@ -9,9 +9,9 @@ from typing import Any
 
 from fastrl._core.checks import as_int, as_iterable, as_real, describe
 from fastrl.parallel._dispatch import Dispatcher
-from fastrl.parallel._workers.backends import check_workers, starter
-from fastrl.parallel._workers.pickling import sendable
-from fastrl.parallel._workers.worker import NEVER, deadline_after
+from fastrl.parallel._workers.backends import check_workers, launcher
+from fastrl.parallel._workers.pickling import dumps_argument
+from fastrl.parallel._workers.worker import NO_DEADLINE, deadline_after
 
 _QUEUE_PER_WORKER = 64
 _dispatchers: "weakref.WeakSet[Dispatcher]" = weakref.WeakSet()
@@ -53,10 +53,10 @@ class WorkerPool:
         queue_size = _QUEUE_PER_WORKER * workers if queue_size is None else as_int("queue_size", queue_size)
         if timeout is not None and (timeout := as_real("timeout", timeout)) <= 0:
             raise ValueError(f"timeout must be above 0, or None for no limit, got {timeout}.")
-        start = starter(backend, "make_worker", make_worker)
+        start = launcher(backend, "make_worker", make_worker)
         self._dispatcher = Dispatcher(start, workers, queue_size, timeout)
         _dispatchers.add(self._dispatcher)
-        weakref.finalize(self, self._dispatcher.begin_closing, NEVER).atexit = False
+        weakref.finalize(self, self._dispatcher.begin_closing, NO_DEADLINE).atexit = False
 
     def submit(self, *args: Any) -> Future[Any]:
         """Have a worker call its function with `args`, as they are now. Waits while the queue is full.
@@ -64,7 +64,7 @@ class WorkerPool:
         The future raises the task's own error, with the worker's traceback as its cause; `TimeoutError`; or
         `WorkerDiedError`. Errors number the tasks from 0, in the order of submission.
         """
-        return self._dispatcher.submit(sendable("A task's arguments", args))
+        return self._dispatcher.submit(dumps_argument("A task's arguments", args))
 
     def map(self, items: Iterable[Any]) -> list[Any]:
         """The result for each item, in order. Raises the first failure, and drops the tasks not yet begun."""

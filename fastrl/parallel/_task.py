@@ -1,4 +1,4 @@
-"""A pool's tasks, and the places where they run."""
+"""A pool's tasks, and the worker slots that they run in."""
 
 import threading
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastrl.parallel._workers.errors import Failure
 from fastrl.parallel._workers.pickling import loads
-from fastrl.parallel._workers.worker import NEVER, Worker
+from fastrl.parallel._workers.worker import NO_DEADLINE, Worker
 
 if TYPE_CHECKING:
     from fastrl.parallel._dispatch import Dispatcher
@@ -46,19 +46,20 @@ class Task(Future[Any]):
     def cancel(self) -> bool:
         if not super().cancel():
             return False
-        self._dispatcher.withdraw(self)
+        self._dispatcher.dequeue(self)
         return True
 
-    def settle(self, outcome: bytes | bytearray | BaseException) -> None:
+    def resolve(self, outcome: bytes | bytearray | BaseException) -> None:
         self.request = b""
         if isinstance(outcome, BaseException):
             return self.set_exception(outcome)
         try:
             value = loads(outcome)
         except Exception as error:
-            return self.set_exception(Failure.of(error).wrapped(f"Unpickling task {self.number}'s result"))
+            failure = Failure.from_exception(error)
+            return self.set_exception(failure.as_worker_error(f"Unpickling task {self.number}'s result"))
         if type(value) is Failure:
-            return self.set_exception(value.rebuilt(f"Task {self.number}"))
+            return self.set_exception(value.reraisable(f"Task {self.number}"))
         return self.set_result(value)
 
 
@@ -69,5 +70,5 @@ class Slot:
     worker: Worker
     failed_starts: int = 0
     task: Task | None = None
-    deadline: float = NEVER
+    deadline: float = NO_DEADLINE
     writing: bool = False

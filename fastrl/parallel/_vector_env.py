@@ -22,12 +22,12 @@ from fastrl.parallel._batch import ARRAY_SPACES, Batch, leaves_of, nest
 from fastrl.parallel._conventions import Step, as_autoreset_mode, as_seeds, check_none_over, split_options
 from fastrl.parallel._workers.backends import as_backend
 from fastrl.parallel._workers.errors import WorkerError
-from fastrl.parallel._workers.group import Group
+from fastrl.parallel._workers.group import EnvGroup
 from fastrl.parallel._workers.pickling import loads
 
 
-def _nameless_file() -> IO[bytes]:
-    """Memory to share that has no name, and so cannot outlive the processes that use it."""
+def _anonymous_file() -> IO[bytes]:
+    """Anonymous shared memory, which cannot outlive the processes that use it."""
     if hasattr(os, "memfd_create"):
         return open(os.memfd_create("fastrl"), "r+b", buffering=0)
     return tempfile.TemporaryFile()
@@ -75,9 +75,9 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         self.autoreset_mode = as_autoreset_mode(autoreset_mode)
         self.copy = as_bool("copy", copy)
         self._started = False
-        registrations = [] if as_backend(backend) == "thread" else _env_shard.added_registrations()
-        with nullcontext() if backend == "ray" else _nameless_file() as file:
-            self._group = Group(
+        registrations = [] if as_backend(backend) == "thread" else _env_shard.custom_registrations()
+        with nullcontext() if backend == "ray" else _anonymous_file() as file:
+            self._group = EnvGroup(
                 "env_fns",
                 env_fns,
                 workers=workers,
@@ -93,7 +93,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
                 raise
 
     def _adopt_spaces(self) -> None:
-        first, *others = self._group.each(_env_shard.traits)
+        first, *others = self._group.call(_env_shard.get_properties)
         for index, other in enumerate(others, 1):
             for kind, ours, theirs in zip(("observation", "action"), first, other, strict=False):
                 if theirs != ours:
@@ -126,7 +126,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         seeds = as_seeds(seed, self.num_envs)
         mask, options = split_options(options, self.num_envs, started=self._started)
         if self._group.pending and not mask.all():
-            self._group.check_free()
+            self._group.check_idle()
         self._group.drain()
         self._group.send(
             [("reset", seeds[part], options, mask[part].tolist()) for part in self._group.slices]
@@ -142,12 +142,12 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def step_async(self, actions: Any) -> None:
         """Start a step, and return without waiting for it."""
-        self._group.check_free()
+        self._group.check_idle()
         if not self._started:
             raise ResetNeeded("Call reset before the first step, and after a step that has failed.")
         if self.autoreset_mode is AutoresetMode.DISABLED:
             check_none_over(self._batch.terminated | self._batch.truncated)
-        actions = self._one_each(actions)
+        actions = self._split_actions(actions)
         if type(actions) is np.ndarray and actions.dtype.kind in "biuf":
             dtype, shape = actions.dtype.str, actions.shape[1:]
             calls = [
@@ -177,7 +177,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each environment's attribute `name`, called with the arguments if it is a method."""
-        return self._each(_env_shard.call, [(as_text("name", name), args, kwargs)] * self.num_envs)
+        return self._call(_env_shard.call, [(as_text("name", name), args, kwargs)] * self.num_envs)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
@@ -190,7 +190,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
             raise ValueError(
                 f"values must have one entry for each of {self.num_envs} environments, got {len(values)}."
             )
-        self._each(_env_shard.set_attr, [(as_text("name", name), value) for value in values])
+        self._call(_env_shard.set_attr, [(as_text("name", name), value) for value in values])
 
     def render(self) -> tuple[Any, ...]:
         return self.call("render")
@@ -214,7 +214,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
                 vars(self).pop("_batch", None)
 
     def __del__(self) -> None:
-        """Nothing: a group that is dropped ends its workers itself, within a time limit."""
+        """Does nothing: the group's finalizer stops the workers, with a timeout."""
 
     def __enter__(self) -> "WorkerVectorEnv":
         return self
@@ -222,15 +222,15 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _each(self, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    def _call(self, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> tuple[Any, ...]:
         try:
-            return tuple(self._group.each(function, arguments))
+            return tuple(self._group.call(function, arguments))
         except WorkerError as error:
             if isinstance(error.__cause__, AttributeError):  # how callers ask whether there is an attribute
                 raise AttributeError(str(error)) from None
             raise
 
-    def _one_each(self, actions: Any) -> Any:
+    def _split_actions(self, actions: Any) -> Any:
         if not (self._array_actions and type(actions) is np.ndarray and actions.ndim):
             try:
                 actions = list(iterate(self.action_space, _without_tensors(actions)))
@@ -247,11 +247,11 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def _collect(self, replies: list[_env_shard.Reply]) -> dict[str, Any]:
         merged: dict[str, Any] = {}
-        for part, (infos, loose, arrays) in zip(self._group.slices, replies, strict=True):
+        for part, (infos, pickled, arrays) in zip(self._group.slices, replies, strict=True):
             if arrays is not None:
                 for ours, theirs in zip(self._batch.arrays, arrays, strict=True):
                     ours[part] = theirs
-            for index, leaf, value in loose:
+            for index, leaf, value in pickled:
                 self._batch.columns[leaf][index] = loads(value)
             for index, info in infos:
                 merged = self._add_info(merged, loads(info), index)

@@ -277,7 +277,6 @@ def test_tasks_fail_while_no_worker_can_be_replaced_and_run_again_afterwards(tmp
 
 def test_a_pool_goes_on_short_handed_and_regains_its_worker(tmp_path, monkeypatch):
     broken = tmp_path / "broken"
-    monkeypatch.setattr("fastrl.parallel._dispatch._REST_SECONDS", 0)
     with WorkerPool(lambda: fail("no licence") if broken.exists() else caller(), 2) as pool:
         broken.touch()
         with pytest.warns(RuntimeWarning, match="leaves 1.*no licence") as warned:  # noqa: PT031
@@ -285,6 +284,7 @@ def test_a_pool_goes_on_short_handed_and_regains_its_worker(tmp_path, monkeypatc
             until(lambda: len(warned))
         assert pool.submit(int).result(PATIENCE) == 0
         broken.unlink()
+        monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 60)  # past the back-off
         until(lambda: len(set(pool.map([os.getpid] * 10))) == 2)
 
 

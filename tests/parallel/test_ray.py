@@ -12,7 +12,7 @@ import pytest
 from gymnasium.vector import SyncVectorEnv
 
 from fastrl.parallel import WorkerDiedError, WorkerPool, WorkerVectorEnv
-from fastrl.parallel._workers.ray import kept_on_this_machine
+from fastrl.parallel._workers.ray import ray_on_loopback
 from tests.network import loopback_only
 from tests.parallel.jobs import after, alive, announce_and_sleep, announced, caller, fail, until
 from tests.parallel.test_programs import ENDINGS, PREAMBLE, program
@@ -81,7 +81,7 @@ def test_every_task_ends_when_one_of_two_nodes_is_killed(tmp_path):
 
     cluster = Cluster()
     try:
-        with kept_on_this_machine():
+        with ray_on_loopback():
             small = {"num_cpus": 1, "object_store_memory": 100 << 20, "include_dashboard": False}
             head, doomed = cluster.add_node(**small), cluster.add_node(**small)
             cluster.wait_for_nodes()

@@ -1,11 +1,11 @@
-"""Choosing where workers run."""
+"""The choice of backend: processes, threads or Ray actors."""
 
 from collections.abc import Callable
 from functools import partial
 
 from fastrl._core.checks import as_choice, as_int
 from fastrl._core.memory import check_fits
-from fastrl.parallel._workers.pickling import sendable
+from fastrl.parallel._workers.pickling import dumps_argument
 from fastrl.parallel._workers.process import ProcessWorker, import_paths
 from fastrl.parallel._workers.ray import RayWorker, connect
 from fastrl.parallel._workers.serve import Factory, Service
@@ -27,7 +27,7 @@ def check_workers(workers: object, backend: object) -> int:
     return count
 
 
-def starter(
+def launcher(
     backend: str, name: str, factory: Factory, descriptors: tuple[int, ...] = ()
 ) -> Callable[[], Worker]:
     """A function that starts one worker around `factory`, which errors call `name`.
@@ -41,7 +41,7 @@ def starter(
             f"The module that defines {name} starts workers when it is imported, so each worker would start "
             "more. Start them in a function, or in the script that you run."
         )
-    pickled = sendable(name, factory)
+    pickled = dumps_argument(name, factory)
     if backend == "ray":
         return partial(RayWorker, connect(), pickled, import_paths())
     return partial(ProcessWorker, pickled, import_paths(), descriptors)

@@ -1,4 +1,4 @@
-"""Whole messages over a stream socket."""
+"""Length-prefixed messages over a stream socket."""
 
 import socket
 
@@ -8,9 +8,9 @@ _NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
 
 class Channel:
-    """One end of a conversation in which the two sides take turns, one message at a time.
+    """One end of a request-reply connection, with one message in flight at a time.
 
-    Turns mean that neither side ever writes to one that is itself writing, whatever the sizes. On a
+    So the two sides never write at once, and cannot deadlock whatever the message sizes. On a
     non-blocking socket, `flush` and `receive` do what they can and are called again when it is ready.
     """
 
@@ -34,7 +34,7 @@ class Channel:
         self.unsent = b""
 
     def receive(self) -> bytes | bytearray | None:
-        """The next message, or None if it has not all come. Raises EOFError once the other side is gone."""
+        """The next message, or None if it is incomplete. Raises EOFError once the peer has closed."""
         try:
             while self._body is None:
                 if not (chunk := self.socket.recv(_FIRST_READ)):

@@ -1,4 +1,4 @@
-"""The start of a worker process."""
+"""The entry point of a worker process."""
 
 import fcntl
 import io
@@ -13,10 +13,10 @@ from fastrl.parallel._workers.serve import Service, serve
 from fastrl.parallel._workers.spin import Spinner
 
 
-def main(channel: int, lifeline: int) -> None:
-    for descriptor in (channel, lifeline):
+def main(channel: int, parent_pipe: int) -> None:
+    for descriptor in (channel, parent_pipe):
         os.set_inheritable(descriptor, False)
-    _end_with_parent(lifeline)
+    _die_with_parent(parent_pipe)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     end = socket.socket(fileno=channel)
@@ -25,18 +25,18 @@ def main(channel: int, lifeline: int) -> None:
     end.detach()  # left open, it tells the parent when the interpreter has finished exiting
 
 
-def _end_with_parent(lifeline: int) -> None:
+def _die_with_parent(parent_pipe: int) -> None:
     """Kill this process, and any that it starts, once the parent's end of the pipe closes."""
 
     def watch() -> None:
         with suppress(BlockingIOError):
-            os.read(lifeline, 1)
+            os.read(parent_pipe, 1)
             os.killpg(os.getpid(), signal.SIGKILL)
 
     if sys.platform == "linux":  # the kernel sends the signal, so it works while a task holds the GIL
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+        fcntl.fcntl(parent_pipe, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(parent_pipe, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(parent_pipe, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
         watch()  # the parent may have gone already
     else:
         threading.Thread(target=watch, daemon=True).start()

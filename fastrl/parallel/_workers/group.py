@@ -1,4 +1,4 @@
-"""Environments, or any objects that keep state, spread over workers and called in step."""
+"""Environments sharded over workers and called in lockstep."""
 
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -7,12 +7,19 @@ from typing import Any
 
 from fastrl._core.checks import describe, is_iterable
 from fastrl._core.cores import usable_cores
-from fastrl.parallel._workers.backends import check_workers, starter
+from fastrl.parallel._workers.backends import check_workers, launcher
 from fastrl.parallel._workers.errors import Failure, WorkerDiedError, WorkerError
-from fastrl.parallel._workers.pickling import loads, sendable
+from fastrl.parallel._workers.pickling import dumps_argument, loads
 from fastrl.parallel._workers.shard import Shard
 from fastrl.parallel._workers.spin import Spinner
-from fastrl.parallel._workers.worker import EXIT_SECONDS, NEVER, Worker, deadline_after, ready, stop_all
+from fastrl.parallel._workers.worker import (
+    EXIT_SECONDS,
+    NO_DEADLINE,
+    Worker,
+    deadline_after,
+    stop_all,
+    wait_ready,
+)
 
 _ABANDONED_SECONDS = 0.5  # how long closing waits for a call that has failed elsewhere, or been interrupted
 
@@ -31,19 +38,19 @@ def as_factories(name: str, value: Iterable[Callable[[], Any]]) -> list[Callable
     return factories
 
 
-def _stop_unattended(workers: list[Worker]) -> None:
+def _finalize(workers: list[Worker]) -> None:
     stop_all(workers, deadline_after(EXIT_SECONDS), busy_until=deadline_after(_ABANDONED_SECONDS))
 
 
-class Group:
-    """One member from each factory, with a run of neighbours in each worker.
+class EnvGroup:
+    """One environment, of any interface, from each factory, with a contiguous shard of them in each worker.
 
-    `each`, or `start_each` and `finish_each`, call a function on every member. `send` and `wait` call a
-    method of each worker's `shard`. A member's error is a `WorkerError` that gives its index, and leaves the
-    group usable. A worker's death does not: its members' state is gone.
+    `call`, or `call_async` and `call_wait`, apply a function to every environment. `send` and `wait` call a
+    method of each worker's `shard`. An environment's error is a `WorkerError` that gives its index, and
+    leaves the group usable. A worker's death does not: the state of its environments is lost.
 
     Attributes:
-        slices: The members of each worker.
+        slices: The environments of each worker.
         pending: Whether a call has been sent and not yet collected.
     """
 
@@ -64,29 +71,29 @@ class Group:
         self.pending, self.closed = True, False
         self._workers: list[Worker] = []
         self._results: dict[Worker, Any] = {}
-        self._abandoned = self._torn = False
+        self._abandoned = self._mid_message = False
         self._spinner = Spinner() if backend == "process" else None
-        self._finalizer = weakref.finalize(self, _stop_unattended, self._workers)
+        self._finalizer = weakref.finalize(self, _finalize, self._workers)
         try:
             for part in self.slices:
                 factory = partial(shard, factories[part], part.start)
-                self._workers.append(starter(backend, name, factory, descriptors)())
+                self._workers.append(launcher(backend, name, factory, descriptors)())
             self.wait()
         except BaseException:
             self._finalizer()
             raise
 
-    def each(
+    def call(
         self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]] | None = None
     ) -> list[Any]:
-        """`function(member, *arguments[index])` for every member, in order."""
-        self.start_each(function, arguments)
+        """`function(env, *arguments[index])` for every environment, in order."""
+        self.call_async(function, arguments)
         try:
-            return self.finish_each()
+            return self.call_wait()
         finally:
             self.pending = False  # after Ctrl-C, this is no step for `wait` to collect
 
-    def start_each(
+    def call_async(
         self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]] | None = None
     ) -> None:
         if arguments is None:
@@ -95,24 +102,24 @@ class Group:
             raise ValueError(
                 f"Expected arguments for each of {self.size} environments, got {len(arguments)}."
             )
-        self.send([("each", function, arguments[part]) for part in self.slices])
+        self.send([("call", function, arguments[part]) for part in self.slices])
 
-    def finish_each(self, timeout: float | None = None) -> list[Any]:
+    def call_wait(self, timeout: float | None = None) -> list[Any]:
         return [loads(result) for results in self.wait(timeout) for result in results]
 
     def send(self, calls: Sequence[tuple[Any, ...]]) -> None:
         """Give each worker its call: a method's name, then the arguments. Sends all or none."""
-        self.check_free()
-        requests = [sendable("The arguments", call) for call in calls]
+        self.check_idle()
+        requests = [dumps_argument("The arguments", call) for call in calls]
         if self._abandoned:
             self.drain()
-        self._torn = True
+        self._mid_message = True
         for worker, request in zip(self._workers, requests, strict=True):
             worker.send(request)
         self._results = {}
-        self.pending, self._torn = True, False
+        self.pending, self._mid_message = True, False
         while sending := [worker for worker in self._workers if worker.channel.unsent]:
-            for worker in ready(sending, NEVER):
+            for worker in wait_ready(sending, NO_DEADLINE):
                 self._advance(worker)
 
     def wait(self, timeout: float | None = None) -> list[Any]:
@@ -123,8 +130,8 @@ class Group:
         deadline = deadline_after(timeout)
         self._abandoned = True
         while waiting := [worker for worker in self._workers if worker.busy]:
-            if not (active := ready(waiting, deadline, self._spinner)):
-                late = ", ".join(self._members_of(worker) for worker in waiting)
+            if not (active := wait_ready(waiting, deadline, self._spinner)):
+                late = ", ".join(self._envs_of(worker) for worker in waiting)
                 raise TimeoutError(f"No answer from {late} within timeout={timeout:g} seconds.")
             for worker in active:
                 if type(result := self._advance(worker)) is Failure:
@@ -134,23 +141,23 @@ class Group:
         return [self._results[worker] for worker in self._workers]
 
     def drain(self) -> None:
-        """Let the last call finish, and forget its results."""
+        """Let the last call finish, and discard its results."""
         self._check_usable()
         while waiting := [worker for worker in self._workers if worker.busy]:
-            for worker in ready(waiting, NEVER):
+            for worker in wait_ready(waiting, NO_DEADLINE):
                 self._advance(worker)
         self.pending = self._abandoned = False
 
-    def check_free(self) -> None:
-        """Refuse unless a new call could be sent."""
+    def check_idle(self) -> None:
+        """Raise unless a new call could be sent."""
         self._check_usable()
         if self.pending:
             raise RuntimeError("A step is already pending: call step_wait first.")
 
     def close(self, timeout: float | None = None) -> None:
-        """Close every member and end the workers, by force once `timeout` seconds have passed.
+        """Close every environment and stop the workers, by force once `timeout` seconds have passed.
 
-        Without a limit, members take as long as they need to close, but a pending call gets a few seconds.
+        Without a timeout, closing may take as long as it needs, but a pending call gets a few seconds.
         """
         deadline = deadline_after(timeout)
         self.closed = True
@@ -159,39 +166,39 @@ class Group:
         busy_until = deadline
         if timeout is None:
             busy_until = deadline_after(_ABANDONED_SECONDS if self._abandoned else EXIT_SECONDS)
-        for reply in stop_all(self._workers, 0 if self._torn else deadline, busy_until=busy_until):
-            if type(failure := loads(reply)) is Failure and failure.member is not None:
-                raise failure.wrapped(f"Closing environment {failure.member}")
+        for reply in stop_all(self._workers, 0 if self._mid_message else deadline, busy_until=busy_until):
+            if type(failure := loads(reply)) is Failure and failure.env_index is not None:
+                raise failure.as_worker_error(f"Closing environment {failure.env_index}")
 
     def _check_usable(self) -> None:
         if self.closed:
             raise RuntimeError("The environments are closed.")
-        if self._torn:
+        if self._mid_message:
             raise WorkerError("A message to or from a worker was interrupted. Close these environments.")
         for worker in self._workers:
-            if worker.gone:
-                raise WorkerDiedError(f"The worker of {self._members_of(worker)} {worker.end()}.")
+            if worker.dead:
+                raise WorkerDiedError(f"The worker of {self._envs_of(worker)} {worker.terminate()}.")
 
     def _advance(self, worker: Worker) -> Any:
-        self._torn = True
+        self._mid_message = True
         reply = worker.advance()
         if reply is not None:
             try:
                 self._results[worker] = loads(reply)
             except Exception as error:
-                self._results[worker] = Failure.of(error)
-        self._torn = False
-        if worker.gone:
+                self._results[worker] = Failure.from_exception(error)
+        self._mid_message = False
+        if worker.dead:
             self._abandoned = True
             self._check_usable()
         return self._results.get(worker)
 
     def _error(self, worker: Worker, failure: Failure) -> WorkerError:
-        if failure.member is None:
-            return failure.wrapped(f"The worker of {self._members_of(worker)}")
-        return failure.wrapped(f"Environment {failure.member}")
+        if failure.env_index is None:
+            return failure.as_worker_error(f"The worker of {self._envs_of(worker)}")
+        return failure.as_worker_error(f"Environment {failure.env_index}")
 
-    def _members_of(self, worker: Worker) -> str:
+    def _envs_of(self, worker: Worker) -> str:
         part = self.slices[self._workers.index(worker)]
         first, last = part.start, part.stop - 1
         return f"environment {first}" if first == last else f"environments {first} to {last}"

@@ -1,4 +1,4 @@
-"""How objects travel between the caller and its workers."""
+"""Serialisation between the caller and its workers."""
 
 import io
 import pickle
@@ -8,17 +8,17 @@ from typing import Any
 import cloudpickle
 
 # A class that comes back by value would have its methods replaced by copies, which see stale globals. So
-# each class is remembered by the way in which it first travelled, and those that began here are left alone.
+# each class is marked when first pickled or unpickled, and those defined in this process are left alone.
 _FILL_CLASS = "_class_setstate"
 _FILL_MARK = _FILL_CLASS.encode()
-_began_here: "weakref.WeakKeyDictionary[type, bool]" = weakref.WeakKeyDictionary()
+_defined_here: "weakref.WeakKeyDictionary[type, bool]" = weakref.WeakKeyDictionary()
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
         reduced = super().reducer_override(value)
         if reduced is not NotImplemented and isinstance(value, type):
-            _began_here.setdefault(value, True)
+            _defined_here.setdefault(value, True)
         return reduced
 
 
@@ -27,7 +27,7 @@ class _Unpickler(pickle.Unpickler):
         found = super().find_class(module, name)
         if name != _FILL_CLASS:
             return found
-        return lambda cls, state: cls if _began_here.setdefault(cls, False) else found(cls, state)
+        return lambda cls, state: cls if _defined_here.setdefault(cls, False) else found(cls, state)
 
 
 def _by_value(value: object) -> bytes:
@@ -39,7 +39,7 @@ def _by_value(value: object) -> bytes:
 def dumps(value: object) -> bytes:
     """Plain pickle where that is enough, since it is several times faster on small messages.
 
-    Workers never import the caller's script, so whatever that defines has to travel by value.
+    Workers never import the caller's script, so whatever that defines is pickled by value.
     """
     try:
         data = pickle.dumps(value, 5)
@@ -52,8 +52,8 @@ def loads(data: bytes | bytearray) -> Any:
     return _Unpickler(io.BytesIO(data)).load() if _FILL_MARK in data else pickle.loads(data)
 
 
-def sendable(name: str, value: object) -> bytes:
-    """`dumps` for something that the caller gave."""
+def dumps_argument(name: str, value: object) -> bytes:
+    """`dumps` for the user's argument `name`."""
     try:
         return dumps(value)
     except Exception as error:

@@ -16,12 +16,12 @@ from fastrl.parallel._workers.worker import Worker
 
 _PROGRAM = """\
 import sys
-channel, lifeline, paths = map(int, sys.argv[1:4])
+channel, parent_pipe, paths = map(int, sys.argv[1:4])
 sys.path[:], sys.argv[:] = sys.argv[4 : 4 + paths], sys.argv[4 + paths :]
 from fastrl.parallel._workers.child import main
-main(channel, lifeline)
+main(channel, parent_pipe)
 """
-# In a group of its own, a worker is out of Ctrl-C's reach and can be killed with all that it has started.
+# In its own process group, a worker gets no SIGINT from the terminal, and can be killed with its children.
 _OWN_GROUP: dict[str, Any] = (
     {"process_group": 0} if sys.version_info >= (3, 11) else {"start_new_session": True}
 )
@@ -33,22 +33,22 @@ def import_paths() -> list[str]:
 
 class ProcessWorker(Worker):
     def __init__(self, factory: bytes, paths: list[str], descriptors: tuple[int, ...]) -> None:
-        with ExitStack() as theirs, ExitStack() as ours:
-            end, far_end = socket.socketpair()
-            ours.enter_context(end)
-            theirs.enter_context(far_end)
-            watched, held = os.pipe()
-            theirs.callback(os.close, watched)
-            self._lifeline = ours.enter_context(open(held, "wb", buffering=0))
-            numbers = map(str, (far_end.fileno(), watched, len(paths)))
+        with ExitStack() as child_side, ExitStack() as parent_side:
+            end, worker_end = socket.socketpair()
+            parent_side.enter_context(end)
+            child_side.enter_context(worker_end)
+            read_end, write_end = os.pipe()
+            child_side.callback(os.close, read_end)
+            self._parent_pipe = parent_side.enter_context(open(write_end, "wb", buffering=0))
+            numbers = map(str, (worker_end.fileno(), read_end, len(paths)))
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _PROGRAM, *numbers, *paths, *sys.argv[:1]],
                 stdin=subprocess.DEVNULL,
-                pass_fds=(far_end.fileno(), watched, *descriptors),
+                pass_fds=(worker_end.fileno(), read_end, *descriptors),
                 env={"OMP_NUM_THREADS": "1", **os.environ},
                 **_OWN_GROUP,
             )
-            ours.pop_all()
+            parent_side.pop_all()
         super().__init__(end, factory)
 
     def _kill(self) -> str:
@@ -64,4 +64,4 @@ class ProcessWorker(Worker):
 
     def _close(self) -> None:
         super()._close()
-        self._lifeline.close()
+        self._parent_pipe.close()

@@ -15,7 +15,7 @@ from fastrl.parallel._workers.serve import Service
 from fastrl.parallel._workers.thread import ThreadWorker
 
 _connecting = threading.Lock()
-_placed: Counter[str] = Counter()  # how many of our actors each node has been given
+_actors_on_node: Counter[str] = Counter()  # how many of our actors each node has been given
 
 
 def connect() -> ModuleType:
@@ -28,13 +28,13 @@ def connect() -> ModuleType:
             if address != "local":
                 ray.init(address)
             else:
-                with kept_on_this_machine():
+                with ray_on_loopback():
                     ray.init("local", include_dashboard=False)
     return ray
 
 
 @contextmanager
-def kept_on_this_machine() -> Iterator[None]:
+def ray_on_loopback() -> Iterator[None]:
     """Ray nodes that are started in this block bind to loopback and ask nothing of the network.
 
     `ray.init` has no argument for either. It swaps a loopback address for the machine's outward one unless
@@ -65,10 +65,10 @@ def _actor_class(ray: ModuleType) -> Any:
     return ray.remote(num_cpus=0)(_Actor)
 
 
-def _emptiest_node(ray: ModuleType) -> str:
+def _least_loaded_node(ray: ModuleType) -> str:
     """The node with the most CPUs for each of our actors. Ray would place them at random."""
     cpus = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]}
-    return max(cpus, key=lambda node: cpus[node] / (_placed[node] + 1))
+    return max(cpus, key=lambda node: cpus[node] / (_actors_on_node[node] + 1))
 
 
 class RayWorker(ThreadWorker):
@@ -76,10 +76,10 @@ class RayWorker(ThreadWorker):
         self._ray = ray
         self._cause = "ended"
         self._check_connected()
-        self._node = _emptiest_node(ray)
+        self._node = _least_loaded_node(ray)
         place = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(self._node, soft=False)
         self._actor = _actor_class(ray).options(scheduling_strategy=place).remote(paths)
-        _placed[self._node] += 1
+        _actors_on_node[self._node] += 1
         super().__init__(factory, self._relay)
 
     def _check_connected(self) -> None:
@@ -96,7 +96,7 @@ class RayWorker(ThreadWorker):
 
     def _kill(self) -> str:
         cause = self._cause
-        _placed[self._node] -= 1
+        _actors_on_node[self._node] -= 1
         if self._ray.is_initialized():
             self._ray.kill(self._actor)
         super()._kill()

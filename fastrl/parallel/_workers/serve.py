@@ -39,7 +39,7 @@ class Service:
                 self._function.close()
             return dumps(None)
         except BaseException as error:
-            return dumps(Failure.of(error))
+            return dumps(Failure.from_exception(error))
 
     def _start(self, request: bytes | bytearray) -> None:
         if self._factory is None:
@@ -64,12 +64,12 @@ def serve(
     end.setblocking(True)
     incoming = select.poll()
     incoming.register(end, select.POLLIN)
-    look = partial(incoming.poll, 0)
+    poll = partial(incoming.poll, 0)
     with suppress(EOFError, OSError):
         while True:
             # Waiting apart from reading, a worker that is killed while idle leaves its next request
             # unread, and the caller can tell that the request is safe to give to another.
-            if not (spinner and spinner.worthwhile() and spinner.spin(look)):
+            if not (spinner and spinner.should_spin() and spinner.spin(poll)):
                 incoming.poll()
             if (request := channel.receive()) is not None:
                 channel.send(respond(request))

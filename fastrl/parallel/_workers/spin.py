@@ -1,4 +1,4 @@
-"""A short look for a message before going to sleep."""
+"""A short busy-wait for a message, before blocking."""
 
 import os
 from collections.abc import Callable
@@ -8,34 +8,33 @@ from typing import TypeVar
 Found = TypeVar("Found")
 
 _SECONDS = 200e-6
-_LONGEST_PAUSE = 1024
+_MAX_BACKOFF = 1024
 
 
 class Spinner:
-    """Waking a sleeping core takes longer than many tasks do, so a waiter first stays awake for a moment.
+    """Waking a sleeping core takes longer than many tasks do, so a waiter first spins for a moment.
 
-    Staying awake is wasted when the wait is long or the cores are all taken. Each time it is, the next try
-    is put off for twice as many waits.
+    Spinning is wasted when the wait is long or all cores are busy, so it backs off exponentially.
     """
 
     def __init__(self) -> None:
-        self._pause = self._skips = 0
+        self._backoff = self._skips = 0
 
-    def worthwhile(self) -> bool:
+    def should_spin(self) -> bool:
         """Whether to spin during this wait."""
         if self._skips:
             self._skips -= 1
             return False
         return True
 
-    def spin(self, look: Callable[[], Found]) -> Found:
-        """Call `look` until it returns something true or the moment has passed, and return its result."""
+    def spin(self, poll: Callable[[], Found]) -> Found:
+        """Call `poll` until it returns something true or the time is up, and return its result."""
         deadline = perf_counter() + _SECONDS
-        while not (found := look()) and perf_counter() < deadline:
+        while not (found := poll()) and perf_counter() < deadline:
             os.sched_yield()  # the other side may be waiting for this very core
         if perf_counter() < deadline:
-            self._pause //= 2
+            self._backoff //= 2
         else:
-            self._skips = self._pause
-            self._pause = min(2 * self._pause + 1, _LONGEST_PAUSE)
+            self._skips = self._backoff
+            self._backoff = min(2 * self._backoff + 1, _MAX_BACKOFF)
         return found
