@@ -9,7 +9,7 @@ INSTALL = $(PY) -m pip install --quiet $(PINS)
 RIVALS := build/rivals
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run check lint test bench learning rivals quality soak build docs wheel installs sanitize annotate clean
+.PHONY: run check lint test golden bench learning rivals quality soak build docs wheel installs sanitize annotate clean
 
 run: build  ## Train the Double Dueling DQN on CartPole-v1
 	$(PY) -m fastrl train dqn CartPole-v1
@@ -27,6 +27,9 @@ lint: $(VENV)/.dev build
 
 test: $(VENV)/.dev build
 	$(PY) -m pytest
+
+golden: $(VENV)/.dev build  ## Record the golden runs anew, after changing results on purpose
+	$(PY) -m tests.golden
 
 quality: $(VENV)/.dev build  ## The long training runs behind the documented returns
 	$(PY) -m pytest -m slow -s tests/quality
