@@ -177,7 +177,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Each environment's attribute `name`, called with the arguments if it is a method."""
-        return self._call(_env_shard.call, [(as_text("name", name), args, kwargs)] * self.num_envs)
+        return self._each(_env_shard.call, [(as_text("name", name), args, kwargs)] * self.num_envs)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
@@ -190,7 +190,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
             raise ValueError(
                 f"values must have one entry for each of {self.num_envs} environments, got {len(values)}."
             )
-        self._call(_env_shard.set_attr, [(as_text("name", name), value) for value in values])
+        self._each(_env_shard.set_attr, [(as_text("name", name), value) for value in values])
 
     def render(self) -> tuple[Any, ...]:
         return self.call("render")
@@ -222,7 +222,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _call(self, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    def _each(self, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> tuple[Any, ...]:
         try:
             return tuple(self._group.call(function, arguments))
         except WorkerError as error:
