@@ -1,33 +1,49 @@
-"""Gymnasium spaces and `(shape, dtype)` pairs, reduced to what a buffer needs to know of them."""
+"""The one description of a space: a tree of arrays, which needs no Gymnasium once it is made.
+
+Files spell it in two ways: buffers as a tree (`to_json`), and policies as a list of leaves (`to_parts`).
+"""
 
 from __future__ import annotations
 
 import keyword
+import math
 import sys
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastrl._core.buffers.field import MAX_AXES, Field
-from fastrl._core.checks import as_dtype, as_int, check_shape, describe
+from fastrl._core.checks import as_choice, as_dtype, as_int, check_shape, describe, refuse_values
 
-_INT64 = np.dtype(np.int64)
+_INT64, _OBJECT = np.dtype(np.int64), np.dtype(object)
 _MAX_DEPTH = 32
+
+Json = dict[str, Any]
+Keys = tuple[Any, ...]  # from the root of a space to one of its leaves
 
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
-    """One array. `bounds` is as in `Field`."""
+    """One array.
+
+    Attributes:
+        bounds: Of a discrete space: (2, *shape), each entry's first and last value.
+        limits: Of a Box of floats: its low and high.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     bounds: NDArray[np.int64] | None = None
+    limits: tuple[NDArray[Any], NDArray[Any]] | None = None
+
+    def leaves(self, path: Keys = ()) -> Iterator[tuple[Keys, Leaf]]:
+        yield path, self
 
     def field(self, name: str) -> Field:
-        return Field(name, self.shape, self.dtype, bounds=self.bounds)
+        return Field(name, self.shape, self.dtype if self.bounds is None else _INT64, bounds=self.bounds)
 
     def fields(self, name: str) -> list[Field]:
         return [self.field(name)]
@@ -38,9 +54,18 @@ class Leaf:
     def assemble(self, leaves: Iterator[Any]) -> Any:
         return next(leaves)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         bounds = None if self.bounds is None else self.bounds.tolist()
-        return {"shape": self.shape, "dtype": np.lib.format.dtype_to_descr(self.dtype), "bounds": bounds}
+        dtype = np.lib.format.dtype_to_descr(self.field("").dtype)
+        return {"shape": self.shape, "dtype": dtype, "bounds": bounds}
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque(Leaf):
+    """A space whose values are no arrays of one size, such as text or a graph."""
+
+    shape: tuple[int, ...] = ()
+    dtype: np.dtype[Any] = _OBJECT
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +74,10 @@ class Group:
 
     parts: dict[Any, Space]
     is_tuple: bool = False
+
+    def leaves(self, path: Keys = ()) -> Iterator[tuple[Keys, Leaf]]:
+        for key, part in self.parts.items():
+            yield from part.leaves((*path, key))
 
     def fields(self, name: str) -> list[Field]:
         return [field for key, part in self.parts.items() for field in part.fields(f"{name}[{key!r}]")]
@@ -74,14 +103,14 @@ class Group:
         parts = {key: part.assemble(leaves) for key, part in self.parts.items()}
         return tuple(parts.values()) if self.is_tuple else parts
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         return {"parts": [[key, part.to_json()] for key, part in self.parts.items()], "tuple": self.is_tuple}
 
 
 Space = Leaf | Group
 
 
-def from_json(data: dict[str, Any]) -> Space:
+def from_json(data: Json) -> Space:
     if "parts" in data:
         return Group({key: from_json(part) for key, part in data["parts"]}, bool(data["tuple"]))
     leaf = _leaf("a stored field", data["shape"], np.lib.format.descr_to_dtype(data["dtype"]))
@@ -92,26 +121,84 @@ def from_json(data: dict[str, Any]) -> Space:
     return Leaf(leaf.shape, _INT64, bounds)
 
 
-def as_space(name: str, space: Any, depth: int = 0) -> Space:
-    """From a Gymnasium space, a `(shape, dtype)` pair, or a dict of those."""
+def to_parts(space: Space) -> list[Json]:
+    """An observation space as a policy knows it: of a dtype, only whether it is uint8."""
+    parts = []
+    for path, leaf in space.leaves():
+        part: Json = {"path": list(path), "shape": list(leaf.shape)}
+        if leaf.bounds is None:
+            part["bytes"] = bool(leaf.dtype == np.uint8)
+        else:
+            first, last = leaf.bounds.reshape(2, -1)
+            part |= {"starts": first.tolist(), "counts": (last - first + 1).tolist()}
+        parts.append(part)
+    return parts
+
+
+def from_parts(parts: list[Json], depth: int = 0) -> Space:
+    """The inverse of `to_parts`, in which a Tuple becomes a Dict with its positions as keys."""
+    if len(parts[0]["path"]) > depth:
+        keys = dict.fromkeys(part["path"][depth] for part in parts)
+        return Group({k: from_parts([p for p in parts if p["path"][depth] == k], depth + 1) for k in keys})
+    (part,) = parts
+    leaf = _leaf("a stored part", part["shape"], "uint8" if part.get("bytes") else "float32")
+    if "counts" not in part:
+        return leaf
+    starts, counts = (as_dtype(name, part[name], _INT64) for name in ("starts", "counts"))
+    for name, array in (("starts", starts), ("counts", counts)):
+        check_shape(name, array, (math.prod(leaf.shape),))
+    return _discrete(starts.reshape(leaf.shape), counts.reshape(leaf.shape), _INT64)
+
+
+def action_to_json(leaf: Leaf) -> Json:
+    """A Discrete or Box action space as a policy knows it."""
+    if leaf.bounds is not None:
+        first, last = leaf.bounds.tolist()
+        return {"count": last - first + 1, "start": first}
+    low, high = (np.nan_to_num(limit).ravel().tolist() for limit in leaf.limits or ())
+    return {"shape": list(leaf.shape), "dtype": str(leaf.dtype), "low": low, "high": high}
+
+
+def action_from_json(data: Json) -> Leaf:
+    if "count" in data:
+        start = as_int("start", data["start"], -(1 << 62), 1 << 62)
+        return _discrete(start, as_int("count", data["count"], 1, 1 << 62), _INT64)
+    dtype = as_choice("dtype", data["dtype"], ("float16", "float32", "float64"))
+    leaf = _leaf("the stored actions", data["shape"], dtype)
+    with np.errstate(over="ignore"):
+        low, high = (np.array(data[end], dtype).reshape(leaf.shape) for end in ("low", "high"))
+    return replace(leaf, limits=(low, high))
+
+
+def as_space(name: str, space: Any, *, opaque: bool = False, depth: int = 0) -> Space:
+    """From a Gymnasium space, a `(shape, dtype)` pair, or a dict of those.
+
+    Args:
+        opaque: Take every Gymnasium space: empty ones, any keys, and `Opaque` leaves.
+    """
     if isinstance(space, Leaf | Group):
         return space
     if depth > _MAX_DEPTH:
         raise ValueError(f"{name.partition('[')[0]} must be nested at most {_MAX_DEPTH} deep, got more.")
+
+    def parts(items: Iterable[tuple[Any, Any]]) -> dict[Any, Space]:
+        return {key: as_space(f"{name}[{key!r}]", x, opaque=opaque, depth=depth + 1) for key, x in items}
+
     spaces = sys.modules.get("gymnasium.spaces")
     if spaces is not None:
         if isinstance(space, spaces.Discrete):
-            return Leaf((), _INT64, np.array([space.start, int(space.start) + int(space.n) - 1], _INT64))
+            return _discrete(space.start, space.n, space.dtype)
         if isinstance(space, spaces.MultiDiscrete):
-            return Leaf(space.shape, _INT64, space.start + np.array([0 * space.nvec, space.nvec - 1], _INT64))
+            return _discrete(space.start, space.nvec, space.dtype)
         if isinstance(space, spaces.Box | spaces.MultiBinary):
-            return _leaf(name, space.shape, space.dtype)
-        if isinstance(space, spaces.Tuple) and len(space):
-            return Group(
-                {i: as_space(f"{name}[{i}]", part, depth + 1) for i, part in enumerate(space)}, is_tuple=True
-            )
+            leaf = _leaf(name, space.shape, space.dtype)
+            return replace(leaf, limits=(space.low, space.high)) if leaf.dtype.kind == "f" else leaf
+        if isinstance(space, spaces.Tuple) and (opaque or len(space)):
+            return Group(parts(enumerate(space)), is_tuple=True)
+        if opaque and isinstance(space, spaces.Space):
+            return Group(parts(space.items())) if isinstance(space, spaces.Dict) else Opaque()
     if isinstance(space, Mapping) and len(space) and all(isinstance(key, str | int) for key in space):
-        return Group({key: as_space(f"{name}[{key!r}]", part, depth + 1) for key, part in space.items()})
+        return Group(parts(space.items()))
     if isinstance(space, tuple | list) and len(space) == 2:
         return _leaf(name, *space)
     raise TypeError(
@@ -145,6 +232,12 @@ def as_named_leaves(name: str, fields: Any, taken: Collection[str] = ()) -> Grou
 def named_fields(group: Group) -> list[Field]:
     """The fields of a result of `as_named_leaves`."""
     return [field for key, part in group.parts.items() for field in part.fields(key)]
+
+
+def _discrete(start: Any, count: Any, dtype: Any) -> Leaf:
+    first, counts = np.asarray(start, _INT64), np.asarray(count, _INT64)
+    refuse_values("counts", counts, counts < 1, "positive integers")
+    return Leaf(counts.shape, np.dtype(dtype), np.array([first, first + (counts - 1)]))
 
 
 def _leaf(name: str, shape: Any, dtype: Any) -> Leaf:

@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,30 +7,25 @@ from typing_extensions import Self, disjoint_base
 _Array = NDArray[Any]
 _Mask = NDArray[np.bool_] | None
 
-@disjoint_base
-class SingleStep:
-    obs: _Array
-    mask: _Mask
-    steps: int
-    any_truncated: bool
-    just_reset: bool
-    _env_step: Callable[[Any], Any]
-    _row: _Array | None
-    _indexed: bool
-    _return: float
-    _length: int
-    def step(self, choices: _Array) -> tuple[_Array, _Array, _Mask, _Array, _Array, _Mask]: ...
-    def row_of(self, obs: object) -> _Array: ...
+def copy_rows(obs: object, like: _Array, batched: bool) -> _Array | None: ...
 
-def tally(
-    rewards: object,
-    terminated: object,
-    truncated: object,
-    valid: _Mask,
-    returns: NDArray[np.float64],
-    lengths: NDArray[np.int64],
-    episodes: list[tuple[int, float, int]],
-) -> tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_], _Mask, bool, int]: ...
+@disjoint_base
+class EpisodeStatistics:
+    steps: int
+    @property
+    def episodes(self) -> list[tuple[int, float, int]]: ...
+    @property
+    def num_envs(self) -> int: ...
+    @property
+    def any_truncated(self) -> bool: ...
+    @property
+    def returns(self) -> NDArray[np.float64]: ...
+    @property
+    def lengths(self) -> NDArray[np.int64]: ...
+    def __init__(self, num_envs: int) -> None: ...
+    def tally(
+        self, rewards: object, terminated: object, truncated: object, valid: _Mask
+    ) -> tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_], _Mask]: ...
 
 @disjoint_base
 class RewardScale:

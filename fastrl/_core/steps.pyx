@@ -3,109 +3,88 @@
 import numpy as np
 
 cimport numpy as cnp
-from cpython.float cimport PyFloat_CheckExact
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from fastrl._core.checks cimport as_flags, as_floats, as_numbers, as_out, check_dims, has_dims, is_ready
+from fastrl._core.checks cimport as_flags, as_floats, check_dims, has_dims, is_ready
 
 cnp.import_array()
 
 cdef object NO = np.array([False]), YES = np.array([True])
-cdef cnp.dtype FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64), INT64 = np.dtype(np.int64)
-cdef tuple SMALL_ACTIONS = tuple(np.arange(256))  # Gymnasium checks NumPy's integers faster than Python's
+cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
 
 
-cdef class SingleStep:
-    """A base class with the `step` of `agents._envs.SingleEnv`, which describes the attributes.
+def copy_rows(obs, cnp.ndarray like not None, bint batched):
+    """A new array like `like`, from `obs` as one row or as a batch. None unless that is a plain copy."""
+    cdef int kind = cnp.PyArray_TYPE(like), ndim = cnp.PyArray_NDIM(like), skip = not batched
+    if kind == cnp.NPY_FLOAT32 and is_ready(obs, cnp.NPY_FLOAT64):
+        obs = as_floats("obs", obs, FLOAT32)
+    if not (ndim and is_ready(obs, kind) and has_dims(obs, ndim - skip, cnp.PyArray_DIMS(like) + skip)):
+        return None
+    if cnp.PyArray_NBYTES(obs) != cnp.PyArray_NBYTES(like):
+        return None
+    rows = cnp.PyArray_EMPTY(ndim, cnp.PyArray_DIMS(like), kind, 0)
+    memcpy(cnp.PyArray_DATA(rows), cnp.PyArray_DATA(obs), cnp.PyArray_NBYTES(obs))
+    return rows
 
-    Anything unusual is left to the subclass's `observations`, `actions`, `_read_mask` and `_end_episode`.
-    `_row` is like a row of observations if those are plain arrays, and `_indexed` whether a choice is the
-    action itself.
+
+cdef class EpisodeStatistics:
+    """The return and length of each environment's episode.
+
+    Attributes:
+        episodes: (environment, return, length) of those that have ended, until the reader clears the list.
+        steps: Transitions so far.
+        any_truncated: Whether the last step truncated an episode.
     """
 
-    cdef public object obs, mask, _env_step
-    cdef public cnp.ndarray _row
-    cdef public Py_ssize_t steps, _length
-    cdef public double _return
-    cdef public bint any_truncated, just_reset, _indexed
+    cdef readonly list episodes
+    cdef readonly cnp.npy_intp num_envs
+    cdef public int64_t steps
+    cdef readonly bint any_truncated
+    cdef double[::1] totals
+    cdef int64_t[::1] counts
 
-    def step(self, choices):
-        obs, reward, terminated, truncated, info = self._env_step(self.action_of(choices))
-        if not PyFloat_CheckExact(reward):
-            reward = float(reward) if np.isscalar(reward) else as_numbers("reward", reward).item()
-        cdef double gain = reward
-        cdef bint ended = terminated, cut = truncated
-        rewards = cnp.PyArray_EMPTY(1, [1], cnp.NPY_FLOAT32, 0)
-        (<float*>cnp.PyArray_DATA(rewards))[0] = <float>gain
-        self.obs = next_obs = self.row_of(obs)
-        self.mask = next_mask = None if self.mask is None else self._read_mask(info, ())
-        self.any_truncated, self.just_reset = cut, False
-        self.steps += 1
-        self._return += gain
-        self._length += 1
-        if ended or cut:
-            self._end_episode()
-        return rewards, next_obs, next_mask, YES if ended else NO, YES if cut else NO, None
+    def __init__(self, num_envs):
+        self.totals, self.counts = np.zeros(num_envs), np.zeros(num_envs, np.int64)
+        self.episodes, self.num_envs = [], len(self.totals)
 
-    cdef action_of(self, choices):
-        cdef int64_t choice
-        if self._indexed and is_ready(choices, cnp.NPY_INT64) and cnp.PyArray_SIZE(choices) == 1:
-            choice = (<int64_t*>cnp.PyArray_DATA(choices))[0]
-            if 0 <= choice < len(SMALL_ACTIONS):
-                return SMALL_ACTIONS[choice]
-        return self.actions.one(choices)
+    @property
+    def returns(self):
+        return np.asarray(self.totals)
 
-    cpdef row_of(self, obs):
-        """A new array of one row."""
-        cdef cnp.ndarray like = self._row
-        if like is None or not cnp.PyArray_NDIM(like):
-            return self.observations.one(obs)
-        cdef int kind = cnp.PyArray_TYPE(like), ndim = cnp.PyArray_NDIM(like)
-        if kind == cnp.NPY_FLOAT32 and is_ready(obs, cnp.NPY_FLOAT64):
-            obs = as_floats("obs", obs, FLOAT32)
-        if not (is_ready(obs, kind) and has_dims(obs, ndim - 1, cnp.PyArray_DIMS(like) + 1)):
-            return self.observations.one(obs)
-        row = cnp.PyArray_EMPTY(ndim, cnp.PyArray_DIMS(like), kind, 0)
-        memcpy(cnp.PyArray_DATA(row), cnp.PyArray_DATA(obs), cnp.PyArray_NBYTES(obs))
-        return row
+    @property
+    def lengths(self):
+        return np.asarray(self.counts)
 
+    def tally(self, rewards, terminated, truncated, valid):
+        """Count a step of the environments that are `valid`. A single one may give scalars.
 
-def tally(rewards, terminated, truncated, valid, cnp.ndarray returns not None, lengths,
-          list episodes not None):
-    """Adds a vector environment's step to the `returns` and `lengths` of its episodes, in place.
-
-    Those that end move to `episodes`, as (environment, return, length). Only `valid` steps count.
-
-    Returns:
-        New arrays of rewards, terminated and truncated; which episodes ended, or None if none did; whether
-        any was truncated; and the number of transitions.
-    """
-    cdef cnp.npy_intp env, count = len(returns), steps = 0
-    cdef double* totals = <double*>cnp.PyArray_DATA(as_out("returns", returns, (count,), FLOAT64))
-    cdef int64_t* counts = <int64_t*>cnp.PyArray_DATA(as_out("lengths", lengths, (count,), INT64))
-    rewards = reals("rewards", rewards, count)
-    terminated, truncated = flags("terminated", terminated, count), flags("truncated", truncated, count)
-    valid = None if valid is None else flags("valid", valid, count)
-    gains, ends = cnp.PyArray_ZEROS(1, &count, cnp.NPY_FLOAT32, 0), no_flags(count)
-    cuts, done = no_flags(count), None
-    cdef bint any_cut = False
-    for env in range(count):
-        if valid is not None and not bytes_of(valid)[env]:
-            continue
-        steps += 1
-        (<float*>cnp.PyArray_DATA(gains))[env] = <float>real_at(rewards, env)
-        totals[env] += real_at(rewards, env)
-        counts[env] += 1
-        if bytes_of(terminated)[env] or bytes_of(truncated)[env]:
-            bytes_of(ends)[env], bytes_of(cuts)[env] = bytes_of(terminated)[env], bytes_of(truncated)[env]
-            any_cut |= bytes_of(truncated)[env]
-            done = no_flags(count) if done is None else done
-            bytes_of(done)[env] = True
-            episodes.append((env, totals[env], counts[env]))
-            totals[env] = counts[env] = 0
-    return gains, ends, cuts, done, any_cut, steps
+        Returns:
+            New arrays of rewards, terminated and truncated; and which episodes ended, or None if none did.
+        """
+        cdef cnp.npy_intp env, count = self.num_envs
+        rewards = reals("rewards", rewards, count)
+        terminated, truncated = flags("terminated", terminated, count), flags("truncated", truncated, count)
+        valid = None if valid is None else flags("valid", valid, count)
+        gains, ends = cnp.PyArray_ZEROS(1, &count, cnp.NPY_FLOAT32, 0), no_flags(count)
+        cuts, done = no_flags(count), None
+        self.any_truncated = False
+        for env in range(count):
+            if valid is not None and not bytes_of(valid)[env]:
+                continue
+            self.steps += 1
+            (<float*>cnp.PyArray_DATA(gains))[env] = <float>real_at(rewards, env)
+            self.totals[env] += real_at(rewards, env)
+            self.counts[env] += 1
+            if bytes_of(terminated)[env] or bytes_of(truncated)[env]:
+                bytes_of(ends)[env], bytes_of(cuts)[env] = bytes_of(terminated)[env], bytes_of(truncated)[env]
+                self.any_truncated |= bytes_of(truncated)[env]
+                done = no_flags(count) if done is None else done
+                bytes_of(done)[env] = True
+                self.episodes.append((env, self.totals[env], self.counts[env]))
+                self.totals[env] = self.counts[env] = 0
+        return gains, ends, cuts, done
 
 
 cdef class RewardScale:
@@ -138,14 +117,23 @@ cdef class RewardScale:
 
 
 cdef cnp.ndarray reals(str name, value, cnp.npy_intp count):
-    cdef cnp.ndarray array = as_floats(name, value)
-    check_dims(name, array, 1, &count)
-    return array
+    cdef cnp.ndarray array
+    if count == 1 and isinstance(value, (float, int)):
+        array = cnp.PyArray_EMPTY(1, &count, cnp.NPY_FLOAT64, 0)
+        (<double*>cnp.PyArray_DATA(array))[0] = value
+        return array
+    return one_each(name, as_floats(name, value), count)
 
 
 cdef cnp.ndarray flags(str name, value, cnp.npy_intp count):
-    cdef cnp.ndarray array = as_flags(name, value)
-    check_dims(name, array, 1, &count)
+    if count == 1 and (value is False or value is True):
+        return YES if value else NO
+    return one_each(name, as_flags(name, value), count)
+
+
+cdef inline cnp.ndarray one_each(str name, cnp.ndarray array, cnp.npy_intp count):
+    if count != 1 or cnp.PyArray_SIZE(array) != 1:
+        check_dims(name, array, 1, &count)
     return array
 
 

@@ -22,7 +22,7 @@ def mean_return(
     while len(returns) < episodes:
         envs.reset(seed + len(returns))
         envs.episodes.clear()
-        playing = set(range(min(envs.count, episodes - len(returns))))
+        playing = set(range(min(envs.num_envs, episodes - len(returns))))
         for _ in range(max_steps):
             if stopped():
                 return math.nan
@@ -35,5 +35,5 @@ def mean_return(
                 envs.episodes.clear()
                 if not playing:
                     break
-        returns += [envs.returns()[index] for index in playing]
+        returns += [float(envs.returns[index]) for index in playing]
     return sum(returns) / episodes

@@ -12,7 +12,9 @@ class FrameStacks:
     def __init__(self, envs: Envs, depth: int) -> None:
         self._envs = envs
         self._depth = depth
-        self._stacks: Array = np.zeros((envs.count, depth, *envs.observations.shape), envs.observations.dtype)
+        self._stacks: Array = np.zeros(
+            (envs.num_envs, depth, *envs.observations.shape), envs.observations.dtype
+        )
 
     def advance(self) -> Array:
         """What the network is to see now. Call it once before each step."""
@@ -20,6 +22,6 @@ class FrameStacks:
         if self._depth == 1:
             return obs
         self._stacks = np.concatenate((self._stacks[:, 1:], obs[:, None]), axis=1)
-        starting = self._envs.starting()
+        starting = self._envs.lengths == 0
         self._stacks[starting] = obs[starting, None]
         return self._stacks

@@ -20,14 +20,14 @@ class Rollouts:
     def __init__(self, envs: Envs, settings: OnPolicySettings, rng: np.random.Generator) -> None:
         self.buffer = VectorRolloutBuffer(
             settings.rollout_steps,
-            envs.count,
+            envs.num_envs,
             *envs.buffer_spaces(),
             gamma=settings.gamma,
             lam=settings.lam,
             extra_fields=envs.mask_field("mask"),
             seed=rng,
         )
-        self.scale = RewardScale(envs.count, settings.gamma)
+        self.scale = RewardScale(envs.num_envs, settings.gamma)
 
     def state(self) -> State:
         return {"reward_squares": self.scale.squares, "reward_count": self.scale.count}
@@ -42,7 +42,7 @@ make_memory = Rollouts
 
 def loop(run: Run, settings: OnPolicySettings, learner: ActorCritic, rollouts: Rollouts) -> None:
     envs, buffer = run.envs, rollouts.buffer
-    whole = settings.rollout_steps * envs.count
+    whole = settings.rollout_steps * envs.num_envs
     epochs, batch_size = (
         (settings.epochs, settings.batch_size) if isinstance(settings, PPOSettings) else (1, whole)
     )

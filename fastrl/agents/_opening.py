@@ -10,7 +10,7 @@ import gymnasium as gym
 import fastrl
 from fastrl._util.extras import MissingExtraError
 from fastrl.agents import _atari
-from fastrl.agents._envs import AnyEnv, Envs, as_envs
+from fastrl.agents._envs import AnyEnv, Envs
 from fastrl.agents._evaluation import FINAL_EPISODES
 from fastrl.parallel import WorkerError, WorkerVectorEnv
 
@@ -23,7 +23,7 @@ def open_envs(
     """Environments for training and for evaluation. Those made from an id are closed with `stack`."""
     if isinstance(env, str):
         env = stack.enter_context(closing(_make(env, count, kwargs)))
-    envs = as_envs("env", env)
+    envs = Envs("env", env)
     if isinstance(eval_env, str):
         # A few episodes side by side pay in a compiled environment, but do not repay a second set of workers.
         count = 1 if isinstance(env, WorkerVectorEnv) else min(count, FINAL_EPISODES)
@@ -31,7 +31,7 @@ def open_envs(
         if eval_env.startswith(_atari.PREFIX):
             kwargs |= _atari.FOR_EVALUATION
         eval_env = stack.enter_context(closing(_make(eval_env, count, kwargs)))
-    eval_envs = as_envs("eval_env", eval_env)
+    eval_envs = Envs("eval_env", eval_env)
     if (
         eval_envs.observations.parts != envs.observations.parts
         or eval_envs.actions.layout != envs.actions.layout

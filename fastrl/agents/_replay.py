@@ -20,10 +20,10 @@ class Replay:
         rows, actions = envs.buffer_spaces()
         kind: Any = PrioritizedReplayBuffer if settings.prioritized else ReplayBuffer
         self.buffer = kind(
-            max(settings.buffer_size, envs.count),
+            max(settings.buffer_size, envs.num_envs),
             envs.observations.packed_space() if self._packs else rows,
             actions,
-            num_envs=envs.count,
+            num_envs=envs.num_envs,
             n_step=settings.n_step,
             gamma=settings.gamma,
             share_observations=settings.share_observations,
@@ -47,7 +47,7 @@ class Replay:
     def end_episodes(self) -> None:
         """Keep returns and stacks from running on across a reset that no flag announced."""
         envs = self._envs
-        zeros, no = np.zeros(envs.count, np.int64), np.zeros(envs.count, bool)
+        zeros, no = np.zeros(envs.num_envs, np.int64), np.zeros(envs.num_envs, bool)
         self.add(envs.obs, zeros, (zeros, envs.obs, envs.mask, no, no, no))
 
     def sample(self, steps: int) -> Any:

@@ -85,7 +85,7 @@ def train(
         saved = claim(stack, path, resume)
         eval_env = env if eval_env is None else eval_env
         envs, eval_envs = open_envs(stack, env, eval_env, settings.num_envs, kwargs)
-        settings = replace(settings, num_envs=envs.count)
+        settings = replace(settings, num_envs=envs.num_envs)
 
         run_rng, learner_rng = np.random.default_rng(settings.seed).spawn(2)
         architecture = Architecture.of(settings, envs.observations, envs.actions, custom=network is not None)

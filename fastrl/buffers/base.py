@@ -15,8 +15,9 @@ from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
 from fastrl._core.checks import as_int
 from fastrl._core.tensors import as_device, to_tensor, to_tensors
+from fastrl._spaces import Group, Leaf, from_json
 from fastrl._util.files import StrPath
-from fastrl.buffers import checkpoint, spaces
+from fastrl.buffers import checkpoint
 from fastrl.buffers.state import Reader, State, place
 
 if TYPE_CHECKING:
@@ -158,13 +159,11 @@ def _copy(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _to_json(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: v.to_json() if isinstance(v, spaces.Leaf | spaces.Group) else v for name, v in settings.items()
-    }
+    return {name: v.to_json() if isinstance(v, Leaf | Group) else v for name, v in settings.items()}
 
 
 def _from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
-    settings = {name: spaces.from_json(v) if isinstance(v, dict) else v for name, v in stored.items()}
+    settings = {name: from_json(v) if isinstance(v, dict) else v for name, v in stored.items()}
     if settings.get("device") is not None:
         try:
             as_device("device", settings["device"])

@@ -7,10 +7,10 @@ import numpy as np
 
 from fastrl._core.buffers.transitions import ReplayFront, Transitions
 from fastrl._core.checks import as_bool, as_int, as_real, describe
+from fastrl._spaces import Leaf, as_leaf, as_named_leaves, as_space, named_fields
 from fastrl.buffers.base import Buffer, Seed
 from fastrl.buffers.batch import batch_type
 from fastrl.buffers.replay_state import replay_state, restore_replay
-from fastrl._spaces import Leaf, as_leaf, as_named_leaves, as_space, named_fields
 from fastrl.buffers.state import Reader, State
 
 MAX_N_STEP = MAX_FRAME_STACK = 10_000

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from fastrl._core.buffers.ring import Ring, RingFront
 from fastrl._core.checks import as_bool, as_choice, as_int, describe
+from fastrl._spaces import as_named_leaves, named_fields
 from fastrl.buffers.base import Buffer, Seed
 from fastrl.buffers.batch import batch_type
-from fastrl._spaces import as_named_leaves, named_fields
 from fastrl.buffers.state import Reader, State, restore_ring, ring_state
 
 Eviction = Literal["fifo", "reservoir"]

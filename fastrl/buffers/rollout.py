@@ -12,9 +12,9 @@ from fastrl._core.buffers.ring import Ring
 from fastrl._core.buffers.rollouts import RolloutFront
 from fastrl._core.checks import as_bool, as_flags, as_floats, as_int, as_real, check_shape, refuse_values
 from fastrl._core.tensors import split_tensors
+from fastrl._spaces import Leaf, as_leaf, as_named_leaves, as_space, named_fields
 from fastrl.buffers.base import Buffer, Seed
 from fastrl.buffers.batch import batch_type
-from fastrl._spaces import Leaf, as_leaf, as_named_leaves, as_space, named_fields
 from fastrl.buffers.state import Reader, State, restore_ring, ring_state
 from fastrl.returns import gae
 

@@ -16,7 +16,7 @@ from torch import nn
 
 from fastrl import ReplayBuffer
 from fastrl.agents import DQNSettings, Interrupted, Policy, train
-from fastrl.agents._envs import as_envs
+from fastrl.agents._envs import Envs
 from tests.agents.envs import Bandit, Chain, Endless, Shop
 from tests.agents.helpers import ALGORITHMS, LEARNERS, quick, spy_on_learner
 
@@ -95,7 +95,7 @@ def test_dqn_values_see_past_a_time_limit(terminates, value):
 
 
 def test_the_replay_buffer_of_a_run_refuses_a_negative_action():
-    buffer = ReplayBuffer(4, *as_envs("env", Endless()).buffer_spaces(), num_envs=1)
+    buffer = ReplayBuffer(4, *Envs("env", Endless()).buffer_spaces(), num_envs=1)
     with pytest.raises(ValueError, match=r"action.*-1"):
         buffer.add([[1]], [-1], [1], [[1]], [False], [False])
     assert len(buffer) == 0
