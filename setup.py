@@ -27,7 +27,7 @@ if SANITIZE:
 def included_by(source: Path, found: set[Path]) -> set[Path]:
     """The headers and declarations that `source` reaches, so that an edit rebuilds only what it affects."""
     text = source.read_text(encoding="utf-8")
-    names = re.findall(r'(?:include|extern from) "(.+?)"', text)
+    names = re.findall(r'(?:include|extern from|EACH_LEVEL) "(.+?)"', text)
     paths = [folder / name for name in names for folder in (source.parent, CORE)]
     paths += [Path(*module.split(".")).with_suffix(".pxd") for module in re.findall(r"(\S+) cimport", text)]
     for path in map(Path, map(os.path.normpath, [*paths, source.with_suffix(".pxd")])):

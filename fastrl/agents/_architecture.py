@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from fastrl._core.checks import as_choice, as_int
-from fastrl._core.learner.kernels import Perceptron
 from fastrl._core.memory import check_fits
+from fastrl._core.nn.mlp import MLP as Perceptron
 from fastrl.agents._images import Image, split_images
 from fastrl.agents._settings import ACTIVATIONS, BUILT_IN, DQNSettings, Settings, as_widths
 from fastrl.agents._spaces import Actions, Array, Observations

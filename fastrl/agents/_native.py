@@ -7,8 +7,12 @@ from itertools import accumulate
 
 import numpy as np
 
+from fastrl._core.algorithms.dqn import QLearning
+from fastrl._core.algorithms.policy_gradient import PolicyGradient
 from fastrl._core.checks import as_int, check_shape
-from fastrl._core.learner.kernels import Adam, Network, PolicyGradient, QLearning, aligned_zeros
+from fastrl._core.nn.adam import Adam
+from fastrl._core.nn.mlp import aligned_zeros
+from fastrl._core.nn.network import Network
 from fastrl.agents._architecture import Architecture, Weights
 from fastrl.agents._checkpoint import State
 from fastrl.agents._policy import Policy

@@ -1,4 +1,4 @@
-/* Holds the learner's kernels against plain loops in float64, at each level that this CPU has. It needs no
+/* Holds the MLP and Adam against plain loops in float64, at each level that this CPU has. It needs no
  * Python, so it also runs under an emulator. With WIDE_ON_ANY_CPU, the AVX-512 level runs too: the compiler
  * splits its vectors of 16, and its few intrinsics are loops. Prints the levels that it checked. */
 #include <stdio.h>
@@ -9,7 +9,9 @@
 #else
 #define runs fastrl_cpu_supports
 #endif
-#include "learner/dispatch.h"
+#include "nn/adam.h"
+#include "nn/mlp.h"
+#include "simd/denormals.h"
 
 enum { DEPTH = 3, WIDEST = 300, SIZE = 48 };
 
@@ -27,23 +29,23 @@ static float* random_floats(ptrdiff_t count, double scale) {
 }
 
 /* Checks one row's outputs, and adds its part of the gradients to `sums`: each layer's weights, then biases. */
-static void check_row(const Stack* stack, const float* in, const float* out, const float* slopes, double** sums) {
+static void check_row(const MLPView* mlp, const float* in, const float* out, const float* out_grad, double** sums) {
     double x[DEPTH + 1][WIDEST], delta[DEPTH + 1][WIDEST] = {{0}};
-    for (int i = 0; i < stack->layers[0].inputs; i++) x[0][i] = in[i];
+    for (int i = 0; i < mlp->layers[0].inputs; i++) x[0][i] = in[i];
     for (int l = 0; l < DEPTH; l++) {
-        const Layer* layer = stack->layers + l;
+        const Layer* layer = mlp->layers + l;
         for (int o = 0; o < layer->outputs; o++) {
             double y = layer->bias[o];
             for (int i = 0; i < layer->inputs; i++) y += layer->weight[o * layer->inputs + i] * x[l][i];
-            x[l + 1][o] = l == DEPTH - 1 ? y : stack->tanh ? tanh(y) : fmax(y, 0);
-            if (l == DEPTH - 1) expect(out[o], y), delta[DEPTH][o] = slopes[o];
+            x[l + 1][o] = l == DEPTH - 1 ? y : mlp->tanh ? tanh(y) : fmax(y, 0);
+            if (l == DEPTH - 1) expect(out[o], y), delta[DEPTH][o] = out_grad[o];
         }
     }
     for (int l = DEPTH - 1; l >= 0 && sums; l--) {
-        const Layer* layer = stack->layers + l;
+        const Layer* layer = mlp->layers + l;
         for (int o = 0; o < layer->outputs; o++) {
             const double y = x[l + 1][o];
-            const double d = delta[l + 1][o] * (l == DEPTH - 1 ? 1 : stack->tanh ? 1 - y * y : y > 0);
+            const double d = delta[l + 1][o] * (l == DEPTH - 1 ? 1 : mlp->tanh ? 1 - y * y : y > 0);
             sums[l][layer->outputs * layer->inputs + o] += d;
             for (int i = 0; i < layer->inputs; i++) {
                 sums[l][o * layer->inputs + i] += d * x[l][i];
@@ -53,9 +55,9 @@ static void check_row(const Stack* stack, const float* in, const float* out, con
     }
 }
 
-static void check_stack(const Kernels* kernels, const int* widths, int rows, int uses_tanh) {
+static void check_mlp(int level, const int* widths, int rows, int uses_tanh) {
     Layer layers[DEPTH];
-    Stack stack = {layers, DEPTH, widths[0], widths[0], uses_tanh};
+    MLPView mlp = {layers, DEPTH, widths[0], widths[0], uses_tanh};
     double* sums[DEPTH];
     for (int l = 0; l < DEPTH; l++) {
         const int inputs = widths[l], outputs = widths[l + 1];
@@ -63,17 +65,17 @@ static void check_stack(const Kernels* kernels, const int* widths, int rows, int
                             random_floats(outputs, 1), random_floats(inputs * outputs, NAN),
                             random_floats(outputs, NAN)};
         sums[l] = calloc((inputs + 1) * outputs, sizeof(double));
-        stack.units += outputs, stack.widest = outputs > stack.widest ? outputs : stack.widest;
+        mlp.units += outputs, mlp.widest = outputs > mlp.widest ? outputs : mlp.widest;
     }
     for (int pass = 0; pass < 3; pass++) { /* forward only, a gradient, and one more added to that */
         const int inputs = widths[0], outputs = widths[DEPTH];
-        float *in = random_floats(rows * inputs, 2), *slopes = random_floats(rows * outputs, 1);
+        float *in = random_floats(rows * inputs, 2), *out_grad = random_floats(rows * outputs, 1);
         float *out = random_floats(rows * outputs, NAN);
-        float* scratch = random_floats(scratch_floats(&stack, rows), NAN);
-        kernels->forward(&stack, in, rows, out, scratch, pass > 0);
-        if (pass > 0) kernels->backward(&stack, slopes, rows, scratch, pass > 1);
+        float* scratch = random_floats(scratch_floats(&mlp, rows), NAN);
+        mlp_forward(level, &mlp, in, rows, out, scratch, pass > 0);
+        if (pass > 0) mlp_backward(level, &mlp, out_grad, rows, scratch, pass > 1);
         for (int r = 0; r < rows; r++)
-            check_row(&stack, in + r * inputs, out + r * outputs, slopes + r * outputs, pass ? sums : NULL);
+            check_row(&mlp, in + r * inputs, out + r * outputs, out_grad + r * outputs, pass ? sums : NULL);
     }
     for (int l = 0; l < DEPTH; l++) {
         const int size = widths[l] * widths[l + 1];
@@ -82,7 +84,7 @@ static void check_stack(const Kernels* kernels, const int* widths, int rows, int
     }
 }
 
-static void check_adam(const Kernels* kernels) {
+static void check_adam(int level) {
     AdamStep adam = {random_floats(SIZE, 1), random_floats(SIZE, 9), random_floats(SIZE, 1),
                      random_floats(SIZE, 1), SIZE, 0.5f, 0.25f, 0.125f};
     double weights[SIZE], mean[SIZE], square[SIZE], total = 0;
@@ -93,8 +95,8 @@ static void check_adam(const Kernels* kernels) {
         square[i] = 0.999 * (adam.square[i] = fabsf(adam.square[i])) + 0.001 * gradient * gradient;
         weights[i] = adam.weights[i] - 0.25 * mean[i] / (sqrt(square[i]) + 0.125);
     }
-    expect(kernels->sum_of_squares(adam.gradient, SIZE), total);
-    kernels->adam_step(&adam);
+    expect(sum_of_squares(level, adam.gradient, SIZE), total);
+    adam_step(level, &adam);
     for (int i = 0; i < SIZE; i++)
         expect(adam.weights[i], weights[i]), expect(adam.mean[i], mean[i]), expect(adam.square[i], square[i]);
 }
@@ -115,9 +117,9 @@ int main(void) {
         if (!runs(level)) continue;
         srand(1), wrong = 0;
         for (int s = 0; s < 4; s++)
-            for (int r = 0; r < 8; r++) check_stack(kernels_at(level), shapes[s], rows[r], (s + r) % 2);
-        check_stack(kernels_at(level), wide, 17, 1);
-        check_adam(kernels_at(level));
+            for (int r = 0; r < 8; r++) check_mlp(level, shapes[s], rows[r], (s + r) % 2);
+        check_mlp(level, wide, 17, 1);
+        check_adam(level);
         check_float_mode();
         printf("%s %s\n", names[level], wrong ? "differs" : "agrees");
     }

@@ -15,7 +15,7 @@ from hypothesis import settings as budget
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastrl._core.learner.kernels import Perceptron
+from fastrl._core.nn.mlp import MLP
 from fastrl.agents import A2CSettings, DQNSettings, PPOSettings
 from tests.agents.helpers import learner_for
 
@@ -143,7 +143,7 @@ def test_policy_gradient_updates_match_torchs(simd, kind, head, shared, shape, r
 
 
 def identity(tanh):
-    return Perceptron([(np.eye(1), np.zeros(1))] * 2, tanh)
+    return MLP([(np.eye(1), np.zeros(1))] * 2, tanh)
 
 
 @pytest.mark.parametrize("rows", [1, 100_001])
@@ -155,13 +155,13 @@ def test_the_activations(simd, rows):
 
 
 def test_a_perceptron_pickles_and_takes_any_layout_and_no_rows():
-    perceptron = pickle.loads(pickle.dumps(Perceptron([([[1, 2], [3, 4], [5, 6]], [0, 0, 1])], False)))
+    perceptron = pickle.loads(pickle.dumps(MLP([([[1, 2], [3, 4], [5, 6]], [0, 0, 1])], False)))
     assert perceptron.forward(np.uint8([[1, 0], [1, 1]]).T).tolist() == [[3, 7, 12], [2, 4, 7]]
     assert perceptron.forward(np.zeros((0, 2))).shape == (0, 3)
     with pytest.raises(ValueError, match="rows must hold 2 numbers each"):
         perceptron.forward(np.zeros(3))
     with pytest.raises(ValueError, match=r"layer 1 must have shape \(outputs, 2\), got \(3, 3\)"):
-        Perceptron([(np.eye(2), np.zeros(2)), (np.eye(3), np.zeros(3))], False)
+        MLP([(np.eye(2), np.zeros(2)), (np.eye(3), np.zeros(3))], False)
 
 
 def dqn_batch(rows=4, **changes):

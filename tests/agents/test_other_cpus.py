@@ -1,4 +1,4 @@
-"""The learner's kernels at the SIMD levels that this CPU may lack."""
+"""The kernels of the MLP and Adam at the SIMD levels that this CPU may lack."""
 
 import shutil
 import subprocess

@@ -1,4 +1,4 @@
-/* Compiles the learner's AVX-512 level for AVX2, with a loop in place of each intrinsic that it uses. */
+/* Compiles the AVX-512 level of floats.h for AVX2, with a loop in place of each intrinsic that it uses. */
 #include <immintrin.h>
 #include <math.h>
 

@@ -2,17 +2,8 @@
 #ifndef FASTRL_DISTANCE_DISPATCH_H
 #define FASTRL_DISTANCE_DISPATCH_H
 
-#define LANES_LEVEL LANES_SCALAR
-#include "one_level.h"
-#if defined(FASTRL_X86)
-#define LANES_LEVEL LANES_AVX2
-#include "one_level.h"
-#define LANES_LEVEL LANES_AVX512
-#include "one_level.h"
-#elif defined(FASTRL_ARM)
-#define LANES_LEVEL LANES_NEON
-#include "one_level.h"
-#endif
+#define EACH_LEVEL "distance/one_level.h"
+#include "simd/each_level.h"
 
 typedef struct {
     int64_t (*hamming_pair)(const void*, const void*, ptrdiff_t, ptrdiff_t);

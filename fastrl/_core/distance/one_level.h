@@ -6,5 +6,3 @@
 #include "dtw_cell.h"
 #include "dtw_pair.h"
 #include "dtw_tile.h"
-
-#undef LANES_LEVEL

@@ -3,53 +3,14 @@
  * Unlike there, levels round differently: those that can fuse a multiplication and an addition do, and sums
  * run in as many lanes as the level has. The scalar level has the compiler's own vectors of four. */
 #include "lanes.h"
+#include "quads.h"
 
 #ifndef FASTRL_FLOATS_H
 #define FASTRL_FLOATS_H
 
-#define MOST_FLOATS 16
+#define MAX_FLOATS 16
 
-/* Four floats at every level. The attributes let one lie anywhere among plain floats. */
-typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
-typedef int32_t QuadMask __attribute__((vector_size(16)));
-
-#if defined(__clang__)
-#define quad_pick(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define quad_pick(a, b, ...) __builtin_shuffle(a, b, (QuadMask){__VA_ARGS__})
-#endif
-
-FASTRL_INLINE void quad_transpose(Quad q[4]) {
-    const Quad a = quad_pick(q[0], q[1], 0, 4, 1, 5), b = quad_pick(q[0], q[1], 2, 6, 3, 7);
-    const Quad c = quad_pick(q[2], q[3], 0, 4, 1, 5), d = quad_pick(q[2], q[3], 2, 6, 3, 7);
-    q[0] = quad_pick(a, c, 0, 1, 4, 5), q[1] = quad_pick(a, c, 2, 3, 6, 7);
-    q[2] = quad_pick(b, d, 0, 1, 4, 5), q[3] = quad_pick(b, d, 2, 3, 6, 7);
-}
-
-FASTRL_INLINE float quad_sum(Quad q) { return (q[0] + q[2]) + (q[1] + q[3]); }
-
-/* The sum of each of four. */
-FASTRL_INLINE Quad quad_sums(const Quad q[4]) {
-    const Quad a = quad_pick(q[0], q[1], 0, 4, 1, 5) + quad_pick(q[0], q[1], 2, 6, 3, 7);
-    const Quad b = quad_pick(q[2], q[3], 0, 4, 1, 5) + quad_pick(q[2], q[3], 2, 6, 3, 7);
-    return quad_pick(a, b, 0, 1, 4, 5) + quad_pick(a, b, 2, 3, 6, 7);
-}
-
-FASTRL_INLINE Quad quad_choose(QuadMask first, Quad a, Quad b) {
-    return (Quad)((first & (QuadMask)a) | (~first & (QuadMask)b));
-}
-
-/* Arithmetic on denormal numbers is many times slower on most CPUs, and Adam's moments decay into them.
- * `flush_denormals` makes this thread treat them as 0, and returns the earlier mode for `set_float_mode`. */
 #if defined(FASTRL_X86)
-FASTRL_INLINE void set_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
-
-FASTRL_INLINE uint64_t flush_denormals(void) {
-    const uint64_t mode = _mm_getcsr();
-    set_float_mode(mode | 0x8040);
-    return mode;
-}
-
 FASTRL_INLINE FASTRL_TARGET_AVX2 Quad fold_avx2(__m256 v) {
     return _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
 }
@@ -57,18 +18,6 @@ FASTRL_INLINE FASTRL_TARGET_AVX2 Quad fold_avx2(__m256 v) {
 FASTRL_INLINE FASTRL_TARGET_AVX512 Quad fold_avx512(__m512 v) {
     return fold_avx2(_mm512_castps512_ps256(v) + _mm512_extractf32x8_ps(v, 1));
 }
-#elif defined(FASTRL_ARM)
-FASTRL_INLINE void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
-
-FASTRL_INLINE uint64_t flush_denormals(void) {
-    uint64_t mode;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    set_float_mode(mode | 1 << 24);
-    return mode;
-}
-#else
-FASTRL_INLINE void set_float_mode(uint64_t mode) { (void)mode; }
-FASTRL_INLINE uint64_t flush_denormals(void) { return 0; }
 #endif
 
 #endif

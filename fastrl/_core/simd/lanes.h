@@ -1,8 +1,8 @@
 /* Vectors of 64-bit lanes, so that a kernel is written once and compiled for each level.
  *
- * Define LANES_LEVEL as one of the LANES_* numbers, include this file, then include the kernel; repeat for
- * the next level. `Reals` and `Words` take C's arithmetic operators, and every operation gives the same bits
- * at every level. */
+ * A kernel's header includes this file, and each_level.h includes that header once for each LANES_LEVEL.
+ * `Reals` and `Words` take C's arithmetic operators, and every operation gives the same bits at every
+ * level. */
 #ifndef FASTRL_LANES_H
 #define FASTRL_LANES_H
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from fastrl._core.learner.errors import diverged
+from fastrl._core.algorithms.errors import diverged
 from fastrl._core.tensors import to_numpy
 from fastrl.agents._architecture import Architecture, Weights
 from fastrl.agents._settings import OnPolicySettings, PPOSettings

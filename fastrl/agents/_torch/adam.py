@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
-from fastrl._core.learner.errors import diverged
+from fastrl._core.algorithms.errors import diverged
 
 _BETA1, _BETA2 = 0.9, 0.999
 

@@ -24,7 +24,7 @@ TARGET FASTRL_INLINE void AT_LEVEL(tile)(const Product* p, ptrdiff_t i, ptrdiff_
     const float *a = p->a + i * a_stride, *b = p->b + j;
     float* c = p->c + i * c_stride + j;
     Floats sums[6][4];
-    if (p->adds) {
+    if (p->accumulate) {
         UNROLLED for (int r = 0; r < rows; r++)
             UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = floats_at(c + r * c_stride + v * FLOATS);
     } else {
@@ -73,7 +73,7 @@ TARGET static void AT_LEVEL(bands)(const Product* p) {
 TARGET static void AT_LEVEL(multiply)(const Product* whole, float* panel) {
     for (ptrdiff_t t = 0; t < whole->depth; t += DEPTH_BLOCK) {
         Product part = *whole;
-        part.a += t * part.a_step, part.b += t * part.b_stride, part.adds |= t > 0;
+        part.a += t * part.a_step, part.b += t * part.b_stride, part.accumulate |= t > 0;
         part.depth = lesser(DEPTH_BLOCK, whole->depth - t);
         if (part.a_step < FAR_APART) {
             AT_LEVEL(bands)(&part);
@@ -112,14 +112,14 @@ TARGET FASTRL_INLINE void AT_LEVEL(dot_tile)(const Product* p, ptrdiff_t i, ptrd
         ROLLED for (; t < depth; t++)
             result += a[r * a_stride + t] * (Quad){b[0][t], b[1][t], b[2][t], b[3][t]};
         float* c = p->c + (i + r) * p->c_stride + j;
-        if (columns == 4 && p->adds) *(Quad*)c += result;
+        if (columns == 4 && p->accumulate) *(Quad*)c += result;
         else if (columns == 4) *(Quad*)c = result;
         else UNROLLED for (int k = 0; k < 3; k++)
-            if (k < columns) c[k] = p->adds ? c[k] + result[k] : result[k];
+            if (k < columns) c[k] = p->accumulate ? c[k] + result[k] : result[k];
     }
 }
 
-/* The product with b given on its side, as b[j][t], for any sizes. `a_step` is 1 and there is no bias. Each
+/* The product with b given transposed, as b[j][t], for any sizes. `a_step` is 1 and there is no bias. Each
  * element ends with a sum across lanes, so this is for shapes too thin for `multiply`. */
 TARGET static void AT_LEVEL(dots)(const Product* given) {
     const Product p = *given;

@@ -1,0 +1,34 @@
+/* Arithmetic on denormal numbers is many times slower on most CPUs, and Adam's moments decay into them.
+ * `flush_denormals` makes this thread treat them as 0, and returns the earlier mode for `set_float_mode`. */
+#ifndef FASTRL_DENORMALS_H
+#define FASTRL_DENORMALS_H
+
+#include <stdint.h>
+
+#include "cpu.h"
+
+#if defined(FASTRL_X86)
+#include <xmmintrin.h>
+
+FASTRL_INLINE void set_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
+
+FASTRL_INLINE uint64_t flush_denormals(void) {
+    const uint64_t mode = _mm_getcsr();
+    set_float_mode(mode | 0x8040);
+    return mode;
+}
+#elif defined(FASTRL_ARM)
+FASTRL_INLINE void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+
+FASTRL_INLINE uint64_t flush_denormals(void) {
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    set_float_mode(mode | 1 << 24);
+    return mode;
+}
+#else
+FASTRL_INLINE void set_float_mode(uint64_t mode) { (void)mode; }
+FASTRL_INLINE uint64_t flush_denormals(void) { return 0; }
+#endif
+
+#endif
