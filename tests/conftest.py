@@ -1,5 +1,7 @@
 import os
 import signal
+import sys
+import warnings
 from pathlib import Path
 
 import pytest
@@ -38,3 +40,13 @@ def reference_data():
     if not folder:
         pytest.skip("FASTRL_REFERENCE_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    """Runs write their folders as if matplotlib and TensorBoard were not installed, which is far quicker."""
+    for name in ("matplotlib.figure", "tensorboard"):
+        monkeypatch.setitem(sys.modules, name, None)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r".*\.png (is|was) left out")
+        yield

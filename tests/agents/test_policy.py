@@ -2,7 +2,6 @@ import json
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -15,8 +14,9 @@ from numpy.testing import assert_array_equal
 from fastrl.agents import DQNSettings, Policy, PPOSettings
 from fastrl.agents._spaces import Observations
 from tests.agents.helpers import learner_for
+from tests.released import RELEASED
 
-VERSION_1 = Path(__file__).parent / "data" / "cartpole-version-1.safetensors"
+VERSION_1 = RELEASED / "policies" / "cartpole.safetensors"
 NESTED = spaces.Dict(
     a=spaces.Tuple([spaces.Discrete(3, start=-1), spaces.MultiBinary(2)]),
     b=spaces.Box(0, 255, (2, 2), np.uint8),

@@ -23,8 +23,9 @@ from fastrl.agents._replay import Replay
 from fastrl.agents._tensor_file import read_tensors, write_tensors
 from tests.agents.envs import Bandit, Chain, Endless
 from tests.agents.helpers import quick
+from tests.released import RELEASED
 
-DATA = Path(__file__).parent / "data"
+DATA = RELEASED / "checkpoints"
 STATE = "checkpoint/state.safetensors"
 
 
@@ -208,7 +209,7 @@ def test_another_network_or_no_folder_is_refused(tmp_path):
 
 @pytest.mark.parametrize("algorithm", ["dqn", "ppo"])
 def test_a_version_1_checkpoint_resumes(algorithm, fastrl_train):
-    shutil.copytree(DATA / f"{algorithm}-checkpoint-version-1", "run/checkpoint")
+    shutil.copytree(DATA / algorithm, "run/checkpoint")
     status, out, _ = fastrl_train(f"{algorithm} CartPole-v1 --resume --out run --steps 32 --json")
     assert (status, json.loads(out)["steps"]) == (0, 32)
     assert steps_in_csv(Path("run"))[-1] == 32
@@ -261,7 +262,7 @@ def cut(path):
 def test_what_cannot_resume_gives_one_message_and_changes_nothing(
     arguments, file, damage, message, fastrl_train
 ):
-    folder = shutil.copytree(DATA / "dqn-checkpoint-version-1", Path("run/checkpoint"))
+    folder = shutil.copytree(DATA / "dqn", Path("run/checkpoint"))
     if damage:
         damage(next(folder.glob(file)))
     before = {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}

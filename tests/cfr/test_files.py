@@ -15,8 +15,9 @@ from fastrl.agents._tensor_file import read_tensors, write_tensors
 from fastrl.agents.cfr import AveragePolicy, _traversal, solve
 from fastrl.agents.cfr._run import Run
 from tests.cfr.games import quick, weights
+from tests.released import RELEASED
 
-STORED = Path(__file__).parent / "stored" / "kuhn-version-1"
+STORED = RELEASED / "folders" / "cfr-kuhn-poker"
 STORED_NASH_CONV = 0.756105
 
 

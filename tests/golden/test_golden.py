@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose
 
 from tests.golden import records, runs
 
+pytestmark = pytest.mark.usefixtures("no_plots")
+
 
 def assert_same_to_rounding(found, recorded):
     """Weights and columns that were added since the record do not count."""

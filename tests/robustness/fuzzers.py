@@ -25,6 +25,7 @@ from tests.agents.helpers import ALGORITHMS, quick
 from tests.buffers.samples import SAMPLES, next_batches, observation
 from tests.cfr import games
 from tests.optical.test_formats import JSON, MARKDOWN, TEXT, XML
+from tests.released import RELEASED
 from tests.robustness.mutations import change_json, changed_array, changed_bytes
 
 TESTS = Path(__file__).parent.parent
@@ -133,7 +134,7 @@ def change_tensor_file(rng, source, target, kind):
 
 
 def policy(rng):
-    source = TESTS / "agents" / "data" / "cartpole-version-1.safetensors"
+    source = RELEASED / "policies" / "cartpole.safetensors"
     change_tensor_file(rng, source, Path("policy.safetensors"), "policy")
     if loaded := opened(agents.Policy.load, "policy.safetensors"):
         with suppress(TypeError, ValueError):  # the file may describe other observations
@@ -142,7 +143,7 @@ def policy(rng):
 
 
 def cfr_policy(rng):
-    source = TESTS / "cfr" / "stored" / "kuhn-version-1" / "policy.safetensors"
+    source = RELEASED / "folders" / "cfr-kuhn-poker" / "policy.safetensors"
     change_tensor_file(rng, source, Path("policy.safetensors"), "cfr_policy")
     if loaded := opened(lambda name: cfr.AveragePolicy.load(name, "kuhn_poker"), "policy.safetensors"):
         assert len(loaded.action_probabilities(loaded.game.new_initial_state().child(0).child(1))) == 2
