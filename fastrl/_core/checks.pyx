@@ -263,6 +263,21 @@ cpdef int check_apart(str name, cnp.ndarray out, tuple inputs) except -1:
     return 0
 
 
+def as_device(str name, device):
+    """A torch device that this machine can put tensors on."""
+    import torch
+
+    if not isinstance(device, str | int | torch.device):
+        raise TypeError(f"{name} must be a torch device such as 'cpu' or 'cuda', got {describe(device)}.")
+    try:
+        return torch.empty(0, device=device).device
+    except (AssertionError, ImportError, RuntimeError, TypeError, ValueError) as error:
+        reason = str(error).partition("\n")[0][:200]
+        raise ValueError(
+            f"{name} must be an available torch device, got {describe(device)}: {reason}"
+        ) from None
+
+
 cpdef first_tensor(first, second):
     """The argument whose kind a result takes: a tensor, if either is one."""
     return first if not cnp.PyArray_CheckExact(first) and is_tensor(first) else second

@@ -58,20 +58,3 @@ def split_tensors(arrays: list[NDArray[Any]], size: int, device: torch.device) -
     rows = len(arrays[0])
     sizes = [min(size, rows - start) for start in range(0, rows, size)]
     return zip(*[tensor.unsafe_split_with_sizes(sizes) for tensor in to_tensors(arrays, device)], strict=True)
-
-
-def as_device(name: str, device: object) -> torch.device:
-    """A device that this machine can put tensors on."""
-    import torch
-
-    from fastrl._core.checks import describe  # which imports this module
-
-    if not isinstance(device, str | int | torch.device):
-        raise TypeError(f"{name} must be a torch device such as 'cpu' or 'cuda', got {describe(device)}.")
-    try:
-        return torch.empty(0, device=device).device
-    except (AssertionError, ImportError, RuntimeError, TypeError, ValueError) as error:
-        reason = str(error).partition("\n")[0][:200]
-        raise ValueError(
-            f"{name} must be an available torch device, got {describe(device)}: {reason}"
-        ) from None

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
-from fastrl._core.checks import as_int
-from fastrl._core.tensors import as_device, to_tensor, to_tensors
+from fastrl._core.checks import as_device, as_int
+from fastrl._core.tensors import to_tensor, to_tensors
 from fastrl._spaces import Group, Leaf, from_json
 from fastrl._util.files import StrPath
 from fastrl.buffers import checkpoint

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fastrl._core.checks import as_int
-from fastrl._core.tensors import as_device, to_numpy, to_tensor
+from fastrl._core.checks import as_device, as_int
+from fastrl._core.tensors import to_numpy, to_tensor
 from fastrl.agents._architecture import Architecture, Weights
 from fastrl.agents._checkpoint import State
 from fastrl.agents._choice import SMALL_NETWORK

@@ -10,8 +10,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from stable_baselines3.common.buffers import BaseBuffer
 
-from fastrl._core.checks import as_int, as_numbers, describe
-from fastrl._core.tensors import as_device
+from fastrl._core.checks import as_device, as_int, as_numbers, describe
 from fastrl._spaces import Space, as_space
 from fastrl.parallel._batch import ARRAY_SPACES
 
