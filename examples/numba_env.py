@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from fastrl.envs import NumbaVectorEnv
 
-POSITION, SPEED, WIND = range(3)  # the observation is the start of the state, so the wind stays hidden
+POSITION, SPEED, WIND = range(3)  # the observation is state[:2], so the wind is hidden
 
 
 def reset(state, rng):
@@ -23,7 +23,7 @@ def step(state, action, rng):
     return 1.0 - abs(state[POSITION]), abs(state[POSITION]) > 1.0
 
 
-def make_boats(num_envs):
+def make_envs(num_envs):
     return NumbaVectorEnv(
         reset,
         step,
@@ -36,16 +36,17 @@ def make_boats(num_envs):
 
 
 def main(num_envs=256, steps=2000):
-    envs = make_boats(num_envs)
+    envs = make_envs(num_envs)
     for name, gains in (("adrift", [[0], [0]]), ("steered", [[-4], [-2]])):
         gains = np.float32(gains)
         obs, _ = envs.reset(seed=0)
-        total, start = 0.0, time.perf_counter()
+        total_reward, start = 0.0, time.perf_counter()
         for _ in range(steps):
             obs, rewards, _, _, _ = envs.step(obs @ gains)
-            total += rewards.sum()
+            total_reward += rewards.sum()
         rate = steps * num_envs / (time.perf_counter() - start)
-        print(f"{name}: {total / (steps * num_envs):.2f} reward a step, {rate / 1e6:.1f}M steps a second")
+        mean_reward = total_reward / (steps * num_envs)
+        print(f"{name}: {mean_reward:.2f} reward a step, {rate / 1e6:.1f}M steps a second")
 
 
 if __name__ == "__main__":
