@@ -9,7 +9,7 @@ import griffe
 class RunningCode(griffe.Extension):
     def on_attribute_instance(self, *, attr, **_):
         """A setting has its default and its help in a call that makes a dataclass field."""
-        if attr.parent.is_class and isinstance(attr.value, griffe.ExprCall):
+        if "dataclass" in attr.parent.labels and isinstance(attr.value, griffe.ExprCall):
             field = getattr(griffe.dynamic_import(attr.parent.path), "__dataclass_fields__", {}).get(
                 attr.name
             )
