@@ -7,8 +7,8 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
 from fastrl._core.algorithms.distributions cimport uniform
-from fastrl._core.algorithms.learner cimport Pass, data, mask_from
-from fastrl._core.checks cimport as_flags, as_int, check_dims
+from fastrl._core.algorithms.learner cimport Pass, data, mask_from, training_batch_size
+from fastrl._core.checks cimport as_flags, check_dims
 from fastrl._core.cpu cimport simd_level
 from fastrl._core.nn.arrays cimport floats, new_array
 from fastrl._core.nn.mlp cimport CHUNK
@@ -54,7 +54,7 @@ cdef class QLearning(Learner):
     def learn(self, batch, double learning_rate):
         """One gradient step. Returns the loss, and for a batch with `weights` the absolute TD errors."""
         obs = self.as_obs("obs", batch.obs)
-        cdef Py_ssize_t size = as_int("len(obs)", len(obs), 1)
+        cdef Py_ssize_t size = training_batch_size(obs)
         next_mask = self.as_mask("next_mask", getattr(batch, "next_mask", None), size)
         actions = self.as_actions(batch.actions, size)
         next_obs = self.as_obs("next_obs", batch.next_obs, size)

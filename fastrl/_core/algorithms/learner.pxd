@@ -28,6 +28,12 @@ cdef class Learner:
     cdef cnp.ndarray as_column(self, str name, value, Py_ssize_t batch_size)
 
 
+cdef inline Py_ssize_t training_batch_size(cnp.ndarray obs) except -1:
+    if len(obs) == 0:
+        raise ValueError("len(obs) must be at least 1, got 0.")
+    return len(obs)
+
+
 cdef inline void* data(cnp.ndarray array) noexcept:
     return NULL if array is None else cnp.PyArray_DATA(array)
 

@@ -11,8 +11,8 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
 from fastrl._core.algorithms.distributions cimport categorical, log_softmax, standard_normal
-from fastrl._core.algorithms.learner cimport Pass, data, mask_from
-from fastrl._core.checks cimport as_floats, as_int, as_out, check_dims
+from fastrl._core.algorithms.learner cimport Pass, data, mask_from, training_batch_size
+from fastrl._core.checks cimport as_floats, as_out, check_dims
 from fastrl._core.nn.arrays cimport floats, new_array, total
 
 cnp.import_array()
@@ -71,7 +71,7 @@ cdef class PolicyGradient(Learner):
     def learn(self, batch, double learning_rate):
         """One gradient step. Returns the policy loss, the value loss and the entropy."""
         obs = self.as_obs("obs", batch.obs)
-        cdef Py_ssize_t size = as_int("len(obs)", len(obs), 1)
+        cdef Py_ssize_t size = training_batch_size(obs)
         mask = self.as_mask("mask", getattr(batch, "mask", None), size)
         if self.log_std == NULL:
             actions = self.as_actions(batch.actions, size)
