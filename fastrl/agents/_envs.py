@@ -9,8 +9,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from fastrl._core.buffers.steps import EpisodeStatistics, copy_rows
 from fastrl._core.checks import describe
-from fastrl._core.steps import EpisodeStatistics, copy_rows
 from fastrl.agents._spaces import Actions, Array, Mask, Observations
 
 AnyEnv = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fastrl._core.buffers.steps import RewardScale
 from fastrl._core.checks import as_int, as_real
-from fastrl._core.steps import RewardScale
 from fastrl.agents._checkpoint import State
 from fastrl.agents._envs import Envs
 from fastrl.agents._learner import ActorCritic

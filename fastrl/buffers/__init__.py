@@ -1,1 +1,1 @@
-"""The ring buffer and its faces."""
+"""The public buffers, and their checkpoints."""

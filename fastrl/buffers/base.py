@@ -18,7 +18,8 @@ from fastrl._core.tensors import to_tensor, to_tensors
 from fastrl._spaces import Group, Leaf, from_json
 from fastrl._util.files import StrPath
 from fastrl.buffers import checkpoint
-from fastrl.buffers.state import Reader, State, place
+from fastrl.buffers.checkpoint import Snapshot
+from fastrl.buffers.state import State, StateReader, copy_rows
 
 if TYPE_CHECKING:
     import torch
@@ -31,7 +32,7 @@ class Buffer:
     """The base of the buffers.
 
     A subclass's `__init__` puts its checked arguments in `_settings`, from which a copy can be built. Its
-    contents hang on the attributes named in `_CONTENTS`. Loading fills a copy and then takes those over, so
+    contents are the attributes named in `_CONTENTS`. Loading fills a copy and then adopts those, so
     a load that fails or is interrupted changes nothing.
     """
 
@@ -50,8 +51,8 @@ class Buffer:
         return f"<{type(self).__name__}: {self._ring.size:,} of {self._ring.capacity:,} rows>"
 
     def clear(self) -> None:
-        """Forget every row. The random stream goes on."""
-        with self._held():
+        """Remove every row. The random stream is not reset."""
+        with self._locked():
             self._ring.set_counts(0, 0)
 
     def state_dict(self) -> dict[str, Any]:
@@ -67,13 +68,13 @@ class Buffer:
 
         The capacity may differ. If the rows do not all fit, a warning says how many were left out.
         """
-        filled = self._built(self._settings)
+        filled = self._from_settings(self._settings)
         filled._load(state)
-        self._take_over(filled)
+        self._adopt(filled)
 
     def save(self, path: StrPath) -> None:
         """Write a checkpoint, atomically. Other threads that write to the buffer wait until it is done."""
-        with self._held():
+        with self._locked():
             checkpoint.write(path, self._KIND, _to_json(self._settings), self._versioned_state())
 
     @classmethod
@@ -81,14 +82,12 @@ class Buffer:
         """The buffer that `save` wrote, with its own capacity unless another is given."""
         resized = {} if capacity is None else {cls._CAPACITY: as_int("capacity", capacity, 1)}
         with checkpoint.read(path, cls._KIND) as (settings, state):
-            buffer = cls._built(_from_json(settings) | resized)
-            buffer._load(state)
-        return buffer
+            return cls._from_stored(settings, state, resized)
 
     def __reduce__(self) -> tuple[Any, ...]:
         own = {"_settings", "_device", *self._CONTENTS, *self._DERIVED}
         attributes = {name: value for name, value in vars(self).items() if name not in own}
-        with self._held():
+        with self._locked():
             arguments = (type(self), _to_json(self._settings), self._copied_state())
         return _unpickle, arguments, attributes or None
 
@@ -96,31 +95,43 @@ class Buffer:
         """The contents, as views."""
         raise NotImplementedError
 
-    def _restore(self, reader: Reader) -> None:
+    def _restore(self, reader: StateReader) -> None:
         """Fill this new buffer."""
         raise NotImplementedError
 
     def _versioned_state(self) -> State:
-        return {"version": checkpoint.VERSION, **self._state()}
+        return {"version": checkpoint.FORMAT.version, **self._state()}
 
     def _copied_state(self) -> State:
-        with self._held():
+        with self._locked():
             state = self._versioned_state()
-            return {key: _copy(v) if isinstance(v, np.ndarray) else v for key, v in state.items()}
+            return {key: _copy(key, v) if isinstance(v, np.ndarray) else v for key, v in state.items()}
 
     def _load(self, state: Mapping[str, Any]) -> None:
-        reader = Reader(state)
-        reader.count("version", 1, checkpoint.VERSION)
+        """Fill this new buffer from a state of any version."""
+        self._fill(_upgraded(Snapshot(self._KIND, {}, state)).state)
+
+    def _fill(self, state: Mapping[str, Any]) -> None:
+        reader = StateReader(state)
         self._restore(reader)
         reader.finish()
 
-    def _take_over(self, other: Buffer) -> None:
+    @classmethod
+    def _from_stored(
+        cls: type[Self], settings: Mapping[str, Any], state: State, changes: Mapping[str, Any]
+    ) -> Self:
+        stored = _upgraded(Snapshot(cls._KIND, settings, state))
+        buffer = cls._from_settings({**_from_json(stored.settings), **changes})
+        buffer._fill(stored.state)
+        return buffer
+
+    def _adopt(self, other: Buffer) -> None:
         contents = [getattr(other, name) for name in self._CONTENTS]
-        with self._held(), other._held():
+        with self._locked(), other._locked():
             list(map(setattr, repeat(self), self._CONTENTS, contents))  # Ctrl-C could break into a loop
 
     @contextmanager
-    def _held(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         """Keep other threads from changing the contents."""
         while True:
             ring = self._ring
@@ -130,14 +141,14 @@ class Buffer:
                     return
 
     @classmethod
-    def _built(cls: type[Self], settings: Mapping[str, Any]) -> Self:
+    def _from_settings(cls: type[Self], settings: Mapping[str, Any]) -> Self:
         """An empty buffer. A user's subclass may take other arguments, so its `__init__` is not called."""
         buffer = cls.__new__(cls)
         ours: Any = next(base for base in cls.__mro__ if "_KIND" in vars(base))
         ours.__init__(buffer, **settings, seed=0)
         return buffer
 
-    def _use_device(self, device: object, fields: Iterable[Field]) -> None:
+    def _set_device(self, device: object, fields: Iterable[Field]) -> None:
         self._device = None if device is None else as_device("device", device)
         self._settings["device"] = None if device is None else str(self._device)
         for field in fields if device is not None else ():
@@ -146,15 +157,21 @@ class Buffer:
                     f"With a device, {field.name} must have a dtype of torch's, got {field.dtype}."
                 )
 
-    def _delivered(self, arrays: list[NDArray[Any]]) -> list[Any]:
+    def _to_device(self, arrays: list[NDArray[Any]]) -> list[Any]:
         device = self._device
         return arrays if device is None else to_tensors(arrays, device)
 
 
-def _copy(array: NDArray[Any]) -> NDArray[Any]:
-    """A piece at a time, so that Ctrl-C can stop it."""
+def _upgraded(stored: Snapshot) -> Snapshot:
+    """`stored` in the current format, without its entry "version"."""
+    version = checkpoint.FORMAT.check("state", StateReader(stored.state).count("version"))
+    state = {key: value for key, value in stored.state.items() if key != "version"}
+    return checkpoint.FORMAT.upgrade(stored._replace(state=state), version)
+
+
+def _copy(key: str, array: NDArray[Any]) -> NDArray[Any]:
     copy = np.empty(array.shape, array.dtype)
-    place(copy, checkpoint.chunks_of(array), slice)
+    copy_rows(copy, array, slice, key)
     return copy
 
 
@@ -168,13 +185,11 @@ def _from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
         try:
             as_device("device", settings["device"])
         except ValueError:
-            warnings.warn(f"Device {settings['device']!r} is not available; using the CPU.", stacklevel=3)
+            warnings.warn(f"Device {settings['device']!r} is not available; using the CPU.", stacklevel=4)
             settings["device"] = "cpu"
     return settings
 
 
 def _unpickle(cls: type[Self], settings: Mapping[str, Any], state: State) -> Self:
     """Stored pickles name this function, so it keeps its name and its place."""
-    buffer = cls._built(_from_json(settings))
-    buffer._load(state)
-    return buffer
+    return cls._from_stored(settings, state, {})

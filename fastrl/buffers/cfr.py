@@ -10,13 +10,13 @@ import torch
 
 from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
+from fastrl._core.buffers.samplers import Sampler
 from fastrl._core.checks import as_choice, as_int, describe
 from fastrl._core.memory import check_fits
 from fastrl.buffers.base import Seed
 from fastrl.buffers.batch import batch_type
-from fastrl.buffers.checkpoint import VERSION
 from fastrl.buffers.ring import EVICTIONS, Eviction, RingBuffer
-from fastrl.buffers.state import Reader, State, restore_ring, ring_state
+from fastrl.buffers.state import State, StateReader, restore_ring, ring_state
 
 # The arguments of `add`, and what batches and checkpoint dictionaries call them.
 _PLURALS = {
@@ -32,7 +32,7 @@ def _key(field: Field) -> str:
 
 
 def _stored(name: str) -> Any:
-    return property(lambda buffer: torch.from_numpy(buffer._ring.views[name]))
+    return property(lambda buffer: torch.from_numpy(buffer._ring.columns[name]))
 
 
 class CFRBuffer(RingBuffer):
@@ -89,6 +89,7 @@ class CFRBuffer(RingBuffer):
         if seed is None:
             seed = int(torch.randint(2**62, (), device="cpu"))
         self._ring = Ring(fields, max_size, reservoir=reservoir, seed=seed, what=f"max_size {max_size}")
+        self._row_sampler = Sampler(self._ring)
         self._batch = batch_type(tuple(_PLURALS.values()))
         self._device = torch.device("cpu")
         self._settings = {
@@ -123,14 +124,15 @@ class CFRBuffer(RingBuffer):
         """`(info_states, legal_masks, regrets, strategies)` of `min(batch_size, len(self))` uniform draws."""
         batch_size, size = as_int("batch_size", batch_size), self._ring.size
         if batch_size == 0 and size:
-            return self._batch(*self._delivered(self._ring.take((), len(_PLURALS))))
+            return self._batch(*self._to_device(self._ring.take(())))
         return super().sample(min(batch_size, size) or 1, replace=replace, out=out)
 
     def _state(self) -> State:
         return {"ptr": self._ring.ptr, **ring_state(self._ring, _key)}
 
-    def _restore(self, reader: Reader) -> None:
+    def _restore(self, reader: StateReader) -> None:
         restore_ring(self._ring, reader, _key)
+        reader.unread.clear()  # `ptr`, and entries of the user's own, which these dictionaries may have
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Replace the contents with those of a checkpoint dictionary.
@@ -139,7 +141,7 @@ class CFRBuffer(RingBuffer):
         the four fields, oldest row first. The capacity may differ; if the rows do not all fit, a warning says
         how many were left out.
         """
-        reader = Reader(state)
+        reader = StateReader(state)
         if "size" in reader:
             size = reader.count("size")
             ptr = reader.count("ptr", 0, size)
@@ -149,10 +151,5 @@ class CFRBuffer(RingBuffer):
                 size, ptr = len(masks), 0
             except TypeError:
                 raise TypeError(f"state['legal_masks'] must hold rows, got {describe(masks)}.") from None
-        implied = {"version": VERSION, "size": size, "seen": size + ptr % max(size, 1)}
+        implied = {"version": 1, "size": size, "seen": size + ptr % max(size, 1)}
         super().load_state_dict({**implied, "rng": self._ring.rng_words.view(np.int64), **state})
-
-    def _load(self, state: Mapping[str, Any]) -> None:
-        """Entries of the user's own, which these dictionaries have always been free to have, are ignored."""
-        known = self._versioned_state().keys() - {"ptr"} | {"arrivals"}
-        super()._load({key: value for key, value in state.items() if key in known})

@@ -13,22 +13,38 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from math import prod
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastrl._util.files import StrPath, as_path, atomic_write
+from fastrl._util.formats import Format
 
-FORMAT = "fastrl-buffer"
-VERSION = 1
+
+class Snapshot(NamedTuple):
+    """What a checkpoint, a pickle or a `state_dict()` holds, and so what an upgrade step takes and returns.
+
+    Attributes:
+        kind: The name of the buffer's class.
+        settings: Its arguments, as JSON. Empty for a `state_dict()`, which has none.
+        state: Numbers and arrays. The arrays of a checkpoint are `StoredArray`s.
+    """
+
+    kind: str
+    settings: Mapping[str, Any]
+    state: Mapping[str, Any]
+
+
+FORMAT: Format[Snapshot] = Format("buffer")
+MAGIC = "fastrl-buffer"
 HEADER = "header.json"
 MAX_HEADER_BYTES = 1 << 24
 CHUNK_BYTES = 1 << 18
 MAX_DEFLATE_RATIO = 1032
 
 # What zipfile, NumPy, json and our own checks raise on a file that is not what it claims to be.
-_DAMAGE = (
+_CORRUPTION = (
     ArithmeticError, AttributeError, EOFError, LookupError, RuntimeError, SyntaxError, TokenError, TypeError,
     ValueError, struct.error, zipfile.BadZipFile, zlib.error,
 )  # fmt: skip
@@ -78,8 +94,8 @@ def _ranges(rows: int, row_bytes: int) -> Iterator[tuple[int, int]]:
 def write(path: StrPath, kind: str, settings: Mapping[str, Any], state: Mapping[str, Any]) -> None:
     arrays = {key: value for key, value in state.items() if isinstance(value, np.ndarray)}
     header = {
-        "format": FORMAT,
-        "version": VERSION,
+        "format": MAGIC,
+        "version": FORMAT.version,
         "kind": kind,
         "settings": settings,
         "numbers": {key: value for key, value in state.items() if key not in arrays},
@@ -113,7 +129,7 @@ def read(path: StrPath, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, A
                     key: StoredArray(archive, archive.getinfo(f"{key}.npy")) for key in header["arrays"]
                 }
                 yield dict(header["settings"]), header["numbers"] | arrays
-        except _DAMAGE as error:
+        except _CORRUPTION as error:
             raise ValueError(f"{name!r} cannot be loaded as a {kind} checkpoint: {error}") from error
         except MemoryError as error:
             raise MemoryError(f"{name!r} cannot be loaded: {error}") from error
@@ -133,10 +149,9 @@ def _read_header(archive: zipfile.ZipFile, kind: str) -> dict[str, Any]:
     if HEADER not in archive.namelist() or archive.getinfo(HEADER).file_size > MAX_HEADER_BYTES:
         raise ValueError(f"it has no {HEADER} of at most {MAX_HEADER_BYTES} bytes.")
     header = json.loads(archive.read(HEADER))
-    if header.get("format") != FORMAT:
+    if header.get("format") != MAGIC:
         raise ValueError("fastrl did not write it.")
-    if header["version"] != VERSION:
-        raise ValueError(f"it has format version {header['version']}, and this release reads {VERSION}.")
+    FORMAT.check("it", header["version"])
     if header["kind"] != kind:
         raise ValueError(f"it holds a {header['kind']}.")
     return header

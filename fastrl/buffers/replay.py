@@ -5,27 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from fastrl._core.buffers.transitions import ReplayFront, Transitions
+from fastrl._core.buffers.priorities import PrioritizedSampler
+from fastrl._core.buffers.samplers import Sampler
+from fastrl._core.buffers.transitions import ReplayFront, TransitionWriter
 from fastrl._core.checks import as_bool, as_int, as_real, describe
 from fastrl._spaces import Leaf, as_leaf, as_named_leaves, as_space, named_fields
 from fastrl.buffers.base import Buffer, Seed
 from fastrl.buffers.batch import batch_type
 from fastrl.buffers.replay_state import replay_state, restore_replay
-from fastrl.buffers.state import Reader, State
+from fastrl.buffers.state import State, StateReader
 
 MAX_N_STEP = MAX_FRAME_STACK = 10_000
 _STANDARD = ("obs", "actions", "rewards", "next_obs", "terminated", "discounts")
-_TAKEN = (*_STANDARD, "action", "reward", "truncated", "valid", "weights", "keys")
+_RESERVED = (*_STANDARD, "action", "reward", "truncated", "valid", "weights", "keys")
 _MUST_MATCH = ("num_envs", "n_step", "gamma", "frame_stack", "alpha")
 
 
 class _Replay(ReplayFront, Buffer):
-    """All but the choice of rows."""
+    """A writer of transitions, its ring and a sampler."""
 
-    _CONTENTS = ("_transitions", "_ring")
+    _CONTENTS = ("_step_writer", "_ring", "_row_sampler")
     _DERIVED = ("_batch",)
+    _row_sampler: Sampler
 
-    def _set_up(
+    def _init_replay(
         self,
         capacity: int,
         observation_space: Any,
@@ -40,7 +43,7 @@ class _Replay(ReplayFront, Buffer):
         seed: Seed,
         **prioritization: float,
     ) -> None:
-        self._settings = {
+        self._settings = settings = {
             "capacity": as_int("capacity", capacity, 1),
             "observation_space": as_space("observation_space", observation_space),
             "action_space": as_leaf("action_space", action_space),
@@ -50,19 +53,12 @@ class _Replay(ReplayFront, Buffer):
             "share_observations": as_bool("share_observations", share_observations),
             "frame_stack": as_int("frame_stack", frame_stack, 1, MAX_FRAME_STACK),
             "extra_fields": as_named_leaves(
-                "extra_fields", {} if extra_fields is None else extra_fields, _TAKEN
+                "extra_fields", {} if extra_fields is None else extra_fields, _RESERVED
             ),
             **prioritization,
         }
-        self._start(seed)
-        self._use_device(device, self._transitions.outputs.fields)
-        extras = self._settings["extra_fields"].parts
-        self._batch = batch_type((*_STANDARD, *extras, *(("weights", "keys") if prioritization else ())))
-
-    def _start(self, seed: Seed) -> None:
-        settings = self._settings
         space = settings["observation_space"]
-        self._transitions = Transitions(
+        self._step_writer = writer = TransitionWriter(
             settings["capacity"],
             space.fields("obs"),
             space.fields("next_obs"),
@@ -74,22 +70,29 @@ class _Replay(ReplayFront, Buffer):
             gamma=settings["gamma"],
             shared=settings["share_observations"] or settings["frame_stack"] > 1,
             stack=settings["frame_stack"],
-            prioritization=(settings["alpha"], settings["eps"]) if "alpha" in settings else None,
             seed=seed,
         )
-        self._ring = self._transitions.ring
+        self._ring = writer.ring
+        names = (*_STANDARD, *settings["extra_fields"].parts)
+        if prioritization:
+            self._row_sampler = writer.sampler = PrioritizedSampler(self._ring, *prioritization.values())
+            names += ("weights", "keys")
+        else:
+            self._row_sampler = Sampler(self._ring)
+        self._set_device(device, self._ring.batch_layout.fields)
+        self._batch = batch_type(names)
 
     @property
     def capacity(self) -> int:
         return self._ring.capacity
 
     def clear(self) -> None:
-        """Forget every row and the episodes under way. The random stream goes on, and no key is reused."""
-        empty = self._built(self._settings)
-        with self._held():
+        """Remove every row and end the open episodes. The random stream is not reset, nor a key reused."""
+        empty = self._from_settings(self._settings)
+        with self._locked():
             empty._ring.rng_words = self._ring.rng_words
             empty._ring.first_key = self._ring.first_key + self._ring.seen
-            self._take_over(empty)
+            self._adopt(empty)
 
     def _sample(self, batch_size: int, replace: bool, out: Any, beta: float) -> Any:
         space = self._settings["observation_space"]
@@ -100,10 +103,10 @@ class _Replay(ReplayFront, Buffer):
             obs, actions, rewards, next_obs, *rest = out
             arrays = [*space.flatten("out.obs", obs), *space.flatten("out.next_obs", next_obs)]
             arrays += [actions, rewards, *rest]
-        arrays = self._transitions.sample(as_int("batch_size", batch_size, 1), replace, arrays, beta)
+        arrays = self._row_sampler.sample(as_int("batch_size", batch_size, 1), replace, arrays, beta)
         if out is not None:
             return out
-        arrays = self._delivered(arrays)
+        arrays = self._to_device(arrays)
         if type(space) is Leaf:
             arrays.insert(3, arrays.pop(1))
             return tuple.__new__(self._batch, arrays)
@@ -113,13 +116,13 @@ class _Replay(ReplayFront, Buffer):
 
     def _state(self) -> State:
         fixed = {name: self._settings[name] for name in _MUST_MATCH if name in self._settings}
-        return fixed | replay_state(self._transitions)
+        return fixed | replay_state(self._step_writer)
 
-    def _restore(self, reader: Reader) -> None:
+    def _restore(self, reader: StateReader) -> None:
         for name in _MUST_MATCH:
             if name in self._settings:
                 reader.expect(name, self._settings[name])
-        restore_replay(self._transitions, reader)
+        restore_replay(self._step_writer, reader)
 
 
 class ReplayBuffer(_Replay):
@@ -136,7 +139,7 @@ class ReplayBuffer(_Replay):
         share_observations: Keep an observation once, not as one step's `next_obs` and again as the next
             step's `obs`. Batches are the same either way.
         frame_stack: `add` takes single frames, and batches show the last this many along a new second axis,
-            oldest first. An episode's first frame stands in for those before it. Implies sharing.
+            oldest first. A stack is padded with the episode's first frame. Implies sharing.
         extra_fields: `{name: (shape, dtype)}` of further values for `add` to take and batches to have.
         device: Return tensors on this torch device instead of arrays.
         seed: For sampling.
@@ -166,7 +169,7 @@ class ReplayBuffer(_Replay):
         device: Any = None,
         seed: Seed = None,
     ) -> None:
-        self._set_up(
+        self._init_replay(
             capacity, observation_space, action_space, num_envs, n_step, gamma, share_observations,
             frame_stack, extra_fields, device, seed,
         )  # fmt: skip
@@ -188,7 +191,7 @@ class ReplayBuffer(_Replay):
 class PrioritizedReplayBuffer(_Replay):
     """Transitions, sampled in proportion to `(priority + eps) ** alpha` (Schaul et al., 2016).
 
-    A new transition is as likely as the likeliest so far has been, and at first has weight 1.
+    A new transition gets the highest priority so far, which starts at 1.
 
     Args:
         alpha: From 0, uniform, to 1, in full proportion.
@@ -205,6 +208,7 @@ class PrioritizedReplayBuffer(_Replay):
     """
 
     _KIND = "PrioritizedReplayBuffer"
+    _row_sampler: PrioritizedSampler
 
     def __init__(
         self,
@@ -223,7 +227,7 @@ class PrioritizedReplayBuffer(_Replay):
         alpha: float = 0.6,
         eps: float = 1e-6,
     ) -> None:
-        self._set_up(
+        self._init_replay(
             capacity, observation_space, action_space, num_envs, n_step, gamma, share_observations,
             frame_stack, extra_fields, device, seed,
             alpha=as_real("alpha", alpha, 0, 1), eps=as_real("eps", eps, 0, float(np.finfo(np.float32).max)),
@@ -232,9 +236,9 @@ class PrioritizedReplayBuffer(_Replay):
     def sample(self, batch_size: int, *, beta: float = 0.4, out: Any = None) -> Any:
         """A batch as from `ReplayBuffer`, and also `weights` and `keys`.
 
-        One transition is drawn from each of `batch_size` equal shares of the total weight. `weights` are the
-        importance weights, `probability ** -beta`, divided by the largest in the batch. `keys` are for
-        `update_priorities`.
+        Sampling is stratified: one transition from each of `batch_size` equal shares of the total weight.
+        `weights` are the importance weights, `probability ** -beta`, divided by the largest in the batch.
+        `keys` are for `update_priorities`.
         """
         return self._sample(batch_size, True, out, as_real("beta", beta, 0, 1))
 
@@ -243,4 +247,4 @@ class PrioritizedReplayBuffer(_Replay):
 
         A key whose transition has since been replaced is skipped. Returns how many were applied.
         """
-        return self._transitions.priorities.update(keys, priorities)  # type: ignore[union-attr]
+        return self._row_sampler.update(keys, priorities)

@@ -1,60 +1,60 @@
-"""What a replay buffer's state has beyond its ring: episodes under way, shared frames and priorities."""
+"""What a replay buffer's state has beyond its ring: open episodes, shared frames and priorities."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrl._core.buffers.frames import Frames
-from fastrl._core.buffers.priorities import Priorities
-from fastrl._core.buffers.transitions import Transitions
+from fastrl._core.buffers.frames import FramePool
+from fastrl._core.buffers.priorities import PrioritizedSampler
+from fastrl._core.buffers.transitions import TransitionWriter
 from fastrl._core.checks import as_real, refuse_values
 from fastrl.buffers.checkpoint import chunks_of
-from fastrl.buffers.state import MAX_COUNT, Places, Reader, State, converted, place, restore_ring, ring_state
+from fastrl.buffers.state import MAX_COUNT, SlotMap, State, StateReader, copy_rows, restore_ring, ring_state
 
 _EPISODE = ("episode_steps", "episode_keys", "episode_frames")
 _MAX_WEIGHT = 1e39  # a priority and eps, both at their limits
 
 
-def replay_state(store: Transitions) -> State:
-    ring, frames, priorities = store.ring, store.frames, store.priorities
-    state = ring_state(ring) | {"first_key": ring.first_key} | {key: getattr(store, key) for key in _EPISODE}
+def replay_state(writer: TransitionWriter) -> State:
+    ring, frames, sampler = writer.ring, writer.ring.frames, writer.sampler
+    state = ring_state(ring) | {"first_key": ring.first_key} | {key: getattr(writer, key) for key in _EPISODE}
     if frames is not None:
-        state["frame_count"] = frames.used
-        state |= {f"frames.{name}": view[: frames.used] for name, view in frames.ring.views.items()}
-    if priorities is not None:
-        state |= {"priorities": priorities.tree.leaves[: ring.size], "largest_priority": priorities.largest}
+        state["frame_count"] = frames.size
+        state |= {f"frames.{name}": view[: frames.size] for name, view in frames.columns.items()}
+    if isinstance(sampler, PrioritizedSampler):
+        state |= {"priorities": sampler.tree.leaves[: ring.size], "largest_priority": sampler.max_weight}
     return state
 
 
-def restore_replay(store: Transitions, reader: Reader) -> None:
-    ring = store.ring
-    episode = {key: reader.integers(key, getattr(store, key).shape) for key in _EPISODE}
+def restore_replay(writer: TransitionWriter, reader: StateReader) -> None:
+    ring = writer.ring
+    episode = {key: reader.integers(key, getattr(writer, key).shape) for key in _EPISODE}
     steps = episode["episode_steps"]
     refuse_values("state['episode_steps']", steps, (steps < 0) | (steps > MAX_COUNT), "counts of steps")
     for key, values in episode.items():
-        getattr(store, key)[...] = values
-    places = restore_ring(ring, reader)
+        getattr(writer, key)[...] = values
+    slot_map = restore_ring(ring, reader)
     ring.first_key = reader.count("first_key") + reader.count("seen") - ring.seen  # rows keep their keys
-    if store.frames is not None:
-        _restore_frames(store, store.frames, reader)
-    if store.priorities is not None:
-        _restore_priorities(store.priorities, ring.size, reader, places)
+    if ring.frames is not None:
+        _restore_frames(writer, ring.frames, reader)
+    if isinstance(writer.sampler, PrioritizedSampler):
+        _restore_priorities(writer.sampler, ring.size, reader, slot_map)
 
 
-def _restore_frames(store: Transitions, frames: Frames, reader: Reader) -> None:
-    """Bring back the frames that the restored rows show, and no others, renumbered from 0."""
+def _restore_frames(writer: TransitionWriter, frames: FramePool, reader: StateReader) -> None:
+    """Load the frames that the restored rows refer to, and no others, renumbered from 0."""
     saved = reader.count("frame_count")
-    fields = frames.ring.layout.fields
+    fields = frames.layout.fields
     columns = [reader.column(f"frames.{field.name}", (saved, *field.shape)) for field in fields]
-    if saved > 2 * reader.count("size") + 2 * store.episode_frames.size + 2:
+    if saved > 2 * reader.count("size") + 2 * writer.episode_frames.size + 2:
         raise ValueError(f"state['frame_count'] must be what its rows can show, got {saved}.")
 
     def stacks() -> Iterator[NDArray[np.int64]]:
         for name in ("obs", "next_obs"):
-            yield from chunks_of(store.ring.views[name][: store.ring.size])
-        for env in np.flatnonzero(store.episode_steps):
-            yield store.episode_frames[env]
+            yield from chunks_of(writer.ring.columns[name][: writer.ring.size])
+        for env in np.flatnonzero(writer.episode_steps):
+            yield writer.episode_frames[env]
 
     before = np.zeros(saved + 1, np.min_scalar_type(saved))  # becomes the number of live frames before each
     for numbers in stacks():
@@ -65,22 +65,24 @@ def _restore_frames(store: Transitions, frames: Frames, reader: Reader) -> None:
     np.cumsum(before, dtype=before.dtype, out=before)
     for numbers in stacks():
         numbers[...] = before[numbers]
-    store.count_references(int(before[-1]))
+    writer.count_references(int(before[-1]))
 
-    def places(start: int, stop: int) -> NDArray[np.int64]:
+    def slot_map(start: int, stop: int) -> NDArray[np.int64]:
         counts = before[start : stop + 1].astype(np.int64)
         return np.where(counts[1:] > counts[:-1], counts[:-1], -1)
 
     for field, column in zip(fields, columns, strict=True):
-        place(frames.ring.views[field.name], converted(f"frames.{field.name}", column, field.dtype), places)
+        copy_rows(frames.columns[field.name], column, slot_map, f"frames.{field.name}")
 
 
-def _restore_priorities(priorities: Priorities, size: int, reader: Reader, places: Places) -> None:
-    leaves = priorities.tree.leaves
+def _restore_priorities(
+    sampler: PrioritizedSampler, size: int, reader: StateReader, slot_map: SlotMap
+) -> None:
+    leaves = sampler.tree.leaves
     column = reader.column("priorities", (reader.count("size"),))
-    place(leaves, converted("priorities", column, leaves.dtype), places)
+    copy_rows(leaves, column, slot_map, "priorities")
     for chunk in chunks_of(leaves[:size]):
         allowed = (chunk >= 0) & (chunk <= _MAX_WEIGHT)
         refuse_values("state['priorities']", chunk, ~allowed, f"numbers from 0 to {_MAX_WEIGHT}")
-    priorities.largest = as_real("state['largest_priority']", reader.get("largest_priority"), 1, _MAX_WEIGHT)
-    priorities.tree.rebuild(size)
+    sampler.max_weight = as_real("state['largest_priority']", reader.get("largest_priority"), 1, _MAX_WEIGHT)
+    sampler.tree.rebuild(size)

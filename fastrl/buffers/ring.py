@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from fastrl._core.buffers.ring import Ring, RingFront
+from fastrl._core.buffers.samplers import Sampler
 from fastrl._core.checks import as_bool, as_choice, as_int, describe
 from fastrl._spaces import as_named_leaves, named_fields
 from fastrl.buffers.base import Buffer, Seed
 from fastrl.buffers.batch import batch_type
-from fastrl.buffers.state import Reader, State, restore_ring, ring_state
+from fastrl.buffers.state import State, StateReader, restore_ring, ring_state
 
 Eviction = Literal["fifo", "reservoir"]
 EVICTIONS = ("fifo", "reservoir")
@@ -35,6 +36,7 @@ class RingBuffer(RingFront, Buffer):
     """
 
     _KIND = "RingBuffer"
+    _CONTENTS = ("_ring", "_row_sampler")
     _DERIVED = ("_batch",)
 
     def __init__(
@@ -52,8 +54,9 @@ class RingBuffer(RingFront, Buffer):
             raise ValueError("fields must have at least one field, got none.")
         reservoir = as_choice("eviction", eviction, EVICTIONS) == "reservoir"
         self._settings = {"capacity": capacity, "fields": group, "eviction": eviction}
-        self._use_device(device, named_fields(group))
+        self._set_device(device, named_fields(group))
         self._ring = Ring(named_fields(group), capacity, reservoir=reservoir, seed=seed)
+        self._row_sampler = Sampler(self._ring)
         self._batch = batch_type(self._ring.layout.names)
 
     @property
@@ -78,19 +81,20 @@ class RingBuffer(RingFront, Buffer):
                 raise TypeError(
                     f"out must be a tuple with arrays for {', '.join(names)}, got {describe(out)}."
                 )
-        arrays = self._ring.sample(as_int("batch_size", batch_size, 1), as_bool("replace", replace), out)
+        batch_size = as_int("batch_size", batch_size, 1)
+        arrays = self._row_sampler.sample(batch_size, as_bool("replace", replace), out)
         if out is None:
-            return tuple.__new__(self._batch, self._delivered(arrays))
+            return tuple.__new__(self._batch, self._to_device(arrays))
         return out if isinstance(out, self._batch) else self._batch(*out)
 
     def rows(self) -> Any:
         """A copy of every stored row, oldest first, as the same named tuple as a sample."""
-        with self._held():
-            arrays = self._ring.take(None, len(self._batch._fields))
-        return self._batch(*self._delivered(arrays))
+        with self._locked():
+            arrays = self._ring.take()
+        return self._batch(*self._to_device(arrays))
 
     def _state(self) -> State:
         return ring_state(self._ring)
 
-    def _restore(self, reader: Reader) -> None:
+    def _restore(self, reader: StateReader) -> None:
         restore_ring(self._ring, reader)

@@ -1,4 +1,4 @@
-"""A rollout of one environment with continuous actions, whose arrays the caller can reach into."""
+"""A rollout of one environment with continuous actions, with writable views of its arrays."""
 
 from collections.abc import Iterator
 from math import prod
@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
+from fastrl._core.buffers.rollouts import check_room, missing_final_value
 from fastrl._core.checks import as_array, as_flags, as_floats, as_int, as_real, check_shape
 from fastrl._core.memory import check_fits
 from fastrl.buffers.base import Seed
-from fastrl.buffers.rollout import FLAG, REAL, Rollout, missing_final_value
+from fastrl.buffers.rollout import Rollout, compute_advantages
 
+REAL = np.dtype(np.float32)
 _ZERO = np.zeros(1, REAL)
 
 
@@ -21,7 +23,7 @@ def _view(field: str) -> Any:
     """A writable view of a field. Assigning to the attribute copies into it."""
 
     def get(buffer: "RolloutBuffer") -> NDArray[np.float32]:
-        return buffer._ring.views[field]
+        return buffer._ring.columns[field]
 
     def set(buffer: "RolloutBuffer", value: Any) -> None:
         values = as_floats(field, value, REAL)
@@ -47,7 +49,7 @@ def _vector(name: str, value: Any) -> Any:
 
 
 class RolloutBuffer(Rollout):
-    """`steps_per_update` steps of one environment, handed out as float32 tensors on `device`.
+    """`steps_per_update` steps of one environment, returned as float32 tensors on `device`.
 
     The scalars in a batch are columns of shape (B, 1); mixing one with a (B,) tensor broadcasts to (B, B).
     `VectorRolloutBuffer` has (B,), and keeps integer actions exact.
@@ -109,7 +111,7 @@ class RolloutBuffer(Rollout):
             Field("reward", (1,), REAL, "finite"),
             Field("done", (1,), REAL, "binary"),
             Field("value", (1,), REAL, "finite"),
-            Field("truncated", (1,), FLAG),
+            Field("truncated", (1,), np.dtype(np.bool_)),
             Field("final_value", (1,), REAL),
             Field("_raw_advantages", (1,), REAL),
         ]
@@ -133,7 +135,7 @@ class RolloutBuffer(Rollout):
 
     @device.setter
     def device(self, device: Any) -> None:
-        self._use_device("cpu" if device is None else device, ())
+        self._set_device("cpu" if device is None else device, ())
         self._named_device = device
 
     def add(
@@ -173,7 +175,7 @@ class RolloutBuffer(Rollout):
         )
         ring = self._ring
         with ring:
-            self._check_room()
+            check_room(ring, 1)
             ring.add(row)
 
     def compute_returns_and_advantages(self, last_value: Any) -> None:
@@ -184,10 +186,10 @@ class RolloutBuffer(Rollout):
         """
         last_values = as_floats("last_value", last_value, REAL).reshape(-1)
         check_shape("last_value", last_values, (1,))
-        with self._held():
+        with self._locked():
             dones = as_flags("dones", self._column("done"))
-            self._estimate(dones, None, last_values, self.gamma, self.gae_lambda, normalize=True)
+            compute_advantages(self, dones, None, last_values, self.gamma, self.gae_lambda, normalize=True)
 
     def get_batches(self, batch_size: int) -> Iterator[tuple[Any, ...]]:
         """One shuffled epoch of `(states, actions_unbounded, log_probs, returns, advantages)`."""
-        return self._epoch(batch_size, 5, None, "compute_returns_and_advantages")
+        return self._epoch(batch_size, None, "compute_returns_and_advantages")

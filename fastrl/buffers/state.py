@@ -5,7 +5,8 @@ the same capacity gives a ring that behaves identically.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,15 @@ from fastrl._core.checks import as_array, as_dtype, as_int, describe
 from fastrl.buffers.checkpoint import StoredArray, chunks_of
 
 State = dict[str, Any]
-Places = Callable[[int, int], NDArray[np.int64] | slice]
+SlotMap = Callable[[int, int], NDArray[np.int64] | slice]
 """Maps a range of saved rows to their new slots, with -1 for a row that is left out."""
 
 MAX_COUNT = 2**61  # a counter, and the sum of two, stay within 64 bits
 INT64 = np.dtype(np.int64)
 
 
-class Reader:
-    """Hands out the entries of a state, checked, and notices the ones that nobody asked for."""
+class StateReader:
+    """Returns the entries of a state, validated, and tracks the unexpected ones."""
 
     def __init__(self, state: Mapping[str, Any]) -> None:
         if not isinstance(state, Mapping):
@@ -63,7 +64,7 @@ class Reader:
 
     def integers(self, key: str, shape: tuple[int, ...]) -> NDArray[np.int64]:
         column, result = self.column(key, shape), np.empty(shape, INT64)
-        place(result, converted(key, column, INT64), slice)
+        copy_rows(result, column, slice, key)
         return result
 
     def finish(self) -> None:
@@ -72,14 +73,20 @@ class Reader:
             raise ValueError(f"state must hold only what this buffer stores, got also {extra}.")
 
 
-def converted(key: str, column: Any, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
-    return (as_dtype(f"state[{key!r}]", chunk, dtype) for chunk in chunks_of(column))
-
-
-def place(view: NDArray[Any], chunks: Iterator[NDArray[Any]], places: Places) -> None:
+def copy_rows(
+    view: NDArray[Any],
+    column: NDArray[Any] | StoredArray,
+    slot_map: SlotMap,
+    key: str,
+    check: Callable[[NDArray[Any]], object] | None = None,
+) -> None:
+    """Convert, check and copy the state's entry `key` a chunk at a time, so that Ctrl-C can stop it."""
     start = 0
-    for chunk in chunks:
-        slots = places(start, start + len(chunk))
+    for stored in chunks_of(column):
+        chunk = as_dtype(f"state[{key!r}]", stored, view.dtype)
+        if check is not None:
+            check(chunk)
+        slots = slot_map(start, start + len(chunk))
         if isinstance(slots, slice):
             view[slots] = chunk
         else:
@@ -92,16 +99,16 @@ def row_key(field: Field) -> str:
 
 
 def ring_state(ring: Ring, key: Callable[[Field], str] = row_key) -> State:
-    """The state of a ring that the caller holds. Its arrays are views."""
+    """The state of a ring that the caller has locked. Its arrays are views."""
     state: State = {"size": ring.size, "seen": ring.seen, "rng": ring.rng_words.view(INT64)}
     if ring.arrivals is not None:
         state["arrivals"] = ring.arrivals[: ring.size]
-    return state | {key(field): ring.views[field.name][: ring.size] for field in ring.layout.fields}
+    return state | {key(field): ring.columns[field.name][: ring.size] for field in ring.layout.fields}
 
 
 def restore_ring(
-    ring: Ring, reader: Reader, key: Callable[[Field], str] = row_key, *, apply_rules: bool = True
-) -> Places:
+    ring: Ring, reader: StateReader, key: Callable[[Field], str] = row_key, *, apply_rules: bool = True
+) -> SlotMap:
     """Fill a new ring from a state, and return where the saved rows went."""
     size = reader.count("size")
     seen = reader.count("seen", size)
@@ -112,22 +119,20 @@ def restore_ring(
         raise ValueError("state['rng'] must be a random generator's state, got zeros.")
     ring.rng_words = words.view(np.uint64)
     arrivals = reader.integers("arrivals", (size,)) if "arrivals" in reader else None
-    places = _lay_out(ring, size, seen, arrivals)
+    slot_map = _assign_slots(ring, size, seen, arrivals)
     for index, (field, column) in enumerate(zip(fields, columns, strict=True)):
-        chunks = converted(key(field), column, field.dtype)
-        if apply_rules:
-            chunks = (ring.layout.checked(index, chunk, len(chunk)) for chunk in chunks)
-        place(ring.views[field.name], chunks, places)
+        check = partial(ring.layout.check, index) if apply_rules else None
+        copy_rows(ring.columns[field.name], column, slot_map, key(field), check)
     if ring.size < size:
         kept = "the newest" if ring.arrivals is None else "a uniform subset"
         warnings.warn(
             f"{size - ring.size} of {size} rows were left out: capacity {ring.capacity} keeps {kept}.",
-            stacklevel=4,
+            stacklevel=5,
         )
-    return places
+    return slot_map
 
 
-def _lay_out(ring: Ring, size: int, seen: int, arrivals: NDArray[np.int64] | None) -> Places:
+def _assign_slots(ring: Ring, size: int, seen: int, arrivals: NDArray[np.int64] | None) -> SlotMap:
     """Set the ring's counters for `size` saved rows, and choose their slots."""
     kept = min(size, ring.capacity)
     if arrivals is None and ring.arrivals is None and (size == ring.capacity or seen == kept):

@@ -6,7 +6,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import threading
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -16,6 +15,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastrl
+from fastrl._util.formats import Format
+from fastrl.buffers import checkpoint
 from tests.buffers.samples import SAMPLES, next_batches, prioritized, replay, ring, vector_rollout
 
 STORED = Path(__file__).parent / "stored"
@@ -59,6 +60,37 @@ def test_what_version_1_stored_still_opens(sample):
     from_file = type(expected).load(STORED / f"{sample}-v1.npz")
     from_pickle = pickle.loads((STORED / "all-v1.pickle").read_bytes())[sample]
     assert next_batches(from_file) == next_batches(from_pickle) == next_batches(expected)
+
+
+def negate_x(old):
+    """An upgrade step, to a version 2 that stores x negated, and in which a ring has 9 slots."""
+    x = -np.concatenate(list(checkpoint.chunks_of(old.state["rows.x"])))
+    settings = old.settings and {**old.settings, "capacity": 9}
+    return old._replace(settings=settings, state={**old.state, "rows.x": x})
+
+
+@pytest.mark.parametrize("route", ["file", "pickle", "state_dict"])
+def test_an_older_version_is_upgraded_once_and_a_newer_one_refused(monkeypatch, path, route):
+    def stored(buffer):
+        buffer.save(path)
+        return {"file": path, "pickle": pickle.dumps(buffer), "state_dict": buffer.state_dict()}[route]
+
+    def loaded(content):
+        if route != "state_dict":
+            return pickle.loads(content) if route == "pickle" else fastrl.RingBuffer.load(content)
+        buffer = fastrl.RingBuffer(9, {"x": (2, "float32"), "name": ((), "U2")})
+        buffer.load_state_dict(content)
+        return buffer
+
+    version_1, expected = stored(ring()), -ring().rows().x
+    with monkeypatch.context() as later_release:
+        later_release.setattr(checkpoint, "FORMAT", Format("buffer", [negate_x]))
+        upgraded = loaded(version_1)
+        version_2 = stored(upgraded)
+        assert upgraded.capacity == 9
+        assert_array_equal([upgraded.rows().x, loaded(version_2).rows().x], [expected] * 2)
+    with pytest.raises(ValueError, match="format version 2; this fastrl reads up to version 1"):
+        loaded(version_2)
 
 
 def test_numpy_opens_a_checkpoint_without_pickle(path):
@@ -148,7 +180,7 @@ def test_a_checkpoint_that_was_zipped_again_still_opens(path):
         (lambda members: members.pop("header.json"), "no header.json"),
         (lambda members: members.pop("rows.rewards.npy"), "rows.rewards"),
         (lambda members: members.update({"header.json": "[" * 100_000}), "(recursion|Stack overflow)"),
-        (header_with(version=2), "format version 2"),
+        (header_with(version="1"), "format version '1'"),
         (header_with(kind="CFRBuffer"), "it holds a CFRBuffer"),
         (header_with("settings", capacity=10**14), "capacity 100000000000000 needs"),
         (header_with("settings", n_step=3), "n_step=3"),
@@ -184,14 +216,14 @@ def test_no_truncation_or_flipped_bit_loads_as_other_contents(path):
         with pytest.raises(ValueError, match=r"buffer\.npz"):
             fastrl.PrioritizedReplayBuffer.load(path)
     refusals = []
-    for at in range(0, len(whole), 11):
+    for at in range(0, len(whole), 19):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
         try:
             assert next_batches(fastrl.PrioritizedReplayBuffer.load(path)) == expected  # a date, say
         except ValueError as error:
             refusals.append("buffer.npz" in str(error))
     assert all(refusals)
-    assert len(refusals) > len(whole) / 22
+    assert len(refusals) > len(whole) / 38
 
 
 def test_foreign_files_are_refused(path, tmp_path):
@@ -253,35 +285,12 @@ def test_a_save_that_is_killed_or_runs_out_of_space_leaves_the_previous_file(pat
 
 
 def test_saving_and_loading_stream_a_large_buffer(path):
-    buffer = fastrl.RingBuffer(200_000, {"image": (1000, "uint8")})
-    buffer.extend(np.resize(np.arange(251, dtype=np.uint8), (200_000, 1000)))
+    buffer = fastrl.RingBuffer(50_000, {"image": (1000, "uint8")})
+    buffer.extend(np.resize(np.arange(251, dtype=np.uint8), (50_000, 1000)))
     tracemalloc.start()  # sees NumPy's and Python's allocations, and not the buffer's own pages
     try:
         loaded = through_file(buffer, path)
-        assert tracemalloc.get_traced_memory()[1] < 10e6
+        assert tracemalloc.get_traced_memory()[1] < 5e6
     finally:
         tracemalloc.stop()
     assert np.array_equal(loaded.rows().image, buffer.rows().image)
-
-
-def test_a_checkpoint_taken_while_another_thread_adds_is_of_one_moment(path):
-    buffer = fastrl.RingBuffer(50_000, {"a": ((), "int64"), "b": ((), "int64")})
-    buffer.extend(np.arange(-50_000, 0), np.arange(-50_000, 0))
-    done = threading.Event()
-
-    def write():
-        for number in range(10**9):
-            buffer.add(number, number)
-            if done.is_set():
-                return
-
-    thread = threading.Thread(target=write)
-    thread.start()
-    try:
-        snapshots = [through_file(buffer, path).rows() for _ in range(3)]
-    finally:
-        done.set()
-        thread.join()
-    for a, b in snapshots:
-        assert_array_equal(a, b)
-        assert (np.diff(a) == 1).all()

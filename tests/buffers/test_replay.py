@@ -72,7 +72,8 @@ def test_dict_observations_keep_their_types_and_sizes(shared):
     batch = buffer.sample(1)
     for key, value in obs.items():
         assert_array_equal(batch.next_obs[key], value[None], strict=True)
-    assert buffer._ring.layout.stride < 3 * 64
+    stored = [value for key, value in buffer.state_dict().items() if key.startswith(("rows.", "frames."))]
+    assert sum(array.nbytes for array in stored) < 200  # two observations of 80 bytes, and the rest
     with pytest.raises(ValueError, match=r"next_obs must have the keys"):
         buffer.add(obs, 1, 0, {"image": obs["image"]}, False, False)
     with pytest.raises(ValueError, match=r"obs\['vector'\] must have shape \(2,\)"):
@@ -81,7 +82,7 @@ def test_dict_observations_keep_their_types_and_sizes(shared):
 
 def test_shared_frames_take_one_slot_a_step_and_one_more_an_episode():
     steps = [(f, 0, f + 1, "truncated" if f % 10 == 9 else None) for f in range(1000)]
-    assert replay(steps, 100, frame_stack=4, n_step=3)._transitions.frames.used <= 100 + 10 + 4
+    assert replay(steps, 100, frame_stack=4, n_step=3).state_dict()["frame_count"] <= 100 + 10 + 4
 
 
 @pytest.mark.parametrize(

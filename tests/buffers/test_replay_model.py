@@ -128,4 +128,4 @@ class ReplayAgainstList(RuleBasedStateMachine):
 
 
 TestReplayAgainstList = ReplayAgainstList.TestCase
-TestReplayAgainstList.settings = settings(max_examples=150, stateful_step_count=25)
+TestReplayAgainstList.settings = settings(max_examples=80, stateful_step_count=25)

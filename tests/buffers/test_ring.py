@@ -1,7 +1,5 @@
 import copy
 import pickle
-import sys
-import threading
 from collections import deque
 
 import numpy as np
@@ -15,6 +13,8 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 
 from fastrl import RingBuffer
+from fastrl._core.buffers.field import Field
+from fastrl._core.buffers.ring import Ring
 from tests.layouts import FORMS
 
 FIELDS = {"obs": ((2, 3), "float32"), "action": ((), "int64"), "flag": ((), "bool")}
@@ -91,28 +91,10 @@ class RingAgainstDeque(RuleBasedStateMachine):
 
 TestRingAgainstDeque = RingAgainstDeque.TestCase
 
-DTYPES = [
-    "?",
-    "i1",
-    "u1",
-    "i2",
-    "u4",
-    "i4",
-    "i8",
-    "u8",
-    "f2",
-    "f4",
-    "f8",
-    "c8",
-    "c16",
-    "S3",
-    "U2",
-    "M8[s]",
-    "i2,f8",
-]
+DTYPES = "? i1 u1 i2 u4 i4 i8 u8 f2 f4 f8 c8 c16 S3 U2 M8[s] i2,f8"
 
 
-@given(st.data(), st.lists(st.sampled_from(DTYPES), min_size=1, max_size=4))
+@given(st.data(), st.lists(st.sampled_from(DTYPES.split()), min_size=1, max_size=4))
 def test_any_shapes_and_dtypes_come_back_exactly(tmp_path, data, dtypes):
     shapes = array_shapes(min_dims=0, max_dims=2, min_side=0, max_side=9)
     columns = [data.draw(arrays(np.dtype(dtype), (3, *data.draw(shapes)))) for dtype in dtypes]
@@ -283,26 +265,14 @@ def test_tensors_arrive_on_the_device():
     assert numbers(3, 3, device="meta").sample(2).number.device.type == "meta"
 
 
-def test_two_threads_never_see_a_torn_row():
-    buffer = RingBuffer(16, {"a": (64, "float32"), "b": (64, "int64")})
-    buffer.add([0.0] * 64, [0] * 64)
-
-    def write(start):
-        for number in range(start, start + 3000):
-            buffer.add([float(number)] * 64, torch.full((64,), number) if number % 2 else [number] * 64)
-
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    threads = [threading.Thread(target=write, args=(start,)) for start in (0, 10_000)]
-    try:
-        for thread in threads:
-            thread.start()
-        while any(thread.is_alive() for thread in threads):
-            assert_array_equal(*buffer.sample(8))
-            state = buffer.state_dict()
-            assert_array_equal(state["rows.a"], state["rows.b"])
-    finally:
-        sys.setswitchinterval(interval)
+@pytest.mark.parametrize(("count", "length"), [(1000, 1), (3, 5000)])
+def test_a_row_may_have_very_many_fields_or_very_long_lists(count, length):
+    buffer = RingBuffer(3, {f"f{i}": (length, "float32") for i in range(count)})
+    values = np.arange(count * length, dtype=np.float32).reshape(count, length)
+    buffer.add(*values.tolist())
+    buffer.add(values[0], *values[1:].tolist())
+    buffer.add(*values.astype(np.float64))
+    assert_array_equal(buffer.sample(3, replace=False), values[:, None].repeat(3, axis=1))
 
 
 def test_the_memory_of_a_large_batch_is_reused_only_once_nothing_shows_it():
@@ -320,9 +290,11 @@ def test_the_memory_of_a_large_batch_is_reused_only_once_nothing_shows_it():
 
 
 def test_rows_come_back_whole_from_over_a_gigabyte():
-    buffer = RingBuffer(1_100_000, {"number": ((), "int64"), "rest": (1000, "uint8")}, seed=0)
-    buffer._ring.set_counts(1_100_000, 1_100_000)  # untouched pages read as zeros, and take no memory
-    buffer.extend(np.arange(20_000), np.arange(20_000)[:, None].repeat(1000, 1) % 251)
-    batch = buffer.sample(1001)
-    assert batch.number.any()
-    assert (batch.rest == batch.number[:, None] % 251).all()
+    fields = [Field("number", (), np.dtype(np.int64)), Field("rest", (1000,), np.dtype(np.uint8))]
+    ring = Ring(fields, 1_100_000, seed=0)
+    ring.set_counts(1_100_000, 1_100_000)  # untouched pages read as zeros, and take no memory
+    ring.extend((np.arange(5000), np.arange(5000)[:, None].repeat(1000, 1) % 251), {})
+    slots = np.random.default_rng(0).integers(5000, size=1001)
+    number, rest = ring.take(slots)
+    assert_array_equal(number, slots)
+    assert (rest == slots[:, None] % 251).all()

@@ -85,5 +85,10 @@ def test_batches_reach_all_of_a_memory_too_large_to_merge_at_once(monkeypatch):
 
 def test_the_memories_stay_within_their_megabytes():
     memories = Memories.within(1.5, count=3, width=35, actions=3, seed=0)
-    taken = sum(sum(v.nbytes for v in m._ring.views.values()) + m._ring.arrivals.nbytes for m in memories)
+    for memory in memories:
+        memory.extend(*(np.ones((memory.capacity, *shape)) for shape in [(35,), (3,), ()]))
+    states = [memory.state_dict() for memory in memories]
+    taken = sum(
+        state[key].nbytes for state in states for key in state if key.startswith(("rows.", "arrivals"))
+    )
     assert 1.49e6 < taken <= 1.5e6

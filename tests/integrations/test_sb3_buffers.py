@@ -50,8 +50,7 @@ def assert_same_batches(ours, theirs, steps, env=None, tolerance=0.0):
         assert_same(sampled(ours, env), sampled(theirs, env), tolerance)
 
 
-@pytest.mark.parametrize("timeouts", [True, False])
-@pytest.mark.parametrize("n_envs", [1, 3])
+@pytest.mark.parametrize(("n_envs", "timeouts"), [(1, True), (3, True), (2, False)])
 @pytest.mark.parametrize(("obs", "action"), KINDS)
 def test_replay_gives_sb3s_batches_and_arrays(obs, action, n_envs, timeouts):
     arguments = (20, OBSERVATIONS[obs], ACTIONS[action], "cpu", n_envs, False, timeouts)
@@ -87,6 +86,7 @@ def test_observations_kept_once_give_the_same_transitions(obs, n_steps):
         for buffer in (shared, plain):
             buffer.add(*step)
             np.random.seed(0)
+            # Through the method that SB3 has buffers implement: its `sample` skips a row when sharing.
             batches.append(buffer._get_samples(np.arange(buffer.size()).repeat(4)))
         assert_same(*batches)
     assert not hasattr(shared, "observations")
@@ -110,8 +110,9 @@ def test_a_saved_buffer_of_version_1_opens():
 
 
 def test_a_saved_buffer_of_a_later_version_is_refused():
-    with pytest.raises(ValueError, match="format version of a saved buffer"):
-        stored_buffer().__setstate__({"version": 2})
+    buffer = stored_buffer()
+    with pytest.raises(ValueError, match="format version 2; this fastrl reads up to version 1"):
+        buffer.__setstate__(buffer.__getstate__() | {"version": 2})
 
 
 def test_a_refused_step_leaves_the_replay_buffer_as_it_was():

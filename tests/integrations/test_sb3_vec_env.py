@@ -36,8 +36,7 @@ def test_workers_give_what_dummy_vec_env_gives(obs, action, backend):
     with closing(VecEnv(env_fns, workers=2, backend=backend)) as ours:
         assert_same_run(ours, DummyVecEnv(env_fns))
         assert ours.env_method("raise_level", indices=2) == [1]
-        loaded = ours._envs._group.call(lambda env: "torch" in __import__("sys").modules)
-        assert any(loaded) == (backend == "thread")
+        assert any(ours.env_method("has_imported", "torch")) == (backend == "thread")
 
 
 @pytest.mark.parametrize("options", [{}, {"backend": "thread"}])

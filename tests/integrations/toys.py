@@ -1,5 +1,7 @@
 """Small environments, which a worker can make without importing SB3."""
 
+import sys
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -63,3 +65,6 @@ class Noise(gym.Env):
     def raise_level(self, by=1):
         self.level += by
         return self.level
+
+    def has_imported(self, module):
+        return module in sys.modules

@@ -1,1 +1,5 @@
-"""Kernels under the buffers: the row layout, the ring, and what replay adds to it."""
+"""Kernels under the buffers.
+
+`storage.pxd` holds rows, `layout` and `ring` give it a Python owner, and `frames` deduplicates observations.
+`samplers` and `priorities` choose rows; `transitions` and `rollouts` write steps and know episodes.
+"""

@@ -1,4 +1,4 @@
-/* Moving rows between a ring, which stores each row whole, and the caller's arrays, one for each field. */
+/* Moving rows between row-major storage and the caller's arrays, one for each column. */
 #ifndef FASTRL_COPY_H
 #define FASTRL_COPY_H
 
@@ -7,14 +7,13 @@
 
 #include "simd/cpu.h"
 
-/* One field of a row, and the caller's array for it. */
+/* Where a field lies in a row. */
 typedef struct {
     intptr_t offset, nbytes;
-    char *array;
 } Column;
 
 enum { BLOCK = 16, SOON = 6, STREAMS = 4, PAGES = 256 }; /* rows */
-enum { NARROW_ROW = 64, LONG_ROW = 2048, VAST = 1 << 30 }; /* bytes */
+enum { NARROW_ROW = 64, LONG_ROW = 2048, HUGE_STORAGE = 1 << 30 }; /* bytes */
 
 /* memcpy, without the call for the few bytes that most fields have. */
 FASTRL_INLINE void copy_bytes(char *to, const char *from, intptr_t n) {
@@ -40,13 +39,14 @@ FASTRL_INLINE void copy_bytes(char *to, const char *from, intptr_t n) {
     }
 #define FOR_ROWS_OF(size, copy) for (intptr_t i = first, n = size; i < last; i++) copy
 
-/* Row `slots[i]` of the ring goes to entry i of each column's array, for i in [0, count). */
+/* Row `slots[i]` goes to entry i of each column's array, for i in [0, count). */
 typedef struct {
     const char *rows;
     intptr_t stride, filled;
     const int64_t *slots;
     intptr_t count;
     const Column *columns;
+    char *const *arrays;
     intptr_t width;
 } Gather;
 
@@ -69,21 +69,21 @@ static inline void gather_narrow(Gather g) {
             __builtin_prefetch(g.rows + g.slots[i] * g.stride, 0, 2);
             __builtin_prefetch(g.rows + (g.slots[i] + 1) * g.stride - 1, 0, 2);
         }
-        for (const Column *column = g.columns; column < g.columns + g.width; column++) {
-            const char *field = g.rows + column->offset;
-            char *array = column->array;
-            FOR_ROWS(column->nbytes, copy_bytes(array + i * n, field + g.slots[i] * g.stride, n))
+        for (intptr_t c = 0; c < g.width; c++) {
+            const char *field = g.rows + g.columns[c].offset;
+            char *array = g.arrays[c];
+            FOR_ROWS(g.columns[c].nbytes, copy_bytes(array + i * n, field + g.slots[i] * g.stride, n))
         }
     }
 }
 
 FASTRL_INLINE void read_row(Gather g, intptr_t i) {
     const char *row = g.rows + g.slots[i] * g.stride;
-    for (const Column *column = g.columns; column < g.columns + g.width; column++)
-        copy_bytes(column->array + i * column->nbytes, row + column->offset, column->nbytes);
+    for (intptr_t c = 0; c < g.width; c++)
+        copy_bytes(g.arrays[c] + i * g.columns[c].nbytes, row + g.columns[c].offset, g.columns[c].nbytes);
 }
 
-/* Rows of a few lines, where the cost is memory's latency. A row's first line is asked for early, which looks
+/* Rows of a few lines, where the cost is memory's latency. A row's first line is prefetched early, which looks
  * up its page, and the rest once that is done, so that they do not fill the queue of misses by waiting. */
 static inline void gather_wide(Gather g) {
     for (intptr_t i = 0; i < BLOCK; i++) prefetch_row(g, i, 1);
@@ -97,7 +97,7 @@ static inline void gather_wide(Gather g) {
 
 /* The same rows in so much memory that its page tables miss the cache too. Lookups overlap best in a pass of
  * their own, by loads, which unlike prefetches are never dropped. */
-static inline void gather_vast(Gather g) {
+static inline void gather_huge(Gather g) {
     for (intptr_t first = 0; first < g.count; first += PAGES) {
         intptr_t last = first + PAGES < g.count ? first + PAGES : g.count;
         for (intptr_t i = first; i < last; i++) (void)((const volatile char *)g.rows)[g.slots[i] * g.stride];
@@ -110,9 +110,9 @@ static inline void gather_long(Gather g) {
     for (intptr_t i = 0; i < g.count; i++) {
         const char *row = g.rows + g.slots[i] * g.stride;
         const char *next = g.rows + g.slots[i + 1 < g.count ? i + 1 : i] * g.stride;
-        for (const Column *column = g.columns; column < g.columns + g.width; column++) {
-            char *to = column->array + i * column->nbytes;
-            intptr_t at = column->offset, left = column->nbytes;
+        for (intptr_t c = 0; c < g.width; c++) {
+            intptr_t at = g.columns[c].offset, left = g.columns[c].nbytes;
+            char *to = g.arrays[c] + i * left;
             for (; left > 64; at += 64, to += 64, left -= 64) {
                 __builtin_prefetch(next + at, 0, 2);
                 memcpy(to, row + at, 64);
@@ -125,7 +125,7 @@ static inline void gather_long(Gather g) {
 static inline void gather_rows(Gather g) {
     if (g.stride > LONG_ROW) gather_long(g);
     else if (g.stride <= NARROW_ROW) gather_narrow(g);
-    else if (g.stride * g.filled > VAST) gather_vast(g);
+    else if (g.stride * g.filled > HUGE_STORAGE) gather_huge(g);
     else gather_wide(g);
 }
 
@@ -152,21 +152,22 @@ static inline void gather_stacks(const char *rows, intptr_t stride, intptr_t nby
 
 /* Entries [start, start + count) of the columns' arrays, into consecutive rows. */
 static inline void scatter_rows(char *rows, intptr_t stride, intptr_t start, intptr_t count,
-                                const Column *columns, intptr_t width) {
+                                const Column *columns, char *const *arrays, intptr_t width) {
     for (intptr_t first = 0; first < count; first += BLOCK) {
         intptr_t last = first + BLOCK < count ? first + BLOCK : count;
-        for (const Column *column = columns; column < columns + width; column++) {
-            char *field = rows + column->offset;
-            const char *array = column->array + start * column->nbytes;
-            FOR_ROWS(column->nbytes, copy_bytes(field + i * stride, array + i * n, n))
+        for (intptr_t c = 0; c < width; c++) {
+            char *field = rows + columns[c].offset;
+            const char *array = arrays[c] + start * columns[c].nbytes;
+            FOR_ROWS(columns[c].nbytes, copy_bytes(field + i * stride, array + i * n, n))
         }
     }
 }
 
 /* Entry `index` of the columns' arrays, into one row. */
-static inline void write_row(char *row, intptr_t index, const Column *columns, intptr_t width) {
-    for (const Column *column = columns; column < columns + width; column++)
-        copy_bytes(row + column->offset, column->array + index * column->nbytes, column->nbytes);
+FASTRL_INLINE void pack_row(char *row, intptr_t index, const Column *columns, char *const *arrays,
+                            intptr_t width) {
+    for (intptr_t c = 0; c < width; c++)
+        copy_bytes(row + columns[c].offset, arrays[c] + index * columns[c].nbytes, columns[c].nbytes);
 }
 
 #endif

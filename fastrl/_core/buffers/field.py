@@ -10,7 +10,7 @@ MAX_AXES = 15  # layout.pxd has room for these, a batch axis and a stack axis
 
 
 class Field(NamedTuple):
-    """A name, a shape and a dtype, with what its values must keep to.
+    """A name, a shape and a dtype, with any constraint on its values.
 
     Attributes:
         rule: For a float32 field.

@@ -1,21 +1,22 @@
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from fastrl._core.buffers.copy cimport Column
-from fastrl._core.buffers.ring cimport Ring
+from fastrl._core.buffers.layout cimport Layout
+from fastrl._core.buffers.storage cimport Storage
 
 
-cdef class Frames:
-    cdef readonly Ring ring
-    cdef readonly Py_ssize_t used
+cdef class FramePool:
+    cdef readonly Layout layout
+    cdef readonly dict columns
+    cdef Storage storage
+    cdef Py_ssize_t stack
     cdef object memory
-    cdef int64_t* counts
+    cdef int64_t* refcounts
     cdef int64_t free
 
-    cdef int64_t store(self, const Column* source, Py_ssize_t index) noexcept
-    cdef bint equals(self, int64_t frame, const Column* source, Py_ssize_t index) noexcept
-    cdef void hold(self, const int64_t* frames, Py_ssize_t count) noexcept
-    cdef void drop(self, const int64_t* frames, Py_ssize_t count) noexcept
-    cdef void gather(self, cnp.ndarray first, cnp.ndarray second, list obs, list next_obs,
-                     Py_ssize_t start, Py_ssize_t stop) noexcept
-    cdef int reset(self, Py_ssize_t used) except -1
+    cdef int64_t store(self, char** arrays, Py_ssize_t index) noexcept nogil
+    cdef bint equals(self, int64_t frame, char** arrays, Py_ssize_t index) noexcept nogil
+    cdef void incref(self, const int64_t* stack) noexcept nogil
+    cdef void decref(self, const int64_t* stack) noexcept nogil
+    cdef void gather(self, const Storage* rows, const int64_t* slots, Py_ssize_t count, char** arrays,
+                     Py_ssize_t width, int64_t* scratch) noexcept nogil
+    cdef int reset(self, Py_ssize_t size) except -1

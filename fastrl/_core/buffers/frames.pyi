@@ -1,14 +1,18 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+from numpy.typing import NDArray
 from typing_extensions import Self, disjoint_base
 
 from fastrl._core.buffers.field import Field
-from fastrl._core.buffers.ring import Ring
+from fastrl._core.buffers.layout import Layout
 
 @disjoint_base
-class Frames:
+class FramePool:
     @property
-    def ring(self) -> Ring: ...
+    def layout(self) -> Layout: ...
     @property
-    def used(self) -> int: ...
-    def __new__(cls, fields: Iterable[Field], expected: int, spare: int, what: str) -> Self: ...
+    def columns(self) -> Mapping[str, NDArray[Any]]: ...
+    @property
+    def size(self) -> int: ...
+    def __new__(cls, fields: Iterable[Field], stack: int, expected: int, spare: int, what: str) -> Self: ...

@@ -1,4 +1,4 @@
-"""Observations stored once, however many transitions and frame stacks show them."""
+"""Observations stored once, however many transitions and frame stacks refer to them."""
 
 from fastrl._core.memory import allocate
 
@@ -6,94 +6,101 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memcmp, memset
 
-from fastrl._core.buffers.copy cimport LONG_ROW, Column, Gather, copy_bytes, gather_rows, gather_stacks
-from fastrl._core.buffers.ring cimport Ring, integers
+from fastrl._core.buffers.layout cimport Layout, integers
+from fastrl._core.buffers.storage cimport LONG_ROW, Storage, gather_stacks, read_rows, row_at, write_row
 
 cnp.import_array()
 
 
-cdef class Frames:
-    """A ring's rows, lent out by reference count instead of in turn.
+cdef class FramePool:
+    """Reference-counted frames. A stack is `stack` frame indices; a row that uses the pool begins with two.
 
     An episode of L steps has L + 1 frames, so the number needed lies between one and two a transition. Room
     for the worst case is only address space: a freed frame is reused before a new one is touched, so memory
-    follows the most frames that were ever live, `used`.
+    follows the most frames that were ever live, `size`.
 
-    `counts` has the number of references to each live frame, and for a free one the next free frame.
+    `refcounts` has the number of references to each live frame, and for a free one the next free frame.
     """
 
-    def __cinit__(self, fields, expected, spare, str what):
-        self.ring = Ring(fields, expected, seed=0, spare=spare, what=what)
+    def __cinit__(self, fields, Py_ssize_t stack, expected, spare, str what):
+        self.layout, self.stack, self.free = Layout(fields), stack, -1
+        self.columns = self.layout.new_storage(&self.storage, what, expected, spare)
         self.memory = allocate(what, 8 * expected, spare=8 * spare)
-        self.counts = <int64_t*>cnp.PyArray_DATA(self.memory)
-        self.free = -1
+        self.refcounts = integers(self.memory)
 
-    cdef int64_t store(self, const Column* source, Py_ssize_t index) noexcept:
-        """Copy in entry `index` of the arrays of `source`. Nothing holds the new frame yet."""
+    @property
+    def size(self):
+        return self.storage.size
+
+    cdef int64_t store(self, char** arrays, Py_ssize_t index) noexcept nogil:
+        """Copy in entry `index` of the arrays, as a frame with no references yet."""
         cdef int64_t frame = self.free
         if frame >= 0:
-            self.free = self.counts[frame]
+            self.free = self.refcounts[frame]
         else:
-            frame = self.used
-            self.used += 1
-        self.counts[frame] = 0
-        cdef char* row = self.ring.rows + frame * self.ring.layout.stride
-        cdef Py_ssize_t i, n
-        for i in range(self.ring.layout.width):
-            n = source[i].nbytes
-            copy_bytes(row + self.ring.layout.columns[i].offset, source[i].array + index * n, n)
+            frame = self.storage.size
+            self.storage.size += 1
+        self.refcounts[frame] = 0
+        write_row(&self.storage, frame, arrays, index)
         return frame
 
-    cdef bint equals(self, int64_t frame, const Column* source, Py_ssize_t index) noexcept:
-        cdef char* row = self.ring.rows + frame * self.ring.layout.stride
-        cdef Py_ssize_t i, n
-        for i in range(self.ring.layout.width):
-            n = source[i].nbytes
-            if memcmp(row + self.ring.layout.columns[i].offset, source[i].array + index * n, n):
+    cdef bint equals(self, int64_t frame, char** arrays, Py_ssize_t index) noexcept nogil:
+        cdef char* row = row_at(&self.storage, frame)
+        cdef Py_ssize_t i, nbytes
+        for i in range(self.storage.width):
+            nbytes = self.storage.columns[i].nbytes
+            if memcmp(row + self.storage.columns[i].offset, arrays[i] + index * nbytes, nbytes):
                 return False
         return True
 
-    cdef void hold(self, const int64_t* frames, Py_ssize_t count) noexcept:
+    cdef void incref(self, const int64_t* stack) noexcept nogil:
         cdef Py_ssize_t i
-        for i in range(count):
-            self.counts[frames[i]] += 1
+        for i in range(self.stack):
+            self.refcounts[stack[i]] += 1
 
-    cdef void drop(self, const int64_t* frames, Py_ssize_t count) noexcept:
+    cdef void decref(self, const int64_t* stack) noexcept nogil:
         cdef Py_ssize_t i
-        for i in range(count):
-            self.counts[frames[i]] -= 1
-            if self.counts[frames[i]] == 0:
-                self.counts[frames[i]] = self.free
-                self.free = frames[i]
+        for i in range(self.stack):
+            self.refcounts[stack[i]] -= 1
+            if self.refcounts[stack[i]] == 0:
+                self.refcounts[stack[i]] = self.free
+                self.free = stack[i]
 
-    cdef void gather(self, cnp.ndarray first, cnp.ndarray second, list obs, list next_obs,
-                     Py_ssize_t start, Py_ssize_t stop) noexcept:
-        """Copy a range of the frames numbered in `first` to `obs`, and of those in `second` to `next_obs`."""
-        cdef Py_ssize_t i, stride = self.ring.layout.stride, count = stop - start
-        if stride <= LONG_ROW:
-            self.ring.gather_part(first, obs, start, stop)
-            self.ring.gather_part(second, next_obs, start, stop)
+    cdef void gather(self, const Storage* rows, const int64_t* slots, Py_ssize_t count, char** arrays,
+                     Py_ssize_t width, int64_t* scratch) noexcept nogil:
+        """Gather from `rows` into `width` arrays, with each of a row's two stacks replaced by its frames.
+
+        `scratch` has room for the indices, 2 * count * stack.
+        """
+        cdef const Storage* pool = &self.storage
+        cdef Py_ssize_t i, leaves = pool.width, frames = count * self.stack
+        cdef int64_t* first = scratch
+        cdef int64_t* second = scratch + frames
+
+        # One pass over the rows, in which the indices borrow the last two of the frames' pointers.
+        cdef char** stored = arrays + 2 * leaves - 2
+        cdef char* borrowed[2]
+        borrowed[0], borrowed[1] = stored[0], stored[1]
+        stored[0], stored[1] = <char*>first, <char*>second
+        read_rows(rows, slots, count, stored, 0, width - 2 * leaves + 2)
+        stored[0], stored[1] = borrowed[0], borrowed[1]
+
+        if pool.stride <= LONG_ROW:
+            read_rows(pool, first, frames, arrays, 0, leaves)
+            read_rows(pool, second, frames, arrays + leaves, 0, leaves)
             return
-        cdef int64_t* these = integers(first) + start
-        cdef int64_t* those = integers(second) + start
-        cdef Column column
-        cdef char* other
-        for i in range(len(obs)):
-            column = self.ring.layout.columns[i]
-            column.array = cnp.PyArray_BYTES(<cnp.ndarray>obs[i]) + start * column.nbytes
-            other = cnp.PyArray_BYTES(<cnp.ndarray>next_obs[i]) + start * column.nbytes
-            if column.nbytes >= 64:
-                gather_stacks(self.ring.rows + column.offset, stride, column.nbytes, these, those, count,
-                              column.array, other)
+        for i in range(leaves):
+            if pool.columns[i].nbytes >= 64:
+                gather_stacks(pool.rows + pool.columns[i].offset, pool.stride, pool.columns[i].nbytes, first,
+                              second, frames, arrays[i], arrays[leaves + i])
             else:
-                gather_rows(Gather(self.ring.rows, stride, self.used, these, count, &column, 1))
-                column.array = other
-                gather_rows(Gather(self.ring.rows, stride, self.used, those, count, &column, 1))
+                read_rows(pool, first, frames, arrays, i, i + 1)
+                read_rows(pool, second, frames, arrays + leaves, i, i + 1)
 
-    cdef int reset(self, Py_ssize_t used) except -1:
-        """Start again with frames [0, used) in place, each of which the caller goes on to hold."""
-        if not 0 <= used <= self.ring.capacity:
-            raise ValueError(f"{used} frames are more than the stored transitions can show.")
-        memset(self.counts, 0, used * sizeof(int64_t))
-        self.used, self.free = used, -1
+    cdef int reset(self, Py_ssize_t size) except -1:
+        """Start again with frames [0, size) in place, each of which the caller goes on to reference."""
+        if not 0 <= size <= self.storage.capacity:
+            raise ValueError(f"{size} frames are more than the stored transitions can refer to.")
+        memset(self.refcounts, 0, size * sizeof(int64_t))
+        self.storage.size, self.free = size, -1
         return 0

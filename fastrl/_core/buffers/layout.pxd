@@ -2,41 +2,69 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
-from fastrl._core.buffers.copy cimport Column
+from fastrl._core.buffers.storage cimport Column, Storage
 
 cdef enum:
     ONE_ROW = -1  # in place of a number of rows: values without a leading axis
+    MAX_DIMS = 16  # a field's own axes, and one for a frame stack
+    STACK_WORDS = 640
 
 cdef enum Rule:
     ANY, FINITE, NON_NEGATIVE, BINARY, BOUNDED
 
-cdef struct Format:
+cdef struct FieldInfo:
     int type_number  # NPY_NOTYPE where the number does not settle the dtype, as for strings
     int ndim
-    cnp.npy_intp dims[18]  # a leading axis for batches, then the field's own
     Py_ssize_t count
+    Py_ssize_t scratch_words  # for a value that comes as a number or a list
     Rule rule
     const int64_t* bounds
+    cnp.npy_intp dims[MAX_DIMS]
+
+# The working memory of one call, a local variable of it: a pointer for each field, then other 8-byte words.
+cdef struct Scratch:
+    char** arrays
+    char* on_stack[STACK_WORDS]
 
 
 cdef class Layout:
     cdef readonly tuple fields
     cdef readonly tuple names
     cdef readonly Py_ssize_t stride
-    cdef Py_ssize_t stretch  # rows that a long call moves between two looks at Ctrl-C
+    cdef Py_ssize_t chunk_rows  # rows that a long call moves between two checks for Ctrl-C
+    cdef Py_ssize_t width, scratch_words
     cdef tuple dtypes
-    cdef Py_ssize_t width
-    cdef Format* formats
+    cdef FieldInfo* infos
     cdef Column* columns
     cdef bint has_rules
-    cdef char* scratch
-    cdef list owned
+    cdef list bounds
 
     cdef tuple ordered(self, tuple values, dict named)
-    cdef stage(self, PyObject** values, Py_ssize_t rows, const char* valid)
-    cdef bint point_at(self, PyObject** values, Py_ssize_t rows) noexcept
-    cdef tuple converted(self, PyObject** values, Py_ssize_t rows)
-    cdef bint keeps_rule(self, Py_ssize_t index, const char* data, Py_ssize_t rows) noexcept
+    cdef stage(self, PyObject** values, Py_ssize_t rows, const char* valid, Scratch* scratch)
+    cdef bint stage_plain(self, PyObject** values, Py_ssize_t rows, char** arrays) noexcept
+    cdef list stage_converted(self, PyObject** values, Py_ssize_t rows, char** arrays)
+    cdef bint obeys_rule(self, Py_ssize_t index, const char* data, Py_ssize_t rows) noexcept nogil
     cdef refuse(self, Py_ssize_t index, value, row)
-    cdef list results(self, Py_ssize_t rows, out)
-    cdef cnp.ndarray result(self, Py_ssize_t index, Py_ssize_t rows, out)
+    cdef list new_batch(self, Py_ssize_t rows, Py_ssize_t width, out)
+    cdef cnp.ndarray new_array(self, Py_ssize_t index, Py_ssize_t rows)
+    cdef dict new_storage(self, Storage* storage, str what, capacity, spare)
+
+
+cdef inline reserve(Scratch* scratch, cnp.npy_intp words):
+    """Make room for `words` at `scratch.arrays`, for as long as the caller keeps the result."""
+    if words <= STACK_WORDS:
+        scratch.arrays = scratch.on_stack
+        return None
+    owner = cnp.PyArray_EMPTY(1, &words, cnp.NPY_INT64, 0)
+    scratch.arrays = <char**>cnp.PyArray_DATA(owner)
+    return owner
+
+
+cdef inline void point_at(list ndarrays, char** arrays) noexcept:
+    cdef Py_ssize_t index
+    for index in range(len(ndarrays)):
+        arrays[index] = cnp.PyArray_BYTES(<cnp.ndarray>ndarrays[index])
+
+
+cdef inline int64_t* integers(cnp.ndarray array) noexcept nogil:
+    return <int64_t*>cnp.PyArray_DATA(array)

@@ -1,13 +1,12 @@
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, final
 
-import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import Self, disjoint_base
+from typing_extensions import Self
 
 from fastrl._core.buffers.field import Field
 
-@disjoint_base
+@final
 class Layout:
     @property
     def fields(self) -> tuple[Field, ...]: ...
@@ -16,5 +15,4 @@ class Layout:
     @property
     def stride(self) -> int: ...
     def __new__(cls, fields: Iterable[Field]) -> Self: ...
-    def checked(self, index: int, value: object, rows: int) -> NDArray[Any]: ...
-    def views(self, memory: NDArray[np.uint8], rows: int) -> dict[str, NDArray[Any]]: ...
+    def check(self, index: int, values: NDArray[Any]) -> None: ...

@@ -5,6 +5,7 @@ import numpy as np
 from fastrl._core.checks import refuse_values
 from fastrl._core.memory import allocate, check_fits
 
+cimport cython
 cimport numpy as cnp
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_CheckExact
 from cpython.long cimport PyLong_Check
@@ -14,8 +15,10 @@ from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
 
-from fastrl._core.checks cimport as_dtype, as_out, check_shape, has_dims, is_ready
+from fastrl._core.buffers.storage cimport Column, Storage
+from fastrl._core.checks cimport as_dtype, as_out, check_shape, is_ready
 from fastrl._core.results cimport new_result
 
 cnp.import_array()
@@ -33,7 +36,7 @@ cdef extern from "numpy/arrayscalars.h":
     unsigned char BOOL_VALUE(object value)
     long long PyLong_AsLongLongAndOverflow(object value, int* overflow)
 
-cdef Py_ssize_t SURELY_FITS = 1 << 26, STRETCH_BYTES = 1 << 25
+cdef Py_ssize_t SURELY_FITS = 1 << 26, CHUNK_BYTES = 1 << 25
 cdef dict RULES = {None: ANY, "finite": FINITE, "non-negative": NON_NEGATIVE, "binary": BINARY}
 
 
@@ -78,13 +81,13 @@ cdef inline bint put_number(value, int type_number, char* to, Py_ssize_t at) noe
     return kind == &PyBoolArrType_Type and put_integer(BOOL_VALUE(value), type_number, to, at)
 
 
-cdef inline bint put_list(values, const Format* form, char* to) noexcept:
-    if form.ndim != 1 or PySequence_Fast_GET_SIZE(values) != form.count:
+cdef inline bint put_list(values, const FieldInfo* info, char* to) noexcept:
+    if info.ndim != 1 or PySequence_Fast_GET_SIZE(values) != info.count:
         return False
     cdef PyObject** items = PySequence_Fast_ITEMS(values)
-    cdef Py_ssize_t i = 0, count = form.count
+    cdef Py_ssize_t i = 0, count = info.count
     cdef double number
-    if form.type_number == cnp.NPY_FLOAT32:
+    if info.type_number == cnp.NPY_FLOAT32:
         while i < count and PyFloat_CheckExact(<object>items[i]):
             number = PyFloat_AS_DOUBLE(<object>items[i])
             if fabs(number) > FLT_MAX:
@@ -92,53 +95,69 @@ cdef inline bint put_list(values, const Format* form, char* to) noexcept:
             (<float*>to)[i] = <float>number
             i += 1
     for i in range(i, count):
-        if not put_number(<object>items[i], form.type_number, to, i):
+        if not put_number(<object>items[i], info.type_number, to, i):
             return False
     return True
 
 
+cdef inline bint has_shape(cnp.ndarray array, Py_ssize_t rows, const FieldInfo* info) noexcept:
+    cdef int axis, lead = rows != ONE_ROW
+    if cnp.PyArray_NDIM(array) != lead + info.ndim or (lead and cnp.PyArray_DIM(array, 0) != rows):
+        return False
+    for axis in range(info.ndim):
+        if cnp.PyArray_DIM(array, lead + axis) != info.dims[axis]:
+            return False
+    return True
+
+
+@cython.final
 cdef class Layout:
-    """Fields packed into rows of `stride` bytes, the most strictly aligned first so that none is padded."""
+    """Fields packed into rows of `stride` bytes, the most strictly aligned first so that none is padded.
+
+    It never changes: what a call needs beyond it is in that call's `Scratch`.
+    """
 
     def __cinit__(self, fields):
         self.fields = tuple(fields)
         self.names = tuple([field.name for field in self.fields])
         self.dtypes = tuple([field.dtype for field in self.fields])
         self.width = len(self.fields)
-        self.formats = <Format*>PyMem_Calloc(self.width, sizeof(Format))
+        self.infos = <FieldInfo*>PyMem_Calloc(self.width, sizeof(FieldInfo))
         self.columns = <Column*>PyMem_Calloc(self.width, sizeof(Column))
-        if self.formats == NULL or self.columns == NULL:
+        if self.infos == NULL or self.columns == NULL:
             raise MemoryError
         alignments = [dtype.alignment for dtype in self.dtypes]
         alignment = max(alignments)
         stride = max(sum([field.nbytes for field in self.fields]), 1)
         stride += -stride % alignment
-        self.owned = [allocate("one row of these fields", stride)]
-        self.scratch = cnp.PyArray_BYTES(self.owned[0])
-        self.stride, self.stretch = stride, 1 + STRETCH_BYTES // (stride + 64)
+        check_fits("one row of these fields", stride)
+        self.stride, self.chunk_rows = stride, 1 + CHUNK_BYTES // (stride + 64)
+        self.scratch_words, self.bounds = self.width, []
 
         cdef Py_ssize_t index, offset = 0
-        cdef Format* form
+        cdef FieldInfo* info
         for index in np.argsort(np.negative(alignments), kind="stable"):
             field = self.fields[index]
             self.columns[index].offset = offset
             self.columns[index].nbytes = field.nbytes
             offset += self.columns[index].nbytes
-            form = &self.formats[index]
-            form.type_number = field.dtype.num if field.dtype.kind in "biufc" else cnp.NPY_NOTYPE
-            form.ndim = len(field.shape)
-            for axis, length in enumerate(field.shape, 1):
-                form.dims[axis] = length
-            form.count = self.columns[index].nbytes // field.dtype.itemsize
-            form.rule = RULES[field.rule]
+            info = &self.infos[index]
+            info.type_number = field.dtype.num if field.dtype.kind in "biufc" else cnp.NPY_NOTYPE
+            info.ndim = len(field.shape)
+            for axis, length in enumerate(field.shape):
+                info.dims[axis] = length
+            info.count = self.columns[index].nbytes // field.dtype.itemsize
+            info.scratch_words = (self.columns[index].nbytes + 7) // 8 if info.ndim <= 1 else 0
+            self.scratch_words += info.scratch_words
+            info.rule = RULES[field.rule]
             if field.bounds is not None:
-                self.owned.append(np.array(field.bounds, np.int64, order="C"))
-                form.rule = BOUNDED
-                form.bounds = <const int64_t*>cnp.PyArray_DATA(self.owned[len(self.owned) - 1])
-            self.has_rules |= form.rule != ANY
+                bounds = np.array(field.bounds, np.int64, order="C")
+                self.bounds.append(bounds)
+                info.rule, info.bounds = BOUNDED, integers(bounds)
+            self.has_rules |= info.rule != ANY
 
     def __dealloc__(self):
-        PyMem_Free(self.formats)
+        PyMem_Free(self.infos)
         PyMem_Free(self.columns)
 
     cdef tuple ordered(self, tuple values, dict named):
@@ -156,97 +175,93 @@ cdef class Layout:
         came = ", ".join(problems) or f"{len(values)} values"
         raise TypeError(f"Expected one value for each of {', '.join(self.names)}; got {came}.")
 
-    cdef stage(self, PyObject** values, Py_ssize_t rows, const char* valid):
-        """Check one value for each field, and point `columns` at their bytes.
+    cdef stage(self, PyObject** values, Py_ssize_t rows, const char* valid, Scratch* scratch):
+        """Check one value for each field, and point `scratch.arrays` at their bytes.
 
         Each value has a leading axis of `rows`, unless that is ONE_ROW. Rules are not applied to rows whose
-        `valid` is 0. The pointers hold while the caller keeps the returned object and runs no Python code;
-        until then no other thread runs either, which is what makes a write atomic.
+        `valid` is 0. The pointers hold while the caller keeps the values and the returned object.
         """
-        arrays = None
-        if not self.point_at(values, rows):
-            arrays = self.converted(values, rows)
+        cdef Py_ssize_t index, row, count = 1 if rows == ONE_ROW else rows, words = self.scratch_words
+        cdef const char* data
+        if words > STACK_WORDS:  # long vectors mostly come as arrays, which are read in place
+            for index in range(self.width):
+                words -= self.infos[index].scratch_words * cnp.PyArray_Check(<object>values[index])
+        owner = reserve(scratch, words)
+        if not self.stage_plain(values, rows, scratch.arrays):
+            owner = owner, self.stage_converted(values, rows, scratch.arrays)
         if not self.has_rules:
-            return arrays
-        cdef Py_ssize_t index, row, count = 1 if rows == ONE_ROW else rows
-        cdef Column* column
+            return owner
         for index in range(self.width):
-            column = &self.columns[index]
-            if self.formats[index].rule == ANY or self.keeps_rule(index, column.array, count):
+            if self.infos[index].rule == ANY or self.obeys_rule(index, scratch.arrays[index], count):
                 continue
             for row in range(count):
-                if valid == NULL or valid[row]:
-                    if not self.keeps_rule(index, column.array + row * column.nbytes, 1):
-                        self.refuse(index, <object>values[index], None if rows == ONE_ROW else row)
-        return arrays
+                data = scratch.arrays[index] + row * self.columns[index].nbytes
+                if (valid == NULL or valid[row]) and not self.obeys_rule(index, data, 1):
+                    self.refuse(index, <object>values[index], None if rows == ONE_ROW else row)
+        return owner
 
-    cdef bint point_at(self, PyObject** values, Py_ssize_t rows) noexcept:
-        """The quick way, for values that need no help from NumPy."""
+    cdef bint stage_plain(self, PyObject** values, Py_ssize_t rows, char** arrays) noexcept:
+        """The fast path, for values that need no conversion by NumPy. Numbers are put after `arrays`."""
         cdef Py_ssize_t index
-        cdef Format* form
-        cdef Column* column
-        cdef int single = rows == ONE_ROW
+        cdef const FieldInfo* info
+        cdef char* free = <char*>(arrays + self.width)
         for index in range(self.width):
-            form, column = &self.formats[index], &self.columns[index]
-            value = <object>values[index]
-            if is_ready(value, form.type_number):
-                form.dims[0] = rows
-                if not has_dims(<cnp.ndarray>value, form.ndim + 1 - single, form.dims + single):
+            info, value = &self.infos[index], <object>values[index]
+            if is_ready(value, info.type_number):
+                if not has_shape(<cnp.ndarray>value, rows, info):
                     return False
-                column.array = cnp.PyArray_BYTES(<cnp.ndarray>value)
+                arrays[index] = cnp.PyArray_BYTES(<cnp.ndarray>value)
                 continue
-            if not single:
+            if rows != ONE_ROW:
                 return False
-            column.array = self.scratch + column.offset
             if type(value) is list or type(value) is tuple:
-                if not put_list(value, form, column.array):
+                if not put_list(value, info, free):
                     return False
-            elif form.ndim or not put_number(value, form.type_number, column.array, 0):
+            elif info.ndim or not put_number(value, info.type_number, free, 0):
                 return False
+            arrays[index] = free
+            free += 8 * info.scratch_words
         return True
 
-    cdef tuple converted(self, PyObject** values, Py_ssize_t rows):
+    cdef list stage_converted(self, PyObject** values, Py_ssize_t rows, char** arrays):
         cdef Py_ssize_t index
         cdef cnp.ndarray array
-        arrays = []
+        converted = []
         for index in range(self.width):
             array = as_dtype(self.names[index], <object>values[index], self.dtypes[index])
             shape = self.fields[index].shape
             check_shape(self.names[index], array, shape if rows == ONE_ROW else (rows, *shape))
-            arrays.append(array)
-        result = tuple(arrays)
-        for index in range(self.width):
-            self.columns[index].array = cnp.PyArray_BYTES(<cnp.ndarray>result[index])
-        return result
+            converted.append(array)
+        point_at(converted, arrays)
+        return converted
 
-    cdef bint keeps_rule(self, Py_ssize_t index, const char* data, Py_ssize_t rows) noexcept:
-        cdef const Format* form = &self.formats[index]
+    cdef bint obeys_rule(self, Py_ssize_t index, const char* data, Py_ssize_t rows) noexcept nogil:
+        cdef const FieldInfo* info = &self.infos[index]
         cdef const float* reals = <const float*>data
-        cdef const int64_t* integers = <const int64_t*>data
-        cdef float low = 0 if form.rule == NON_NEGATIVE else -FLT_MAX
-        cdef Py_ssize_t i, _row, count = form.count
-        cdef int kept = 1
-        if form.rule == BOUNDED:
+        cdef const int64_t* ints = <const int64_t*>data
+        cdef float low = 0 if info.rule == NON_NEGATIVE else -FLT_MAX
+        cdef Py_ssize_t i, _row, count = info.count
+        cdef int obeyed = 1
+        if info.rule == BOUNDED:
             for _row in range(rows):
                 for i in range(count):
-                    kept &= (integers[i] >= form.bounds[i]) & (integers[i] <= form.bounds[count + i])
-                integers += count
-        elif form.rule == BINARY:
+                    obeyed &= (ints[i] >= info.bounds[i]) & (ints[i] <= info.bounds[count + i])
+                ints += count
+        elif info.rule == BINARY:
             for i in range(rows * count):
-                kept &= (reals[i] == 0) | (reals[i] == 1)
-        elif form.rule != ANY:
+                obeyed &= (reals[i] == 0) | (reals[i] == 1)
+        elif info.rule != ANY:
             for i in range(rows * count):
-                kept &= (reals[i] >= low) & (reals[i] <= FLT_MAX)
-        return kept
+                obeyed &= (reals[i] >= low) & (reals[i] <= FLT_MAX)
+        return obeyed
 
-    def checked(self, Py_ssize_t index, value, Py_ssize_t rows):
-        """`rows` values of one field as an array, refused as they would be by `stage`."""
+    def check(self, Py_ssize_t index, values):
+        """Refuse rows of one field as `stage` would."""
         field = self.fields[index]
-        array = as_dtype(field.name, value, field.dtype)
-        check_shape(field.name, array, (rows, *field.shape))
-        if not self.keeps_rule(index, cnp.PyArray_BYTES(array), rows):
+        array = as_dtype(field.name, values, field.dtype)
+        check_shape(field.name, array, (len(array), *field.shape))
+        if not self.obeys_rule(index, cnp.PyArray_BYTES(array), len(array)):
             self.refuse(index, array, None)
-        return array
 
     cdef refuse(self, Py_ssize_t index, value, row):
         """Say how a value, or one row of it, breaks its field's rule."""
@@ -266,28 +281,36 @@ cdef class Layout:
         refuse_values(name, array, wrong, expected)
         raise ValueError(f"{name} changed while it was being checked.")
 
-    cdef list results(self, Py_ssize_t rows, out):
-        """An array for each field of a batch: new ones, or the memory of those in `out`."""
-        cdef Py_ssize_t i
+    cdef list new_batch(self, Py_ssize_t rows, Py_ssize_t width, out):
+        """An array of `rows` values for each of the first `width` fields: new ones, or those in `out`."""
+        cdef Py_ssize_t index
         if rows > SURELY_FITS // (self.stride + 16):
             check_fits(f"batch_size {rows}", <object>rows * (self.stride + 16))
-        return [self.result(i, rows, None if out is None else out[i]) for i in range(self.width)]
+        if out is None:
+            return [self.new_array(index, rows) for index in range(width)]
+        return [
+            as_out(f"out.{field.name}", out[index], (rows, *field.shape), field.dtype)
+            for index, field in enumerate(self.fields[:width])
+        ]
 
-    cdef cnp.ndarray result(self, Py_ssize_t index, Py_ssize_t rows, out):
-        """An array for `rows` values of a field: a new one, or the memory of `out` unless that is None."""
-        cdef cnp.dtype dtype = <cnp.dtype>self.dtypes[index]
-        if out is not None:
-            return as_out(f"out.{self.names[index]}", out, (rows, *self.fields[index].shape), dtype)
-        cdef Format* form = &self.formats[index]
-        form.dims[0] = rows
-        return new_result(dtype, form.ndim + 1, form.dims)
+    cdef cnp.ndarray new_array(self, Py_ssize_t index, Py_ssize_t rows):
+        cdef const FieldInfo* info = &self.infos[index]
+        cdef cnp.npy_intp dims[1 + MAX_DIMS]
+        dims[0] = rows
+        memcpy(dims + 1, info.dims, sizeof(info.dims))
+        return new_result(<cnp.dtype>self.dtypes[index], info.ndim + 1, dims)
 
-    def views(self, cnp.ndarray memory not None, Py_ssize_t rows):
-        """Each field of the rows in `memory`, as a writable strided array."""
-        table = memory[:rows * self.stride].reshape(rows, self.stride)
-        views = {}
+    cdef dict new_storage(self, Storage* storage, str what, capacity, spare):
+        """Set up empty `storage`. Returns each field's column, as a writable view that owns the memory.
+
+        Only `capacity` rows must fit in memory; `spare` more are address space for a worst case.
+        """
+        memory = allocate(what, capacity * self.stride, spare=spare * self.stride)
+        storage.rows, storage.capacity = cnp.PyArray_BYTES(memory), capacity + spare
+        storage.columns, storage.width, storage.stride = self.columns, self.width, self.stride
+        table, views = memory.reshape(storage.capacity, self.stride), {}
         for index, field in enumerate(self.fields):
             offset = self.columns[index].offset
             raw = table[:, offset:offset + field.nbytes]
-            views[field.name] = raw.view(field.dtype).reshape(rows, *field.shape)
+            views[field.name] = raw.view(field.dtype).reshape(storage.capacity, *field.shape)
         return views

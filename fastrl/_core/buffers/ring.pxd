@@ -1,41 +1,45 @@
 cimport numpy as cnp
-from cpython.object cimport PyObject
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport int64_t
 
+from fastrl._core.buffers.frames cimport FramePool
 from fastrl._core.buffers.layout cimport Layout
+from fastrl._core.buffers.storage cimport Storage
 from fastrl._core.rng cimport Rng
 
 
 cdef class Ring:
-    cdef readonly Layout layout
-    cdef readonly Py_ssize_t capacity
-    cdef readonly Py_ssize_t size
-    cdef readonly Py_ssize_t ptr
-    cdef readonly int64_t seen
-    cdef public int64_t first_key
-    cdef readonly cnp.ndarray arrivals
-    cdef readonly dict views
-    cdef char* rows
+    cdef Storage storage
     cdef Rng rng
+    cdef readonly Layout layout, batch_layout
+    cdef readonly FramePool frames
+    cdef readonly cnp.ndarray arrivals
+    cdef readonly dict columns
     cdef object lock
-    cdef int holds
-    cdef unsigned long holder
+    cdef int lock_depth
+    cdef unsigned long lock_owner
 
-    cdef int wait(self) except -1
-    cdef bint held_here(self) noexcept
-    cdef int pause(self) except -1
-    cdef stage(self, Layout layout, PyObject** values, Py_ssize_t rows, const char* valid)
-    cdef Py_ssize_t claim(self) noexcept
-    cdef int64_t key_of(self, Py_ssize_t slot) noexcept
-    cdef Py_ssize_t slot_of(self, int64_t key) noexcept
     cdef int add_row(self, tuple values) except -1
-    cdef void write(self, Py_ssize_t done, Py_ssize_t stop) noexcept
-    cdef cnp.ndarray new_slots(self, Py_ssize_t count)
-    cdef cnp.ndarray draw_space(self, Py_ssize_t count, bint replace)
-    cdef int draw(self, cnp.ndarray slots, cnp.ndarray space) except -1
-    cdef void gather_part(self, cnp.ndarray slots, list arrays, Py_ssize_t start, Py_ssize_t stop) noexcept
-    cdef int gather(self, cnp.ndarray slots, list arrays) except -1
+    cdef void gather(self, const int64_t* slots, Py_ssize_t count, char** arrays, Py_ssize_t width,
+                     int64_t* scratch) noexcept nogil
+    cdef int fill(self, list batch, const int64_t* slots, Py_ssize_t count) except -1
+    cdef list new_batch(self, Py_ssize_t count, str until)
+    cdef oldest_first(self)
 
 
-cdef inline int64_t* integers(cnp.ndarray array) noexcept:
-    return <int64_t*>cnp.PyArray_DATA(array)
+cdef inline bint locked_here(Ring ring) noexcept:
+    return ring.lock_depth and ring.lock_owner == <unsigned long>PyThread_get_thread_ident()
+
+
+cdef inline int wait_to_write(Ring ring) except -1:
+    """Return once no other thread has the lock. That holds until this thread next runs Python code."""
+    while ring.lock_depth and not locked_here(ring):
+        with ring.lock:
+            pass
+    return 0
+
+
+cdef inline int check_signals(Ring ring) except -1:
+    """Check for Ctrl-C, but only under the lock: a signal's handler lets other threads run."""
+    return PyErr_CheckSignals() if locked_here(ring) else 0

@@ -1,18 +1,34 @@
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, final
 
 import numpy as np
-from numpy.typing import NDArray
-from typing_extensions import disjoint_base
+from typing_extensions import Self, disjoint_base
 
+from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
+
+def check_room(ring: Ring, num_envs: int) -> int: ...
+def missing_final_value() -> ValueError: ...
+
+@final
+class RolloutWriter:
+    @property
+    def ring(self) -> Ring: ...
+    def __new__(
+        cls,
+        steps: int,
+        num_envs: int,
+        obs: Sequence[Field],
+        action: Field,
+        extras: Sequence[Field],
+        *,
+        flatten: Callable[[str, Any], Sequence[Any]] | None,
+        seed: int | np.random.Generator | None,
+    ) -> Self: ...
 
 @disjoint_base
 class RolloutFront:
-    _ring: Ring
-    _blanks: tuple[NDArray[np.float32], NDArray[np.bool_]]
-    _extra_names: tuple[str, ...]
-    _flatten: Callable[[str, Any], Sequence[Any]] | None
+    _step_writer: RolloutWriter
     def add(
         self,
         /,

@@ -19,7 +19,7 @@ cdef extern from "simd/descent.h" nogil:
     void __builtin_prefetch(const void* address, int write, int locality)
 
 
-cdef inline double add_children(const double* w) noexcept:
+cdef inline double add_children(const double* w) noexcept nogil:
     return ((w[0] + w[1]) + (w[2] + w[3])) + ((w[4] + w[5]) + (w[6] + w[7]))
 
 
@@ -45,16 +45,16 @@ cdef class SumTree:
             self.levels[level] = base + start
             start += length
 
-    cdef double sum(self) noexcept:
+    cdef double sum(self) noexcept nogil:
         return self.levels[self.depth][0]
 
-    cdef double leaf(self, int64_t slot) noexcept:
+    cdef double leaf(self, int64_t slot) noexcept nogil:
         return self.levels[0][slot]
 
-    cdef void will_set(self, int64_t slot) noexcept:
+    cdef void prefetch(self, int64_t slot) noexcept nogil:
         __builtin_prefetch(self.levels[0] + slot, 0, 2)
 
-    cdef void set(self, int64_t* slots, const double* weights, Py_ssize_t count) noexcept:
+    cdef void set(self, int64_t* slots, const double* weights, Py_ssize_t count) noexcept nogil:
         """Give each slot its weight; the last one counts for a repeated slot. Overwrites `slots`."""
         cdef Py_ssize_t i, node, previous, distinct
         cdef int level
@@ -73,7 +73,7 @@ cdef class SumTree:
                 previous = node
             count = distinct
 
-    cdef void find(self, double* masses, int64_t* slots, Py_ssize_t count) noexcept:
+    cdef void find(self, double* masses, int64_t* slots, Py_ssize_t count) noexcept nogil:
         """The slot, never of weight 0, at which the running sum passes each mass. Overwrites `masses`."""
         cdef Py_ssize_t i
         cdef int level, simd = simd_level()

@@ -1,28 +1,19 @@
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self, disjoint_base
 
 from fastrl._core.buffers.field import Field
-from fastrl._core.buffers.frames import Frames
-from fastrl._core.buffers.layout import Layout
-from fastrl._core.buffers.priorities import Priorities
 from fastrl._core.buffers.ring import Ring
+from fastrl._core.buffers.samplers import Sampler
 
-@disjoint_base
-class Transitions:
+@final
+class TransitionWriter:
+    sampler: Sampler | None
     @property
     def ring(self) -> Ring: ...
-    @property
-    def frames(self) -> Frames | None: ...
-    @property
-    def priorities(self) -> Priorities | None: ...
-    @property
-    def inputs(self) -> Layout: ...
-    @property
-    def outputs(self) -> Layout: ...
     @property
     def episode_steps(self) -> NDArray[np.int64]: ...
     @property
@@ -43,17 +34,13 @@ class Transitions:
         gamma: float,
         shared: bool,
         stack: int,
-        prioritization: tuple[float, float] | None,
         seed: int | np.random.Generator | None,
     ) -> Self: ...
-    def sample(
-        self, count: int, replace: bool, out: Sequence[object] | None, beta: float = 0.0
-    ) -> list[NDArray[Any]]: ...
-    def count_references(self, used: int) -> None: ...
+    def count_references(self, frames: int) -> None: ...
 
 @disjoint_base
 class ReplayFront:
-    _transitions: Transitions
+    _step_writer: TransitionWriter
     def add(
         self,
         obs: Any,

@@ -15,6 +15,7 @@ from fastrl._core.memory import check_fits
 from fastrl.agents._checkpoint import State, section
 from fastrl.agents._spaces import Array
 from fastrl.buffers import checkpoint
+from fastrl.buffers.access import restore, state_views, table_of
 from fastrl.buffers.ring import RingBuffer
 
 _DRAW_BYTES = 32 << 20  # of rows that are merged at a time
@@ -40,7 +41,7 @@ def merged(rows: Rows) -> Rows:
 
 
 def _row_bytes(width: int, actions: int) -> int:
-    return 4 * (width + actions + 1) + 8  # with the reservoir's note of the row's arrival
+    return 4 * (width + actions + 1) + 8  # with the reservoir's arrival counter
 
 
 class Memory(RingBuffer):
@@ -57,13 +58,13 @@ class Memory(RingBuffer):
     def batches(self, size: int, count: int, rng: np.random.Generator) -> Iterator[Rows]:
         """`count` batches of at most `size` distinct information states, whose weights average about 1.
 
-        The draws come from `rng` and not from the ring, so a fit that is given up leaves no trace.
+        The draws come from `rng` and not from the buffer, so an interrupted fit does not change its state.
         """
         while count and len(self):
             drawn = min(len(self), max(size, _DRAW_BYTES // self._row_bytes))
             whole = drawn == len(self)
             slots = np.arange(drawn) if whole else rng.choice(len(self), drawn, replace=False)
-            pool = merged(Rows(*self._ring.take(slots, 3)))
+            pool = merged(Rows(*table_of(self).take(slots)))
             pool = pool._replace(weights=pool.weights / pool.weights.mean())
             for _ in range(count if whole else min(count, drawn // size)):
                 count -= 1
@@ -98,7 +99,7 @@ class Memories(list[Memory]):
         state = {
             f"{number}.{name}": value
             for number, memory in enumerate(self)
-            for name, value in memory._versioned_state().items()
+            for name, value in state_views(memory).items()
         }
         checkpoint.write(path, _KIND, self._settings, state)
 
@@ -107,7 +108,7 @@ class Memories(list[Memory]):
         with checkpoint.read(path, _KIND) as (settings, state):
             memories = cls(**settings, seed=0)
             for number, memory in enumerate(memories):
-                memory._load(section(f"{number}.", state))
+                restore(memory, section(f"{number}.", state))
         return memories
 
 

@@ -1,7 +1,8 @@
-"""What the two buffers share: SB3's shapes and attributes, over the ring of one of our buffers."""
+"""What the two buffers share: SB3's shapes and attributes, over one of our buffers."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from stable_baselines3.common.buffers import BaseBuffer
 
-from fastrl._core.checks import as_device, as_int, as_numbers, describe
+from fastrl._core.checks import as_device, as_numbers, describe
 from fastrl._spaces import Space, as_space
+from fastrl._util.formats import Format
+from fastrl.buffers.access import table_of
 from fastrl.parallel._batch import ARRAY_SPACES
 
-_VERSION = 1
+FORMAT: Format[dict[str, Any]] = Format("SB3 buffer")  # of a pickled adapter's attributes
 
 
 @contextmanager
@@ -27,14 +30,14 @@ def sized_by(buffer_size: int, n_envs: int) -> Iterator[None]:
 
 
 class Adapter(BaseBuffer):
-    """Step t of environment n lies in slot t * n_envs + n of the ring, so each column is a (T, N) view."""
+    """Step t of environment n lies in slot t * n_envs + n, so each column is a (T, N) view."""
 
     _buffer: Any
 
-    def _describe(
+    def _init_base(
         self, steps: int, observation_space: Any, action_space: Any, device: torch.device | str, n_envs: int
-    ) -> Space:
-        """Set SB3's attributes, without the arrays of its own buffers. Returns the observations' layout."""
+    ) -> None:
+        """Set SB3's attributes, without the arrays of its own buffers."""
         if not isinstance(observation_space, (*ARRAY_SPACES, spaces.Dict)):
             raise TypeError(
                 f"observation_space must be a space that SB3 takes, got {describe(observation_space)}."
@@ -44,18 +47,19 @@ class Adapter(BaseBuffer):
         if not (isinstance(device, str | torch.device) and str(device).startswith(("auto", "cuda"))):
             device = as_device("device", device)  # from those two, SB3 falls back to the CPU
         BaseBuffer.__init__(self, steps, observation_space, action_space, device, n_envs)
-        shape: Any = self.obs_shape
-        if isinstance(observation_space, spaces.Dict):
-            layout: Any = {key: (shape[key], part.dtype) for key, part in observation_space.items()}
-            self._discrete = [k for k, part in observation_space.items() if isinstance(part, spaces.Discrete)]
-        else:
-            layout = shape, observation_space.dtype
-            self._discrete = [""] if isinstance(observation_space, spaces.Discrete) else []
-        return as_space("observation_space", layout)
+        parts = observation_space if isinstance(observation_space, spaces.Dict) else {"": observation_space}
+        self._discrete = [key for key, part in parts.items() if isinstance(part, spaces.Discrete)]
 
-    @property
+    @cached_property
     def _space(self) -> Space:
-        return self._buffer._settings["observation_space"]
+        """The observations as SB3 stores them."""
+        space: Any = self.observation_space
+        shape: Any = self.obs_shape
+        if isinstance(space, spaces.Dict):
+            return as_space(
+                "observation_space", {key: (shape[key], part.dtype) for key, part in space.items()}
+            )
+        return as_space("observation_space", (shape, space.dtype))
 
     def _shaped(self, obs: Any) -> Any:
         """SB3 stores a Discrete observation as a vector of one."""
@@ -70,16 +74,16 @@ class Adapter(BaseBuffer):
         return action.reshape(shape) if action.size == shape[0] * shape[1] else action
 
     def _column(self, name: str) -> NDArray[Any]:
-        view = self._buffer._ring.views[name]
+        view = table_of(self._buffer).columns[name]
         return view.reshape(self.buffer_size, self.n_envs, *view.shape[1:])
 
     def _observation_columns(self, name: str) -> Any:
         return self._space.assemble(self._column(field.name) for field in self._space.fields(name))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "version": _VERSION}
+        return {name: v for name, v in vars(self).items() if name != "_space"} | {"version": FORMAT.version}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        as_int("The format version of a saved buffer", state.pop("version", None), 1, _VERSION)
-        vars(self).update(state)
+        version = FORMAT.check("The saved buffer", state.pop("version", None))
+        vars(self).update(FORMAT.upgrade(state, version))

@@ -16,6 +16,7 @@ from fastrl._core.checks import as_array, as_bool, as_flags, as_int, as_real, ch
 from fastrl._core.memory import check_fits
 from fastrl._core.tensors import to_tensors
 from fastrl.buffers import replay
+from fastrl.buffers.access import table_of
 from fastrl.integrations.sb3._buffer import Adapter, sized_by
 
 _SURELY_FITS = 4096  # rows in a batch
@@ -42,7 +43,7 @@ def _read_only(columns: Any) -> Any:
 
 
 class ReplayBuffer(Adapter, buffers.ReplayBuffer):
-    """For `replay_buffer_class=`: stands in for `ReplayBuffer`, `DictReplayBuffer` and `NStepReplayBuffer`.
+    """For `replay_buffer_class=`: replaces `ReplayBuffer`, `DictReplayBuffer` and `NStepReplayBuffer`.
 
     It draws from NumPy's global generator just as they do, so a seed gives the same batches.
 
@@ -80,11 +81,11 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
         self.handle_timeout_termination = as_bool("handle_timeout_termination", handle_timeout_termination)
         n_envs = as_int("n_envs", n_envs, 1)
         steps = max(as_int("buffer_size", buffer_size, 1) // n_envs, 1)
-        layout = self._describe(steps, observation_space, action_space, device, n_envs)
+        self._init_base(steps, observation_space, action_space, device, n_envs)
         with sized_by(buffer_size, n_envs):
             self._buffer = replay.ReplayBuffer(
                 steps * n_envs,
-                layout,
+                self._space,
                 ((self.action_dim,), self._maybe_cast_dtype(action_space.dtype)),
                 num_envs=n_envs,
                 n_step=self.n_steps,
@@ -111,8 +112,8 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
             self._shaped(obs), self._shaped_action(action), reward, self._shaped(next_obs), terminated, done,
             step_reward=reward, step_done=done, timeout=timeout,
         )  # fmt: skip
-        ring = self._buffer._ring
-        self.pos, self.full = ring.ptr // self.n_envs, ring.size == ring.capacity
+        table, n_envs = table_of(self._buffer), self.n_envs
+        self.pos, self.full = table.ptr // n_envs, table.size == self.buffer_size * n_envs
 
     def _timeouts(self, infos: Any) -> list[bool]:
         try:
@@ -134,20 +135,16 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
         if env is not None and not hasattr(env, "normalize_obs"):
             raise TypeError(f"env must be a VecNormalize or None, got {describe(env)}.")
         if (batch_size := as_int("batch_size", batch_size, 1)) > _SURELY_FITS:
-            check_fits(f"batch_size {batch_size}", batch_size * self._buffer._transitions.outputs.stride)
+            check_fits(f"batch_size {batch_size}", batch_size * table_of(self._buffer).batch_layout.stride)
         return super().sample(batch_size, env)
 
     def _get_samples(self, batch_inds: NDArray[Any], env: VecNormalize | None = None) -> Any:
         slots = batch_inds
         if self.n_envs > 1:
             slots = batch_inds * self.n_envs + np.random.randint(0, self.n_envs, len(batch_inds))
-        ring, frames, space = self._buffer._ring, self._buffer._transitions.frames, self._space
-        with ring:  # or another thread's add could reuse a frame, or replace a step of the return
-            *leaves, actions, rewards, terminated, discounts = ring.take(
-                slots, ring.layout.names.index("step_reward")
-            )
-            if frames is not None:  # the row has only the numbers of its two observations
-                leaves = [view[numbers[:, 0]] for numbers in leaves for view in frames.ring.views.values()]
+        table, space = table_of(self._buffer), self._space
+        with table:  # or another thread's add could replace a step of the return
+            *leaves, actions, rewards, terminated, discounts = table.take(slots, "step_reward")
             if env is not None and env.norm_reward:
                 rewards = self._normalized_returns(slots, env)
         if env is not None:
@@ -162,12 +159,12 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
 
     def _normalized_returns(self, slots: NDArray[Any], env: VecNormalize) -> NDArray[np.float32]:
         """`VecNormalize` clips each step's reward, so the stored sum of several cannot just be scaled."""
-        ring = self._buffer._ring
+        columns = table_of(self._buffer).columns
         ahead = np.arange(self.n_steps)
-        later = (slots[:, None] + ahead * self.n_envs) % ring.capacity
-        is_last = ring.views["step_done"][later] | (later // self.n_envs == (self.pos - 1) % self.buffer_size)
+        later = (slots[:, None] + ahead * self.n_envs) % (self.buffer_size * self.n_envs)
+        is_last = columns["step_done"][later] | (later // self.n_envs == (self.pos - 1) % self.buffer_size)
         counted = np.cumsum(is_last, axis=1) == is_last
-        rewards = env.normalize_reward(ring.views["step_reward"][later])
+        rewards = env.normalize_reward(columns["step_reward"][later])
         return (rewards * counted * self.gamma**ahead).sum(axis=1).astype(np.float32)
 
     def _stored_observations(self, name: str) -> Any:

@@ -12,7 +12,8 @@ from stable_baselines3.common.type_aliases import DictRolloutBufferSamples, Roll
 
 from fastrl._core.checks import as_array, as_flags, as_int, as_real, check_shape
 from fastrl._core.tensors import split_tensors, to_tensors
-from fastrl.buffers.rollout import VectorRolloutBuffer
+from fastrl.buffers.access import table_of
+from fastrl.buffers.rollout import VectorRolloutBuffer, compute_advantages
 from fastrl.integrations.sb3._buffer import Adapter, sized_by
 
 
@@ -26,7 +27,7 @@ def _column(name: str) -> Any:
 
 
 class RolloutBuffer(Adapter, buffers.RolloutBuffer):
-    """For `rollout_buffer_class=`: stands in for `RolloutBuffer` and `DictRolloutBuffer`.
+    """For `rollout_buffer_class=`: replaces `RolloutBuffer` and `DictRolloutBuffer`.
 
     It takes their arguments, and shuffles with NumPy's global generator just as they do.
     """
@@ -52,10 +53,12 @@ class RolloutBuffer(Adapter, buffers.RolloutBuffer):
         steps, n_envs = as_int("buffer_size", buffer_size, 1), as_int("n_envs", n_envs, 1)
         self.gae_lambda, self.gamma = as_real("gae_lambda", gae_lambda, 0, 1), as_real("gamma", gamma, 0, 1)
         self.generator_ready = False  # SB3's sign that its arrays have been flattened, as ours never are
-        layout = self._describe(steps, observation_space, action_space, device, n_envs)
+        self._init_base(steps, observation_space, action_space, device, n_envs)
         action, extras = ((self.action_dim,), np.float32), {"episode_start": ((), np.float32)}
         with sized_by(steps, n_envs):
-            self._buffer = VectorRolloutBuffer(steps, n_envs, layout, action, extra_fields=extras, seed=0)
+            self._buffer = VectorRolloutBuffer(
+                steps, n_envs, self._space, action, extra_fields=extras, seed=0
+            )
         self._no_ends = np.zeros(n_envs, np.bool_)
 
     @property
@@ -88,7 +91,9 @@ class RolloutBuffer(Adapter, buffers.RolloutBuffer):
         check_shape("dones", dones, (self.n_envs,))
         ends = np.concatenate([self.episode_starts[1 : self.pos] != 0, dones[None]])
         last_values = as_array("last_values", last_values).reshape(-1)
-        self._buffer._estimate(ends, None, last_values, self.gamma, self.gae_lambda, normalize=False)
+        compute_advantages(
+            self._buffer, ends, None, last_values, self.gamma, self.gae_lambda, normalize=False
+        )
 
     def get(self, batch_size: int | None = None) -> Generator[Any, None, None]:
         """One epoch of shuffled batches, gathered at once; with None, a single batch."""
@@ -104,8 +109,7 @@ class RolloutBuffer(Adapter, buffers.RolloutBuffer):
     def _rows(self, indices: NDArray[Any]) -> list[NDArray[Any]]:
         """SB3 numbers the rows environment by environment."""
         envs, steps = np.divmod(indices, self.buffer_size)
-        ring = self._buffer._ring
-        return ring.take(steps * self.n_envs + envs, ring.layout.names.index("episode_start"))
+        return table_of(self._buffer).take(steps * self.n_envs + envs, "episode_start")
 
     def _batch(self, tensors: Iterable[torch.Tensor]) -> Any:
         rest = iter(tensors)

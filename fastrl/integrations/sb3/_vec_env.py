@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvO
 
 from fastrl._core.checks import as_int, as_text, describe, is_iterable
 from fastrl.envs._make import make_vec
-from fastrl.integrations import _members
+from fastrl.integrations import _env_calls
 from fastrl.parallel import WorkerVectorEnv
 
 Info = dict[str, Any]
@@ -35,16 +35,16 @@ def _open(envs: Any, num_envs: int | None, options: dict[str, Any]) -> Any:
     return envs
 
 
-def _keep_apart(infos: dict[int, Info], info: Info, index: int) -> dict[int, Info]:
+def _add_info_per_env(infos: dict[int, Info], info: Info, index: int) -> dict[int, Info]:
     """In place of Gymnasium's merging of infos, which casts each value to the type of the first."""
     infos.setdefault(index, {}).update(info)
     return infos
 
 
-def _row(merged: Info, index: int) -> Info:
+def _env_info(merged: Info, index: int) -> Info:
     """One environment's info, from Gymnasium's dict of arrays and masks."""
     return {
-        key: _row(values, index) if isinstance(values, dict) else values[index]
+        key: _env_info(values, index) if isinstance(values, dict) else values[index]
         for key, values in merged.items()
         if not (str(key).startswith("_") and key[1:] in merged)
         and (f"_{key}" not in merged or merged[f"_{key}"][index])
@@ -52,7 +52,7 @@ def _row(merged: Info, index: int) -> Info:
 
 
 class VecEnv(base_vec_env.VecEnv):
-    """Stands in for `DummyVecEnv` and `SubprocVecEnv`, also as the `vec_env_cls` of `make_vec_env`.
+    """Replaces `DummyVecEnv` and `SubprocVecEnv`, also as the `vec_env_cls` of `make_vec_env`.
 
     Args:
         env_fns: A function for each environment, for a `WorkerVectorEnv` to run; or a name for
@@ -71,7 +71,7 @@ class VecEnv(base_vec_env.VecEnv):
         self._envs = envs = _open(env_fns, num_envs, options)
         self._in_workers = isinstance(envs, WorkerVectorEnv)
         if self._in_workers:
-            envs._add_info = _keep_apart
+            envs._add_info = _add_info_per_env
         if hasattr(envs.unwrapped, "copy"):
             envs.unwrapped.copy = True  # SB3 stores an observation only after the next step
         self._actions: Any = None
@@ -131,41 +131,43 @@ class VecEnv(base_vec_env.VecEnv):
     def has_attr(self, attr_name: str) -> bool:
         as_text("attr_name", attr_name)
         if self._in_workers:
-            return all(self._ask(None, _members.has_attr, attr_name))
-        return attr_name in self._traits() or (attr_name == "action_masks" and hasattr(self._envs, attr_name))
+            return all(self._call_each(None, _env_calls.has_attr, attr_name))
+        return attr_name in self._shared_attrs() or (
+            attr_name == "action_masks" and hasattr(self._envs, attr_name)
+        )
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         as_text("attr_name", attr_name)
-        if self._in_workers or attr_name not in self._traits():
-            return self._ask(indices, _members.get_attr, attr_name)
-        return [self._traits()[attr_name] for _ in self._chosen(indices)]
+        if self._in_workers or attr_name not in self._shared_attrs():
+            return self._call_each(indices, _env_calls.get_attr, attr_name)
+        return [self._shared_attrs()[attr_name] for _ in self._indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         """As in SB3, this sets the attribute on the outermost wrapper."""
-        self._ask(indices, setattr, as_text("attr_name", attr_name), value)
+        self._call_each(indices, setattr, as_text("attr_name", attr_name), value)
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
     ) -> list[Any]:
         as_text("method_name", method_name)
         if not self._in_workers and method_name == "action_masks" and self.has_attr(method_name):
-            return list(self._envs.action_masks()[self._chosen(indices)])
-        return self._ask(indices, _members.call, method_name, method_args, method_kwargs)
+            return list(self._envs.action_masks()[self._indices(indices)])
+        return self._call_each(indices, _env_calls.call, method_name, method_args, method_kwargs)
 
     def env_is_wrapped(self, wrapper_class: type[Any], indices: VecEnvIndices = None) -> list[bool]:
         if not isinstance(wrapper_class, type):
             raise TypeError(f"wrapper_class must be a class, got {describe(wrapper_class)}.")
         if self._in_workers:
-            return self._ask(indices, _members.is_wrapped, wrapper_class)
-        return [False for _ in self._chosen(indices)]
+            return self._call_each(indices, _env_calls.is_wrapped, wrapper_class)
+        return [False for _ in self._indices(indices)]
 
     def _split(self, infos: Any) -> list[Info]:
         if self._in_workers or not infos:
             return [infos.get(index) or {} for index in range(self.num_envs)]
-        return [_row(infos, index) for index in range(self.num_envs)]
+        return [_env_info(infos, index) for index in range(self.num_envs)]
 
-    def _traits(self) -> dict[str, Any]:
-        """The attributes that any vector environment can tell of its members."""
+    def _shared_attrs(self) -> dict[str, Any]:
+        """The attributes of its sub-environments that every vector environment has."""
         envs = self._envs
         spaces = {
             "observation_space": envs.single_observation_space,
@@ -173,12 +175,12 @@ class VecEnv(base_vec_env.VecEnv):
         }
         return {"render_mode": envs.render_mode, "spec": envs.spec, "metadata": envs.metadata, **spaces}
 
-    def _chosen(self, indices: VecEnvIndices) -> list[int]:
+    def _indices(self, indices: VecEnvIndices) -> list[int]:
         count = self.num_envs
         given = range(count) if indices is None else indices if is_iterable(indices) else [indices]
         return [as_int("Each of indices", index, -count, count - 1) % count for index in given]
 
-    def _ask(
+    def _call_each(
         self, indices: VecEnvIndices, function: Callable[..., Any], subject: Any, *args: Any
     ) -> list[Any]:
         """`function(env, subject, *args)` for each of `indices`."""
@@ -187,8 +189,8 @@ class VecEnv(base_vec_env.VecEnv):
                 f"{subject!r} cannot be reached in each environment of a {type(self._envs).__name__}. "
                 'Give VecEnv a list of functions, or a name with backend="process".'
             )
-        chosen = self._chosen(indices)
+        chosen = self._indices(indices)
         times = Counter(chosen)
         calls = [(times[index], function, subject, *args) for index in range(self.num_envs)]
-        results = self._envs._each(_members.repeat, calls)
+        results = self._envs._each(_env_calls.repeat, calls)
         return [results[index].pop(0) for index in chosen]
