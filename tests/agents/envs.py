@@ -4,6 +4,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+NESTED = spaces.Dict(
+    a=spaces.Tuple([spaces.Discrete(3, start=-1), spaces.MultiBinary(2)]),
+    b=spaces.Box(0, 255, (2, 2), np.uint8),
+    c=spaces.MultiDiscrete([[2, 3]], start=[[1, 0]]),
+    d=spaces.Box(-1, 1, ()),
+)
+
 
 class Chain(gym.Env):
     """Episodes run 0, 1, 2 with reward 1 a step. State s allows every action but s."""
@@ -23,6 +30,7 @@ class Chain(gym.Env):
         return self._show()
 
     def step(self, action):
+        assert action != self.obs[0]
         self.obs[0] += 1
         obs, info = self._show()
         done = bool(obs[0] == 2)

@@ -12,6 +12,7 @@ import pytest
 from fastrl.agents import Policy
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_json_is_alone_on_standard_output(fastrl_train):
     arguments = "a2c tests.agents.envs:Endless-v0 --steps 40 --num-envs 1 --learner torch --json"
     status, out, err = fastrl_train(f"{arguments} --env-arg reward=2.5 --env-arg chatty=True --out here")
@@ -22,6 +23,7 @@ def test_json_is_alone_on_standard_output(fastrl_train):
     assert "40/40" in err
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_options_override_the_preset_and_no_run_overwrites_another(fastrl_train):
     arguments = "dqn CartPole-v1 --preset original --steps 140 --hidden 8,4 --no-double --evaluations 1"
     for number in (1, 2):
@@ -58,6 +60,7 @@ def test_a_mistake_gives_one_message_and_status_2(fastrl_train, arguments, messa
     assert os.listdir() == []
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_divergence_gives_a_message_and_status_1(fastrl_train):
     status, _, err = fastrl_train("a2c CartPole-v1 --num-envs 1 --learning-rate 1e30")
     assert status == 1

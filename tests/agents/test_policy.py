@@ -9,20 +9,14 @@ import pytest
 import safetensors.numpy
 import torch
 from gymnasium import spaces
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from fastrl.agents import DQNSettings, Policy, PPOSettings
-from fastrl.agents._spaces import Observations
-from tests.agents.helpers import learner_for
+from tests.agents.envs import NESTED
+from tests.agents.probes import untrained_policy
 from tests.released import RELEASED
 
 VERSION_1 = RELEASED / "policies" / "cartpole.safetensors"
-NESTED = spaces.Dict(
-    a=spaces.Tuple([spaces.Discrete(3, start=-1), spaces.MultiBinary(2)]),
-    b=spaces.Box(0, 255, (2, 2), np.uint8),
-    c=spaces.MultiDiscrete([[2, 3]], start=[[1, 0]]),
-    d=spaces.Box(-1, 1, ()),
-)
 
 
 @pytest.fixture(scope="module")
@@ -74,13 +68,15 @@ def test_act_refuses_what_does_not_fit(policy, arguments, message):
 
 
 def test_observations_are_flattened_as_gymnasium_does():
+    policy = untrained_policy(PPOSettings(hidden=()), NESTED, spaces.Box(-np.inf, np.inf, (20,)))
     NESTED.seed(0)
-    observations, obs = Observations.of(NESTED), NESTED.sample()
-    assert_array_equal(observations.one(obs)[0], spaces.flatten(NESTED, obs).astype(np.float32))
+    obs = NESTED.sample()
+    means, _ = policy.to_module()(torch.from_numpy(spaces.flatten(NESTED, obs)).float()[None])
+    assert_allclose(policy.act(obs), means[0].detach(), atol=1e-5)
     with pytest.raises(ValueError, match=r"obs\['a'\]\[0\] must be in \[-1, 1\], got 2"):
-        observations.one(obs | {"a": (2, [0, 1])})
+        policy.act(obs | {"a": (2, [0, 1])})
     with pytest.raises(ValueError, match="obs must have the entry 'a'"):
-        observations.one({})
+        policy.act({})
 
 
 @pytest.mark.parametrize(
@@ -93,7 +89,7 @@ def test_observations_are_flattened_as_gymnasium_does():
     ],
 )
 def test_a_saved_policy_acts_as_before(settings, observation_space, action_space, tmp_path):
-    policy = learner_for(settings, observation_space, action_space).policy()
+    policy = untrained_policy(settings, observation_space, action_space)
     policy.save(tmp_path / "policy")
     loaded = Policy.load(tmp_path / "policy")
     batch_space = gym.vector.utils.batch_space(observation_space, 30)
@@ -132,8 +128,8 @@ def test_foreign_newer_and_missing_files_are_refused_by_name(tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="other' is not a fastrl policy file"):
             Policy.load(path)
-    safetensors.numpy.save_file(weights, path, {"fastrl.policy": json.dumps({"version": 2})})
-    with pytest.raises(ValueError, match="other' has policy format version 2; this fastrl reads version 1"):
+    safetensors.numpy.save_file(weights, path, {"fastrl.policy": json.dumps({"version": 99})})
+    with pytest.raises(ValueError, match="other' has policy format version 99; this fastrl reads"):
         Policy.load(path)
     with pytest.raises(FileNotFoundError, match=r"policy\.safetensors"):
         Policy.load(tmp_path)

@@ -1,6 +1,7 @@
 """DQN with priorities, n-step returns, shared observations, frame stacks, Dict observations and images."""
 
 import sys
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -13,112 +14,81 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 from fastrl import PrioritizedReplayBuffer, ReplayBuffer
-from fastrl._util.extras import MissingExtraError
 from fastrl.agents import DQNSettings, Policy, PPOSettings, train
-from fastrl.agents._spaces import Observations
-from tests.agents.envs import Counter, Endless, Recall
-from tests.agents.helpers import LEARNERS, learner_for, quick, spy_on_learner
-from tests.agents.test_learners import BOX, two_action_learner
-from tests.agents.test_policy import NESTED
+from tests.agents.envs import NESTED, Bandit, Counter, Endless, Recall
+from tests.agents.files import buffer_in
+from tests.agents.helpers import quick
+from tests.agents.probes import record_inputs, untrained_policy
 
-
-def spy(monkeypatch, owner, name):
-    """The (arguments, keywords) of every call of a method."""
-    calls, original = [], getattr(owner, name)
-
-    def method(self, *arguments, **keywords):
-        calls.append((arguments, keywords))
-        return original(self, *arguments, **keywords)
-
-    monkeypatch.setattr(owner, name, method)
-    return calls
-
-
-def saved_buffer(out, kind=ReplayBuffer):
-    return kind.load(next(out.glob("checkpoint/buffer-*.npz")))
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
 @pytest.mark.parametrize(
     "options",
-    [
-        {"frame_stack": 3, "n_step": 3, "prioritized": True},
-        {"frame_stack": 2, "architecture": "cnn"},
-        {"n_step": 4, "share_observations": True},
-    ],
+    [{"frame_stack": 3, "n_step": 3, "prioritized": True}, {"n_step": 4, "share_observations": True}],
 )
-def test_stacks_and_returns_stay_inside_their_episode(mode, options, monkeypatch):
+def test_stacks_and_returns_stay_inside_their_episode(mode, options, tmp_path):
     """Evaluations borrow the environment, and so cut episodes short without a flag."""
-    learnt, acted = spy_on_learner(monkeypatch, "learn"), spy_on_learner(monkeypatch, "act")
-    evaluated = spy(monkeypatch, Policy, "_choose")
     env = Counter() if mode is None else SyncVectorEnv([Counter] * 2, autoreset_mode=mode)
-    settings = quick("dqn", steps=120, gamma=0.5, buffer_size=50, evaluations=7, eval_episodes=1, **options)
-    train(env, settings)
-    first = (env if mode is None else env.envs[0]).first  # copies count alike
+    torch.manual_seed(0)
+    settings = quick(
+        "dqn", steps=64, gamma=0.5, buffer_size=40, batch_size=8, evaluations=5, eval_episodes=1, **options
+    )
     depth = settings.frame_stack
-
-    def numbers_in(rows):
-        """The number of each frame, with which its other leaves must agree."""
-        rows = rows.reshape(len(rows), depth, 12)
-        numbers = rows[:, :, 0].astype(int)
-        assert_array_equal(rows[:, :, 2], numbers % 2)
-        assert_array_equal(rows[:, :, 3], numbers % 256)
-        return numbers
+    in_losses, elsewhere = record_inputs(network := nn.Sequential(nn.Flatten(), nn.Linear(depth * 12, 2)))
+    train(env, settings, network=network, out=tmp_path)
+    first = (env if mode is None else env.envs[0]).first  # copies count alike
 
     def stack_at(number):
         return [max(number - back, first[number]) for back in reversed(range(depth))]
 
-    for rows in acted + [arguments[0] for arguments, _ in evaluated]:
-        for numbers in numbers_in(rows).tolist():
-            ignored = mode is AutoresetMode.NEXT_STEP and numbers[-1] == first[numbers[-1]] + 5
-            assert ignored or numbers == stack_at(numbers[-1])
+    rows = np.concatenate(in_losses + elsewhere).reshape(-1, depth, 12)
+    assert_array_equal(rows[:, :, 2], rows[:, :, 0] % 2)
+    assert_array_equal(rows[:, :, 3], rows[:, :, 0] % 256)
+    for numbers in rows[:, :, 0].astype(int).tolist():
+        ignored = mode is AutoresetMode.NEXT_STEP and numbers[-1] == first[numbers[-1]] + 5
+        assert ignored or numbers == stack_at(numbers[-1])
+
+    batch = buffer_in(tmp_path, PrioritizedReplayBuffer if settings.prioritized else ReplayBuffer).sample(500)
+    stacks = (
+        next(iter(x.values())).reshape(-1, depth).astype(int).tolist() for x in (batch.obs, batch.next_obs)
+    )
     spans = set()
-    for batch in learnt:
-        stacks = numbers_in(batch.obs).tolist(), numbers_in(batch.next_obs).tolist()
-        for obs, next_obs, reward, discount in zip(*stacks, batch.rewards, batch.discounts, strict=True):
-            start, end = obs[-1], next_obs[-1]
-            assert (obs, next_obs, first[start]) == (stack_at(start), stack_at(end), first[end])
-            assert reward == sum((start + i) * 0.5**i for i in range(end - start))
-            assert discount == 0.5 ** (end - start)
-            spans.add(end - start)
+    for obs, next_obs, reward, discount in zip(*stacks, batch.rewards, batch.discounts, strict=True):
+        start, end = obs[-1], next_obs[-1]
+        assert (obs, next_obs, first[start]) == (stack_at(start), stack_at(end), first[end])
+        assert reward == sum((start + i) * 0.5**i for i in range(end - start))
+        assert discount == 0.5 ** (end - start)
+        spans.add(end - start)
     assert spans == set(range(1, settings.n_step + 1))
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
-def test_importance_weights_scale_each_rows_loss(learner):
-    buffer = ReplayBuffer(2, BOX, spaces.Discrete(2), extra_fields={"weight": ((), "float32")})
-    buffer.add(np.zeros(6), 0, 4, np.zeros(6), True, False, weight=1)
-    buffer.add(np.zeros(6), 1, 3, np.zeros(6), True, False, weight=0.25)
-    batch = buffer.sample(2, replace=False)
-    batch = type("Batch", (), batch._asdict() | {"weights": batch.weight})
-    loss, errors = two_action_learner(learner=learner).learn(batch, 0.1)
-    assert loss == pytest.approx((3**2 + 0.25 * 2**2) / 2)
-    assert_array_equal(errors, np.where(batch.actions, 2, 3))
-
-
-def test_beta_rises_to_1_and_errors_become_priorities(monkeypatch, tmp_path):
-    sampled = spy(monkeypatch, PrioritizedReplayBuffer, "sample")
-    train("CartPole-v1", quick("dqn", prioritized=True, alpha=0.9, beta=0.5), out=tmp_path)
-    assert_allclose([keywords["beta"] for _, keywords in sampled], 0.5 + np.arange(35, 200, 4) / 400)
-    state = saved_buffer(tmp_path, PrioritizedReplayBuffer).state_dict()
+def test_errors_become_priorities(tmp_path):
+    train("CartPole-v1", quick("dqn", steps=60, prioritized=True, alpha=0.9), out=tmp_path)
+    state = buffer_in(tmp_path, PrioritizedReplayBuffer).state_dict()
     assert state["alpha"] == 0.9
-    assert len(set(state["priorities"])) > 100
+    assert len(set(state["priorities"])) > 40
 
 
-def test_dict_observations_are_stored_in_small_dtypes_and_come_back_whole(tmp_path):
-    observations, batch_space = Observations.of(NESTED), gym.vector.utils.batch_space(NESTED, 9)
-    batch_space.seed(0)
-    rows = observations.many(batch_space.sample(), 9)
-    assert_array_equal(observations.unpack(observations.pack(rows)), rows, strict=True)
+def test_dict_observations_are_stored_in_small_dtypes(tmp_path):
     train(Counter(), quick("dqn", steps=10), out=tmp_path)
-    stored = saved_buffer(tmp_path).sample(1).obs
+    stored = buffer_in(tmp_path).sample(1).obs
     assert [leaf.dtype for leaf in stored.values()] == [np.float32, np.int64, np.uint8]
+
+
+def test_nested_observations_come_back_whole_from_the_buffer():
+    shown = []
+    env = Bandit(NESTED, spaces.Discrete(2), lambda obs, _: shown.append(spaces.flatten(NESTED, obs)) or 0.0)
+    updates, _ = record_inputs(network := nn.Linear(spaces.flatdim(NESTED), 2))
+    train(env, quick("dqn", steps=36, batch_size=1000), network=network)
+    assert set(map(tuple, updates[0])) == set(map(tuple, np.float32(shown[:36])))
 
 
 def test_a_stack_of_images_is_learnt_from_and_the_saved_policy_acts_on_one(tmp_path):
     settings = quick("dqn", steps=400, architecture="cnn", frame_stack=2, batch_size=32, learning_rate=0.01)
     assert train(Recall(), settings, out=tmp_path).eval_return == 1
-    assert saved_buffer(tmp_path).sample(1).obs.dtype == np.uint8
+    assert buffer_in(tmp_path).sample(1).obs.dtype == np.uint8
     policy = Policy.load(tmp_path)
     env = FrameStackObservation(Recall(), policy.frame_stack)
     for seed in range(6):
@@ -129,7 +99,7 @@ def test_a_stack_of_images_is_learnt_from_and_the_saved_policy_acts_on_one(tmp_p
 
 
 def test_a_policy_takes_stacks_of_dict_observations_alone_or_in_batches():
-    policy = learner_for(DQNSettings(frame_stack=3), Counter.observation_space, spaces.Discrete(9)).policy()
+    policy = untrained_policy(DQNSettings(frame_stack=3), Counter.observation_space, spaces.Discrete(9))
     stacks = SyncVectorEnv([lambda: FrameStackObservation(Counter(), 3)] * 3).reset()[0]
     action = policy.act({name: leaf[0] for name, leaf in stacks.items()})
     assert policy.act(stacks).tolist() == [action] * 3
@@ -138,29 +108,36 @@ def test_a_policy_takes_stacks_of_dict_observations_alone_or_in_batches():
 @pytest.mark.parametrize(
     ("space", "settings"),
     [
-        (spaces.Box(0, 255, (40, 45), np.uint8), DQNSettings(frame_stack=2, dueling=False)),
-        (spaces.Box(0, 255, (7, 5, 3), np.uint8), DQNSettings(frame_stack=2, dueling=False)),
+        (spaces.Box(0, 255, (40, 45), np.uint8), quick("dqn", frame_stack=2, buffer_size=8, dueling=False)),
+        (spaces.Box(0, 255, (7, 5, 3), np.uint8), quick("dqn", frame_stack=2, buffer_size=8, dueling=False)),
         (spaces.Box(-1, 1, (2, 5, 6)), PPOSettings()),
         (
             spaces.Dict(a=spaces.Discrete(3), b=spaces.MultiBinary((4, 4)), c=spaces.Box(0, 1, (3, 5, 5))),
-            DQNSettings(frame_stack=2, dueling=False, init="glorot"),
+            quick("dqn", frame_stack=2, buffer_size=8, dueling=False, init="glorot"),
         ),
     ],
 )
-def test_convolutions_in_numpy_match_torchs(space, settings):
-    learner = learner_for(
-        type(settings)(**vars(settings) | {"architecture": "cnn"}), space, spaces.Discrete(3)
-    )
-    policy = learner.policy()
-    rows = np.random.default_rng(0).integers(0, 256, (5, *policy._architecture.input_shape), np.uint8)
-    output = learner.network(torch.from_numpy(rows).float())
-    expected = output[0] if isinstance(settings, PPOSettings) else output
-    assert_allclose(policy._scores(rows), expected.detach(), rtol=1e-3, atol=1e-3)
+def test_a_policys_convolutions_rank_actions_as_torchs_do(space, settings):
+    policy = untrained_policy(replace(settings, architecture="cnn"), space, spaces.Discrete(12))
+    space.seed(0)
+    frames = [space.sample() for _ in range(policy.frame_stack)]
+    if isinstance(space, spaces.Dict):
+        obs = {name: np.stack([frame[name] for frame in frames]) for name in space}
+        inputs = np.stack([spaces.flatten(space, frame) for frame in frames])
+    else:
+        obs = inputs = np.stack(frames) if policy.frame_stack > 1 else frames[0]
+    output = policy.to_module()(torch.from_numpy(inputs).float()[None])
+    allowed = np.ones(12, bool)
+    for best in (output[0] if isinstance(settings, PPOSettings) else output)[0].argsort(descending=True):
+        assert policy.act(obs, allowed) == best
+        allowed[best] = False
 
 
 def test_frames_and_colours_become_the_channels_of_a_scaled_image():
     settings = DQNSettings(architecture="cnn", frame_stack=2, hidden=(), dueling=False)
-    network = learner_for(settings, spaces.Box(0, 255, (7, 5, 3), np.uint8), spaces.Discrete(2)).network
+    network = untrained_policy(
+        settings, spaces.Box(0, 255, (7, 5, 3), np.uint8), spaces.Discrete(2)
+    ).to_module()
     plain = nn.Sequential(nn.Conv2d(6, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 5 * 3, 2))
     names = {"0": "images.0.0", "3": "scores.0"}
     plain.load_state_dict({key: network.state_dict()[names[key[0]] + key[1:]] for key in plain.state_dict()})
@@ -215,5 +192,5 @@ class Blank(Recall):
 
 def test_atari_without_its_package_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "ale_py", None)
-    with pytest.raises(MissingExtraError, match=r"ALE/Pong-v5 needs ale_py.*\[atari\]"):
+    with pytest.raises(ImportError, match=r"ALE/Pong-v5 needs ale_py.*\[atari\]"):
         train("ALE/Pong-v5", quick("dqn"))

@@ -1,11 +1,11 @@
 """Checkpoints of a run, and going on from them."""
 
-import csv
 import json
 import math
 import os
 import shutil
 import signal
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,31 +14,22 @@ import pytest
 import torch
 from gymnasium import spaces
 from numpy.testing import assert_equal
+from safetensors.numpy import load_file
 from torch import nn
 
 from fastrl.agents import Interrupted, Policy, train
-from fastrl.agents._checkpoint import Saved
-from fastrl.agents._folder import RunFolder
-from fastrl.agents._replay import Replay
-from fastrl.agents._tensor_file import read_tensors, write_tensors
 from tests.agents.envs import Bandit, Chain, Endless
+from tests.agents.files import STATE, counters_in, metrics_in, rewrite
 from tests.agents.helpers import quick
 from tests.released import RELEASED
 
 DATA = RELEASED / "checkpoints"
-STATE = "checkpoint/state.safetensors"
+
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 
 class Killed(BaseException):
     """Ends a run with no chance to save."""
-
-
-@pytest.fixture(autouse=True)
-def _ctrl_c_works_and_nothing_is_drawn(monkeypatch):
-    monkeypatch.setattr(RunFolder, "_draw_curve", lambda self: None)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
 
 
 def ctrl_c():
@@ -54,16 +45,13 @@ def at(steps, event):
 
 
 def steps_in_csv(out):
-    return [int(row["steps"]) for row in csv.DictReader((out / "metrics.csv").read_text().splitlines())]
+    return [int(row["steps"]) for row in metrics_in(out)]
 
 
 def outcome(out):
-    """All that a run has come to, but for its timing and the stream that seeds its resets."""
-    state = Saved(out).state
-    for row in state["run.metrics"]:
-        del row["seconds"]
-    del state["run.seconds"], state["run.rng"]
-    return state, (out / "policy.safetensors").read_bytes(), steps_in_csv(out)
+    """The arrays of the checkpoint, the best policy, and the metrics but for their timing."""
+    metrics = [row | {"seconds": ""} for row in metrics_in(out)]
+    return load_file(out / STATE), (out / "policy.safetensors").read_bytes(), metrics
 
 
 def dropout_network():
@@ -115,19 +103,27 @@ def test_a_run_that_diverges_keeps_its_last_good_checkpoint(algorithm, tmp_path)
     changes = {"scale_rewards": False} if algorithm == "a2c" else {}
     with pytest.raises(FloatingPointError, match="no longer finite"):
         train(env, quick(algorithm, checkpoint_every=1e-9, learner="native", **changes), out=tmp_path)
-    saved = Saved(tmp_path)
-    assert saved.steps >= 48
-    assert all(np.isfinite(x).all() for x in saved.state.values() if isinstance(x, np.ndarray))
+    assert counters_in(tmp_path)["run.steps"] >= 48
+    assert all(np.isfinite(array).all() for array in load_file(tmp_path / STATE).values())
 
 
-def test_ctrl_c_gives_up_a_long_native_update_and_saves(tmp_path, monkeypatch):
-    """The update would take half a minute."""
-    sample = Replay.sample
-    monkeypatch.setattr(Replay, "sample", lambda *arguments: (sample(*arguments), ctrl_c())[0])
-    settings = quick("dqn", hidden=(1024, 1024), batch_size=200_000, learner="native")
-    with pytest.raises(Interrupted):
-        train(Chain(), settings, out=tmp_path)
-    assert (Saved(tmp_path).steps, Saved(tmp_path).state["learner.adam.updates"]) == (36, 0)
+def test_ctrl_c_gives_up_a_long_native_update_and_saves(tmp_path):
+    """The update after step 36 would take half a minute."""
+    timer = threading.Timer(0.3, ctrl_c)
+
+    def pay(*_):
+        if len(env.actions) == 36:
+            timer.start()
+        return 1.0
+
+    env = Bandit(spaces.Discrete(1), spaces.Discrete(2), pay)
+    try:
+        with pytest.raises(Interrupted):
+            train(env, quick("dqn", hidden=(1024, 1024), batch_size=200_000, learner="native"), out=tmp_path)
+    finally:
+        timer.cancel()
+    counters = counters_in(tmp_path)
+    assert (counters["run.steps"], counters["learner.adam.updates"]) == (36, 0)
 
 
 def test_a_killed_run_goes_on_from_its_last_checkpoint(tmp_path):
@@ -136,7 +132,7 @@ def test_a_killed_run_goes_on_from_its_last_checkpoint(tmp_path):
     train(Chain(), settings, out=whole)
     with pytest.raises(Killed):
         train(Chain(), settings, out=broken, on_progress=at(32, kill))
-    assert (Saved(broken).steps, steps_in_csv(broken)[-1]) == (24, 32)
+    assert (counters_in(broken)["run.steps"], steps_in_csv(broken)[-1]) == (24, 32)
     train(Chain(), settings, out=broken, resume=True)
     assert_equal(outcome(broken), outcome(whole))
 
@@ -156,7 +152,7 @@ def test_a_run_killed_while_saving_keeps_its_earlier_checkpoint(renames, tmp_pat
         patch.setattr("os.replace", dying)
         with pytest.raises(Killed):
             train(Chain(), quick("dqn", steps=12), out=tmp_path, resume=True)
-    assert Saved(tmp_path).steps == 8
+    assert counters_in(tmp_path)["run.steps"] == 8
     train(Chain(), quick("dqn", steps=10), out=tmp_path, resume=True)
     assert steps_in_csv(tmp_path) == list(range(1, 11))
     assert len(list((tmp_path / "checkpoint").iterdir())) == 2
@@ -234,8 +230,7 @@ def flip_a_byte(path):
 
 
 def newer(path):
-    description, arrays = read_tensors(path, "checkpoint", 1)
-    write_tensors(path, "checkpoint", description | {"version": 2}, arrays)
+    rewrite(path, version=99)
 
 
 def cut(path):
@@ -254,7 +249,7 @@ def cut(path):
         ("dqn CartPole-v1 --out nowhere", None, None, f"no checkpoint at 'nowhere/{STATE}'"),
         ("dqn CartPole-v1 --out run", "state*", flip_a_byte, f"'run/{STATE}' is "),
         ("dqn CartPole-v1 --out run", "state*", cut, f"'run/{STATE}' is not a fastrl checkpoint"),
-        ("dqn CartPole-v1 --out run", "state*", newer, "checkpoint format version 2"),
+        ("dqn CartPole-v1 --out run", "state*", newer, "checkpoint format version 99"),
         ("dqn CartPole-v1 --out run", "buffer*", cut, ".npz' cannot be loaded"),
         ("dqn CartPole-v1 --out run", "buffer*", Path.unlink, "the checkpoint lacks 'run/checkpoint/buffer-"),
     ],

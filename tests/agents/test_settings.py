@@ -1,21 +1,37 @@
+from dataclasses import replace
+
 import pytest
+from gymnasium import spaces
 
-from fastrl.agents import A2CSettings, DQNSettings, PPOSettings
-
-
-def test_exploration_ends_exactly_at_its_floor():
-    settings = DQNSettings.preset("original")
-    rates = [settings.epsilon_at(steps) for steps in range(128, 10_000, 5)]
-    assert rates[:3] == [1, 0.995, 0.995**2]
-    assert min(rates) == rates[-1] == 0.01
+from fastrl.agents import A2CSettings, DQNSettings, PPOSettings, train
+from tests.agents.envs import Bandit, Chain
+from tests.agents.files import weights_of
+from tests.agents.helpers import quick
 
 
-def test_the_linear_schedules():
-    settings = DQNSettings(
-        steps=1000, learning_starts=0, epsilon_fraction=0.5, epsilon_end=0.2, learning_rate=1
-    )
-    assert [settings.epsilon_at(steps) for steps in (0, 250, 500, 999)] == pytest.approx([1, 0.6, 0.2, 0.2])
-    assert [settings.learning_rate_at(steps) for steps in (0, 250, 1001)] == [1, 0.75, 0]
+def epsilons(**changes):
+    """The exploration rate of each step after `learning_starts`, in a run of 100 steps."""
+    settings = quick("dqn", steps=100, learning_starts=10, train_every=1, **changes)
+    return [row["epsilon"] for row in train(Chain(), settings).metrics[10:]]
+
+
+def test_exploration_decays_to_exactly_its_floor():
+    rates = epsilons(epsilon_decay=0.5, target_every=5, epsilon_end=0.1)
+    assert rates == [1] * 5 + [0.5] * 5 + [0.25] * 5 + [0.125] * 5 + [0.1] * 70
+
+
+def test_exploration_falls_linearly_over_a_part_of_the_run():
+    rates = epsilons(epsilon_fraction=0.5, epsilon_end=0.2)
+    assert rates == pytest.approx([max(1 - 0.8 * step / 50, 0.2) for step in range(10, 100)])
+
+
+@pytest.mark.parametrize(("anneal", "total"), [(True, 1 + 0.75 + 0.5 + 0.25), (False, 4)])
+def test_the_learning_rate_falls_linearly_to_0(anneal, total):
+    """While its gradient hardly changes, Adam moves a weight by the learning rate in each of four updates."""
+    env = Bandit(spaces.Discrete(1), spaces.Discrete(2), lambda *_: 1000.0)
+    settings = quick("a2c", steps=32, learning_rate=0.01, anneal=anneal, hidden=(), max_grad_norm=0)
+    policy = train(env, replace(settings, scale_rewards=False)).policy
+    assert weights_of(policy)["value.0.bias"] == pytest.approx([0.01 * total], rel=1e-3)
 
 
 def test_changes_override_a_preset():

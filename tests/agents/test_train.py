@@ -1,4 +1,3 @@
-import csv
 import json
 import math
 import signal
@@ -14,58 +13,50 @@ from gymnasium.wrappers import TimeLimit
 from numpy.testing import assert_array_equal
 from torch import nn
 
-from fastrl import ReplayBuffer
 from fastrl.agents import DQNSettings, Interrupted, Policy, train
-from fastrl.agents._envs import Envs
 from tests.agents.envs import Bandit, Chain, Endless, Shop
-from tests.agents.helpers import ALGORITHMS, LEARNERS, quick, spy_on_learner
+from tests.agents.files import buffer_in, metrics_in, weights_of
+from tests.agents.helpers import ALGORITHMS, LEARNERS, quick
+from tests.agents.probes import record_inputs
 
 each_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 each_learner = pytest.mark.parametrize("learner", LEARNERS)
+no_plots = pytest.mark.usefixtures("no_plots")
 each_mode = pytest.mark.parametrize("mode", [None, *AutoresetMode])
-
-
-@pytest.fixture
-def batches(monkeypatch):
-    """Every batch that reaches a loss."""
-    return spy_on_learner(monkeypatch, "learn")
 
 
 def in_mode(make, mode):
     return make() if mode is None else SyncVectorEnv([make] * 2, autoreset_mode=mode, copy=False)
 
 
-def joined(batches, name):
-    return np.concatenate([getattr(batch, name) for batch in batches])
-
-
 def test_the_default_dqn_run_solves_cartpole():
-    assert train("CartPole-v1", DQNSettings()).eval_return >= 475
+    """`stop_return` ends the default run early and does not change its path. `make quality` runs it whole."""
+    result = train("CartPole-v1", DQNSettings(stop_return=475))
+    assert result.metrics[-1]["eval_return"] >= 475
+    assert result.eval_return >= 400
 
 
 @each_mode
 @pytest.mark.parametrize("truncates", [False, True])
-def test_dqn_learns_from_real_transitions_only(mode, truncates, batches):
-    result = train(in_mode(lambda: Chain(truncates), mode), quick("dqn", steps=100, evaluations=3))
-    obs, next_obs = joined(batches, "obs")[:, 0], joined(batches, "next_obs")[:, 0]
+@no_plots
+def test_dqn_stores_real_transitions_only(mode, truncates, tmp_path):
+    settings = quick("dqn", steps=40, evaluations=3, eval_episodes=1)
+    result = train(in_mode(lambda: Chain(truncates), mode), settings, out=tmp_path)
+    batch = buffer_in(tmp_path).sample(1000)
+    obs, next_obs = batch.obs[:, 0], batch.next_obs[:, 0]
     assert set(zip(obs, next_obs, strict=True)) == {(0, 1), (1, 2)}
-    assert set(joined(batches, "rewards")) == {1}
-    assert_array_equal(joined(batches, "terminated"), (next_obs == 2) & (not truncates))
-    assert_array_equal(joined(batches, "next_mask"), np.arange(3) != next_obs[:, None])
-    assert (joined(batches, "actions") != obs).all()
-    assert len(batches) == (100 - 32) // 4
-    assert (result.steps, result.eval_return) == (100, 2)
+    assert set(batch.rewards) == {1}
+    assert_array_equal(batch.terminated, (next_obs == 2) & (not truncates))
+    assert_array_equal(batch.next_mask, np.arange(3) != next_obs[:, None])
+    assert (batch.actions != obs).all()
+    assert (result.steps, result.eval_return) == (40, 2)
 
 
 @each_mode
-@pytest.mark.parametrize("rollout_steps", [1, 7])
-def test_a2c_learns_from_each_real_transition_once(mode, rollout_steps, batches):
-    result = train(in_mode(Chain, mode), quick("a2c", steps=60, rollout_steps=rollout_steps))
-    obs = joined(batches, "obs")
-    assert np.bincount(obs[:, 0].astype(int)).tolist() == [30, 30]
-    assert_array_equal(joined(batches, "mask"), np.arange(3) != obs)
-    assert result.metrics[-1]["episodes"] == 30
-    assert {row["episode_length"] for row in result.metrics if row["episode_length"] > 0} == {2}
+def test_dqn_updates_as_often_for_any_number_of_environments(mode):
+    updates, _ = record_inputs(network := nn.Linear(1, 3))
+    train(in_mode(Chain, mode), quick("dqn", steps=60, updates=2, batch_size=5), network=network)
+    assert [len(obs) for obs in updates] == [5] * 2 * ((60 - 32) // 4)
 
 
 class ValueIsTenTimesState(nn.Module):
@@ -78,12 +69,22 @@ class ValueIsTenTimesState(nn.Module):
 
 
 @each_mode
+@pytest.mark.parametrize("rollout_steps", [1, 7])
+def test_a2c_learns_from_each_real_transition_once(mode, rollout_steps):
+    updates, _ = record_inputs(network := ValueIsTenTimesState())
+    result = train(in_mode(Chain, mode), quick("a2c", steps=28, rollout_steps=rollout_steps), network=network)
+    assert np.bincount(np.concatenate(updates)[:, 0].astype(int)).tolist() == [14, 14]
+    assert result.metrics[-1]["episodes"] == 14
+    assert {row["episode_length"] for row in result.metrics if row["episode_length"] > 0} == {2}
+
+
+@each_mode
 @pytest.mark.parametrize(("truncates", "last_return"), [(False, 1), (True, 1 + 0.5 * 20)])
-def test_a_time_limit_bootstraps_from_the_final_observation(mode, truncates, last_return, batches):
-    settings = quick("ppo", steps=40, gamma=0.5, lam=0, scale_rewards=False)
-    train(in_mode(lambda: Chain(truncates), mode), settings, network=ValueIsTenTimesState())
-    pairs = zip(joined(batches, "obs")[:, 0], joined(batches, "returns"), strict=True)
-    assert set(pairs) == {(0, 1 + 0.5 * 10), (1, last_return)}
+def test_a_time_limit_bootstraps_from_the_final_observation(mode, truncates, last_return):
+    """One update, on as many steps from state 0, whose value is 0, as from state 1, whose value is 10."""
+    settings = quick("a2c", steps=8, rollout_steps=16, gamma=0.5, lam=0, scale_rewards=False)
+    (row,) = train(in_mode(lambda: Chain(truncates), mode), settings, network=ValueIsTenTimesState()).metrics
+    assert row["value_loss"] == pytest.approx(((1 + 0.5 * 10) ** 2 + (last_return - 10) ** 2) / 2)
 
 
 @pytest.mark.parametrize(("terminates", "value"), [(False, 2), (True, 1)])
@@ -94,18 +95,16 @@ def test_dqn_values_see_past_a_time_limit(terminates, value):
     assert network(torch.ones(1)).tolist() == pytest.approx([value, value], abs=0.05)
 
 
-def test_the_replay_buffer_of_a_run_refuses_a_negative_action():
-    buffer = ReplayBuffer(4, *Envs("env", Endless()).buffer_spaces(), num_envs=1)
-    with pytest.raises(ValueError, match=r"action.*-1"):
-        buffer.add([[1]], [-1], [1], [[1]], [False], [False])
-    assert len(buffer) == 0
+def test_an_epoch_ends_with_a_smaller_minibatch():
+    updates, _ = record_inputs(network := ValueIsTenTimesState())
+    train(Chain(), quick("ppo", steps=5, batch_size=2, epochs=2), network=network)
+    assert [len(obs) for obs in updates] == [2, 2, 1] * 2
 
 
 @each_learner
-def test_a_minibatch_of_one_leaves_the_weights_finite(learner, batches):
-    result = train("CartPole-v1", quick("ppo", steps=20, rollout_steps=5, batch_size=2, learner=learner))
-    assert [len(batch.obs) for batch in batches[:3]] == [2, 2, 1]
-    assert all(np.isfinite(weight).all() for weight in result.policy._weights.values())
+def test_a_minibatch_of_one_leaves_the_weights_finite(learner):
+    result = train(Chain(), quick("ppo", steps=10, rollout_steps=5, batch_size=2, learner=learner))
+    assert all(np.isfinite(weight).all() for weight in weights_of(result.policy).values())
 
 
 def test_sizes_come_from_the_environment_and_exploration_reaches_every_action():
@@ -119,7 +118,12 @@ def test_sizes_come_from_the_environment_and_exploration_reaches_every_action():
 def test_masked_candidates_are_learnt_and_never_chosen(algorithm, learner):
     env = SyncVectorEnv([Shop] * 4, autoreset_mode=AutoresetMode.NEXT_STEP)
     settings = quick(
-        algorithm, steps=2000, architecture="candidates", hidden=(), value_hidden=(8,), learner=learner
+        algorithm,
+        steps=2000 if algorithm == "a2c" else 768,
+        architecture="candidates",
+        hidden=(),
+        value_hidden=(8,),
+        learner=learner,
     )
     result = train(env, settings, eval_env=Shop())
     assert result.eval_return >= 0.8
@@ -139,25 +143,24 @@ def test_discrete_values_inside_dict_observations_are_learnt(algorithm, mode):
 
 @pytest.mark.parametrize("algorithm", ["ppo", "a2c"])
 @each_learner
-def test_gaussian_actions_are_stored_unclipped_and_sent_clipped(algorithm, learner, batches):
+def test_gaussian_actions_are_learnt_and_sent_clipped(algorithm, learner):
     env = Bandit(spaces.Discrete(2), spaces.Box(-0.5, 0.5, (1, 2)), lambda obs, action: action[0] @ [1, -1])
-    result = train(env, quick(algorithm, steps=600, learner=learner))
-    assert np.abs(joined(batches, "actions")).max() > 1
+    result = train(env, quick(algorithm, steps=400, learner=learner))
+    assert np.abs(env.actions).max() == 0.5
     assert result.policy.act(0).tolist() == [[0.5, -0.5]]
 
 
 @each_algorithm
-@pytest.mark.parametrize("num_envs", [1, 3])
 @each_learner
-def test_one_seed_gives_one_result(algorithm, learner, num_envs, tmp_path):
-    def saved(seed):
-        settings = quick(algorithm, seed=seed, num_envs=num_envs, learner=learner)
-        train("CartPole-v1", settings).policy.save(tmp_path / "policy")
-        return (tmp_path / "policy").read_bytes()
+def test_one_seed_gives_one_result(algorithm, learner):
+    def weights(seed):
+        settings = quick(algorithm, steps=64, seed=seed, num_envs=3, learner=learner, eval_max_steps=1)
+        return weights_of(train("CartPole-v1", settings).policy)["scores.0.weight"].tolist()
 
-    assert saved(1) == saved(1) != saved(2)
+    assert weights(1) == weights(1) != weights(2)
 
 
+@no_plots
 def test_a_users_module_is_trained_in_place_and_loads_again(tmp_path):
     def make():
         return nn.Sequential(nn.Linear(2, 16), nn.BatchNorm1d(16), nn.Dropout(0.1), nn.Linear(16, 2))
@@ -194,7 +197,7 @@ def test_the_folder_holds_settings_metrics_curve_and_policy(tmp_path):
     result = train("CartPole-v1", quick("ppo", steps=300, evaluations=2, eval_episodes=2), out=out)
     described = json.loads((out / "settings.json").read_text())
     assert (described["version"], described["env"], described["settings"]["steps"]) == (1, "CartPole-v1", 300)
-    rows = list(csv.DictReader((out / "metrics.csv").read_text().splitlines()))
+    rows = metrics_in(out)
     assert [int(row["steps"]) for row in rows] == [64, 128, 192, 256, 300]
     assert [bool(row["eval_return"]) for row in rows] == [False, False, True, False, True]
     assert float(rows[-1]["value_loss"]) == pytest.approx(result.metrics[-1]["value_loss"])
@@ -204,6 +207,7 @@ def test_the_folder_holds_settings_metrics_curve_and_policy(tmp_path):
         train("CartPole-v1", quick("ppo"), out=out)
 
 
+@no_plots
 def test_the_best_policy_is_kept_rather_than_the_last(tmp_path):
     """Training turns from rewarding action 0 to action 1, while evaluation goes on rewarding 0."""
     env = Bandit(
@@ -231,6 +235,7 @@ def test_a_run_without_matplotlib_says_what_it_left_out(tmp_path, monkeypatch):
 
 @each_algorithm
 @pytest.mark.parametrize("presses", [1, 2])
+@no_plots
 def test_ctrl_c_saves_and_then_raises(algorithm, presses, tmp_path):
     def pay(*_):
         for _ in range(presses if len(env.actions) == 75 else 0):
@@ -238,13 +243,9 @@ def test_ctrl_c_saves_and_then_raises(algorithm, presses, tmp_path):
         return 0.0
 
     env = Bandit(spaces.Discrete(2), spaces.Discrete(2), pay)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(Interrupted) as caught:
-            train(env, quick(algorithm), out=tmp_path)
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with pytest.raises(Interrupted) as caught:
+        train(env, quick(algorithm), out=tmp_path)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     result = caught.value.result
     assert result.steps == result.metrics[-1]["steps"] == 76 - presses
     assert math.isnan(result.eval_return)

@@ -9,7 +9,10 @@ from torch import nn
 
 from fastrl.agents import Policy, train
 from tests.agents.envs import Bandit
+from tests.agents.files import weights_of
 from tests.agents.helpers import LEARNERS, quick
+
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 STILL = {"steps": 1, "learning_rate": 1e-30}  # settings that leave the first weights as they are
 
@@ -38,7 +41,7 @@ def test_a_run_starts_from_the_weights_of_another(learner, as_module, algorithm,
     first = train(env, quick(algorithm, steps=48, architecture=architecture, learner="native")).policy
     settings = quick(algorithm, seed=1, architecture=architecture, learner=learner, **STILL)
     second = train(env, settings, start_from=first.to_module() if as_module else first).policy
-    assert_equal(second._weights, first._weights)
+    assert_equal(weights_of(second), weights_of(first))
 
 
 def test_a_policys_module_is_a_copy_that_torch_can_train_further(tmp_path):

@@ -4,9 +4,8 @@ import runpy
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from fastrl.agents.cfr import CFRSettings
+from tests.agents.files import weights_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 EXAMPLE = runpy.run_path(str(EXAMPLES / "own_game.py"))
@@ -24,8 +23,9 @@ def quick(**changes):
     return replace(settings, **changes)
 
 
-def weights(solution):
-    return np.concatenate([array.ravel() for array in solution.policy._layers])
+def outcome(solution):
+    """The average policy's weights, and the metrics but for their timing."""
+    return weights_of(solution.policy), [row | {"seconds": 0} for row in solution.metrics]
 
 
 def bluff(**methods):

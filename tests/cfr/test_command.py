@@ -1,15 +1,14 @@
 """`fastrl cfr`."""
 
 import json
-import signal
 import sys
 from pathlib import Path
 
 import pytest
 
-from fastrl.agents.cfr import _networks
 from fastrl.cli import main
 from tests.cfr.games import EXAMPLES
+from tests.cfr.interrupts import CtrlCAtTorchCall
 
 QUICK = "--traversals 10 --updates 2 --policy-updates 2 --hidden 4"
 
@@ -38,15 +37,12 @@ def test_json_is_one_object_and_progress_goes_elsewhere(fastrl_cfr):
     assert {path.name for path in Path(result["out"]).iterdir()} == names
 
 
-def test_ctrl_c_saves_and_resume_keeps_the_options(fastrl_cfr, monkeypatch):
-    fit = _networks.fit_strategies
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            _networks, "fit_strategies", lambda *a: (fit(*a), signal.raise_signal(signal.SIGINT))[0]
-        )
+@pytest.mark.usefixtures("no_plots")
+def test_ctrl_c_saves_and_resume_keeps_the_options(fastrl_cfr):
+    with CtrlCAtTorchCall(1):
         status, output, _ = fastrl_cfr(f"own_game:Bluff --iterations 3 --json {QUICK}")
     result = json.loads(output)
-    assert (status, result["iterations"], result["interrupted"], result["nash_conv"]) == (130, 1, True, None)
+    assert (status, result["iterations"], result["interrupted"], result["nash_conv"]) == (130, 0, True, None)
     status, output, _ = fastrl_cfr("own_game:Bluff --resume")
     assert status == 0
     assert output.startswith("Ran 3 iterations")

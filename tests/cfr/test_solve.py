@@ -1,6 +1,5 @@
 """Whole runs, their NashConv, and the games that are refused."""
 
-import csv
 import json
 import math
 import runpy
@@ -9,7 +8,7 @@ import subprocess
 import sys
 from dataclasses import asdict
 
-import numpy as np
+import psutil
 import pyspiel
 import pytest
 import torch
@@ -17,8 +16,9 @@ from open_spiel.python.algorithms import expected_game_score, exploitability
 from open_spiel.python.policy import Policy
 
 from fastrl.agents import Interrupted
-from fastrl.agents.cfr import CFRSettings, _judge, solve
-from tests.cfr.games import EXAMPLE, EXAMPLES, HOLDEM, Choice, Disguised, bluff, quick, weights
+from fastrl.agents.cfr import CFRSettings, solve
+from tests.agents.files import metrics_in, weights_of
+from tests.cfr.games import EXAMPLE, EXAMPLES, HOLDEM, Choice, Disguised, bluff, quick
 
 
 def test_the_defaults_solve_kuhn_poker(tmp_path):
@@ -30,7 +30,7 @@ def test_the_defaults_solve_kuhn_poker(tmp_path):
     value, _ = expected_game_score.policy_value(game.new_initial_state(), [solution.policy] * 2)
     assert value == pytest.approx(-1 / 18, abs=0.005)
 
-    table = list(csv.DictReader((tmp_path / "metrics.csv").read_text().splitlines()))
+    table = metrics_in(tmp_path)
     assert [int(row["iteration"]) for row in table] == [row["iteration"] for row in rows]
     assert len(table) == solution.iterations == CFRSettings().iterations
     assert len([row for row in table if row["nash_conv"]]) == CFRSettings().evaluations
@@ -53,16 +53,18 @@ def test_a_lone_player_learns_the_better_action():
 
 
 def test_one_seed_gives_one_result_and_leaves_torch_as_it_was():
+    def weights(**changes):
+        return weights_of(solve("leduc_poker", quick(threads=2, **{"evaluations": 0} | changes)).policy)[
+            "0.weight"
+        ].tolist()
+
     threads, state = torch.get_num_threads(), torch.get_rng_state()
-    first = weights(solve("leduc_poker", quick(threads=2, evaluations=0)))
+    first = weights()
     assert torch.get_num_threads() == threads
     assert torch.equal(torch.get_rng_state(), state)
     with torch.no_grad():
-        assert np.array_equal(weights(solve("leduc_poker", quick(threads=2, evaluations=2))), first)
-    for change in ({"seed": 1}, {"warm_start": False}):
-        assert not np.array_equal(
-            weights(solve("leduc_poker", quick(threads=2, evaluations=0, **change))), first
-        )
+        assert weights(evaluations=2) == first
+    assert weights(seed=1) != first != weights(warm_start=False)
 
 
 @pytest.mark.parametrize(
@@ -80,14 +82,23 @@ def test_a_users_game_gets_the_nash_conv_of_its_twin_in_openspiel():
     assert solve(Disguised(game), quick()).nash_conv == pytest.approx(solve(game, quick()).nash_conv)
 
 
-def test_a_worker_gives_the_same_nash_conv(monkeypatch):
-    expected, pools = solve("kuhn_poker", quick()).nash_conv, []
-    pool = _judge.WorkerPool
-    monkeypatch.setattr(_judge, "_AT_ONCE", 0)
-    monkeypatch.setattr(_judge, "WorkerPool", lambda *args: pools.append(pool(*args)) or pools[0])
-    assert solve("kuhn_poker", quick()).nash_conv == pytest.approx(expected)
-    with pytest.raises(RuntimeError, match="closed"):
-        pools[0].submit()
+def test_a_large_tree_gets_its_nash_conv_from_a_worker_that_then_ends():
+    """The example's game, dealt from 5,000 cards of which every other one wins."""
+    game = bluff(
+        chance_outcomes=lambda _: [(card, 1 / 5000) for card in range(5000)],
+        child=lambda state, move: type(state)((*state.moves, move % 2)),
+    )
+    process = psutil.Process()
+    before, during = set(process.children()), set()
+    solution = solve(game, quick(), on_progress=lambda _: during.update(process.children()))
+    assert during - before
+    assert set(process.children()) <= before
+
+    hand = type(game.new_initial_state())
+    bluffs, bets, calls = (solution.policy.action_probabilities(hand(x))[1] for x in [(0,), (1,), (0, 1)])
+    first_players_best = (max(-1, 1 - 3 * calls) + 1 + calls) / 2
+    second_players_best = (bets - bluffs) / 2 + max(-(bluffs + bets) / 2, bluffs - bets)
+    assert solution.nash_conv == pytest.approx(first_players_best + second_players_best)
 
 
 def test_holdem_runs_within_its_memory_and_without_nash_conv(tmp_path):

@@ -9,13 +9,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 
-from fastrl.agents.cfr import _traversal
+from fastrl.agents import Interrupted
+from fastrl.agents.cfr import AveragePolicy, _traversal, solve
 from fastrl.agents.cfr._networks import strategy
 from fastrl.agents.cfr._rules import Rules
 from fastrl.agents.cfr._traversal import Traversals, share_out
-from tests.cfr.games import Choice, bluff
+from tests.agents.files import weights_of
+from tests.cfr.games import Choice, bluff, outcome, quick
+from tests.cfr.interrupts import CtrlCAtTorchCall
 from tests.oracles.cfr import expected_samples
 
 
@@ -105,6 +108,24 @@ def test_the_states_alive_follow_the_depth_and_not_the_tree(monkeypatch):
     finally:
         gc.unfreeze()
     assert 16 < max(alive) <= 11 * 16  # of 4,095
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_a_run_interrupted_again_and_again_ends_as_an_unbroken_one(tmp_path, monkeypatch):
+    """Traversals store rows many times on their way, and the reservoirs overflow."""
+    monkeypatch.setattr(_traversal, "_BATCH", 6)
+    monkeypatch.setattr(_traversal, "_WAITING_BYTES", 100)
+    settings = quick(memory_mb=0.003, evaluations=3)
+    for stops in range(99):
+        try:
+            with CtrlCAtTorchCall(5 + 7 * stops):  # later each time, so that a repeated phase gets further
+                solution = solve("kuhn_poker", settings, out=tmp_path, resume=stops > 0)
+            break
+        except Interrupted as interrupt:
+            saved = AveragePolicy.load(tmp_path, "kuhn_poker")
+            assert_equal(weights_of(saved), weights_of(interrupt.result.policy))
+    assert stops > 8
+    assert_equal(outcome(solution), outcome(solve("kuhn_poker", settings)))
 
 
 def test_a_game_may_be_deeper_than_pythons_stack():
