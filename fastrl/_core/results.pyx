@@ -7,7 +7,7 @@ module also holds, and uses again once no view of it is left.
 
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, _Py_REFCNT
 from cpython.sequence cimport PySequence_Fast_ITEMS
 
 cnp.import_array()
@@ -17,21 +17,29 @@ cdef extern from "numpy/arrayobject.h":
                                 cnp.npy_intp* strides, void* data, int flags, PyObject* owner)
     PyTypeObject PyArray_Type
 
-cdef extern from *:
-    """
-    #define REFERENCES(object) Py_REFCNT(object)
-    """
-    Py_ssize_t REFERENCES(PyObject* object)
-
 cdef enum:
     SMALLEST = 64 << 10  # bytes in a result that is worth a block
-    LARGEST = 32 << 20
-    MOST_BYTES = 65 << 20
+    SLACK = 1 << 20
     MOST_BLOCKS = 32
     CACHE_LINE = 64
 
 cdef list blocks = []  # oldest first
 cdef Py_ssize_t held = 0
+cdef Py_ssize_t largest = 32 << 20  # bytes in a result that gets a block; the pool has room for two
+
+
+cdef int evict(Py_ssize_t nbytes, Py_ssize_t count) except -1:
+    """Drop the oldest blocks until there is room for `count` more, of `nbytes` in all."""
+    global held
+    while held + nbytes > 2 * largest + SLACK or len(blocks) + count > MOST_BLOCKS:
+        held -= cnp.PyArray_SIZE(blocks.pop(0))
+
+
+cdef int reserve(Py_ssize_t nbytes) except -1:
+    """Add room for a caller whose results take `nbytes`. It passes `-nbytes` when it is done."""
+    global largest
+    largest += nbytes
+    return evict(0, 0)
 
 
 cdef cnp.ndarray free_block(cnp.npy_intp nbytes):
@@ -40,10 +48,9 @@ cdef cnp.ndarray free_block(cnp.npy_intp nbytes):
     cdef PyObject** items = PySequence_Fast_ITEMS(blocks)
     cdef Py_ssize_t i
     for i in range(len(blocks)):
-        if REFERENCES(items[i]) == 1 and cnp.PyArray_SIZE(<cnp.ndarray>items[i]) == nbytes:
+        if _Py_REFCNT(items[i]) == 1 and cnp.PyArray_SIZE(<cnp.ndarray>items[i]) == nbytes:
             return <cnp.ndarray>items[i]
-    while held + nbytes > MOST_BYTES or len(blocks) == MOST_BLOCKS:
-        held -= cnp.PyArray_SIZE(blocks.pop(0))
+    evict(nbytes, 1)
     cdef cnp.ndarray block = cnp.PyArray_EMPTY(1, &nbytes, cnp.NPY_UINT8, 0)
     blocks.append(block)
     held += nbytes
@@ -56,7 +63,7 @@ cdef cnp.ndarray new_result(cnp.dtype dtype, int ndim, cnp.npy_intp* dims):
     cdef int axis
     for axis in range(ndim):
         nbytes *= dims[axis]
-    if not SMALLEST <= nbytes <= LARGEST:
+    if not SMALLEST <= nbytes <= largest:
         Py_INCREF(dtype)  # the call takes over a reference
         return PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, dims, NULL, NULL, 0, NULL)
     cdef cnp.ndarray block = free_block(<cnp.npy_intp>nbytes + CACHE_LINE)

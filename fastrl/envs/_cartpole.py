@@ -7,12 +7,14 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from fastrl._core import cartpole
 from fastrl._core.checks import as_bool, as_real
-from fastrl.envs._native import NativeVectorEnv
+from fastrl._core.envs import cartpole
+from fastrl.envs._array import ArrayVectorEnv
+
+_FARTHEST = 1e300  # of a start, so that the width of its range is finite
 
 
-class CartPoleVectorEnv(NativeVectorEnv):
+class CartPoleVectorEnv(ArrayVectorEnv):
     """For the same seeds and actions, gives what a `SyncVectorEnv` of Gymnasium's CartPoles gives."""
 
     def __init__(
@@ -29,22 +31,13 @@ class CartPoleVectorEnv(NativeVectorEnv):
             num_envs, spaces.Box(-edge, edge), spaces.Discrete(2), 4, max_episode_steps, autoreset_mode
         )
 
-    def _functions(self) -> tuple[int, int, int]:
-        return cartpole.functions(self._penalised)
+    def _make_dynamics(self) -> cartpole.CartPole:
+        return cartpole.CartPole(self._state, self._generators, self._penalised)
 
-    def _check_options(self, options: dict[str, Any]) -> tuple[float, float] | None:
-        """`low` and `high` bound the starting state of this one reset."""
-        if not options:
-            return None
-        low = as_real('options["low"]', options.pop("low", -cartpole.START_RANGE))
-        high = as_real('options["high"]', options.pop("high", cartpole.START_RANGE), low)
-        super()._check_options(options)
-        return low, high
-
-    def _restart(self, indices: NDArray[np.intp], settings: tuple[float, float] | None) -> None:
-        if settings is None:
-            super()._restart(indices, settings)
-            return
-        self._elapsed[indices], self._over[indices] = 0, False
-        for index in indices.tolist():
-            self._state[index] = self._generators[index].uniform(*settings, 4)
+    def _reset_options(self, options: dict[str, Any]) -> NDArray[np.float64]:
+        """`low` and `high` bound the initial state of this one reset."""
+        low = as_real('options["low"]', options.pop("low", -cartpole.START_RANGE), -_FARTHEST, _FARTHEST)
+        high = as_real('options["high"]', options.pop("high", cartpole.START_RANGE), low, _FARTHEST)
+        if options:
+            super()._reset_options(options)
+        return np.array([low, high])

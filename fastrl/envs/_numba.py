@@ -6,11 +6,13 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
 from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
 
 from fastrl._core.checks import as_int, describe
-from fastrl.envs._native import NativeVectorEnv
+from fastrl._core.envs.callbacks import Callbacks
+from fastrl.envs._array import ArrayVectorEnv
 from fastrl.parallel._batch import ARRAY_SPACES
 
 
@@ -24,7 +26,16 @@ def _as_array_space(name: str, space: Any) -> Any:
     return space
 
 
-class NumbaVectorEnv(NativeVectorEnv):
+def _integer_bounds(space: Any) -> NDArray[np.int64] | None:
+    if isinstance(space, spaces.Box):
+        return None
+    count = space.nvec if isinstance(space, spaces.MultiDiscrete) else space.n
+    low, count = (0, 2) if isinstance(space, spaces.MultiBinary) else (space.start, count)
+    lowest = np.full(space.shape, low, np.int64)
+    return np.array([lowest, lowest + np.int64(count) - 1])
+
+
+class NumbaVectorEnv(ArrayVectorEnv):
     """A vector environment at compiled speed, from functions that describe one environment.
 
     `state` is that environment's row of float64, changed in place, and `rng` its own
@@ -63,16 +74,19 @@ class NumbaVectorEnv(NativeVectorEnv):
                     f"{name} must be a function that Numba can compile, got {describe(function)}."
                 )
         self._sources = reset, step, observe
-        shown = max(prod(_as_array_space("observation_space", observation_space).shape), 1)
+        obs_size = max(prod(_as_array_space("observation_space", observation_space).shape), 1)
         _as_array_space("action_space", action_space)
-        size = shown if state_size is None else as_int("state_size", state_size, 1 if observe else shown)
+        size = (
+            obs_size if state_size is None else as_int("state_size", state_size, 1 if observe else obs_size)
+        )
         super().__init__(num_envs, observation_space, action_space, size, max_episode_steps, autoreset_mode)
 
-    def _functions(self) -> tuple[int, int, int]:
-        from fastrl._core.numba_env import compile_env
+    def _make_dynamics(self) -> Callbacks:
+        from fastrl._core.envs.numba_env import compile_env
 
-        self._compiled = compile_env(
-            *self._sources, self._state.shape[1], self._obs_layout, self._action_layout
-        )
-        reset, step, observe = self._compiled
-        return reset.address, step.address, observe.address
+        obs_space, action_space = self.single_observation_space, self.single_action_space
+        bounds = _integer_bounds(action_space)
+        obs = obs_space.shape or (), np.dtype(obs_space.dtype)
+        action = action_space.shape or (), np.dtype(action_space.dtype if bounds is None else np.int64)
+        cfuncs = compile_env(*self._sources, self._state.shape[1], obs, action)
+        return Callbacks(cfuncs, self._state, self._generators, obs, action, bounds)

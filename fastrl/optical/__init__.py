@@ -5,7 +5,8 @@ Importing this registers "fastrl/RWA-v0" with Gymnasium.
 
 import gymnasium
 
-from fastrl._core.optical.games import FEATURES, HEURISTICS
+from fastrl._core.optical.heuristics import HEURISTICS
+from fastrl._core.optical.observations import FEATURES
 from fastrl.optical._comparison import Comparison, compare
 from fastrl.optical._env import OpticalEnv, OpticalVectorEnv
 from fastrl.optical._evaluation import Blocking, blocking

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastrl._core.checks import as_generator, describe, is_iterable
-from fastrl._core.optical.games import HEURISTICS
+from fastrl._core.optical.heuristics import HEURISTICS
 from fastrl._util.csv import write_csv
 from fastrl._util.extras import MissingExtraError, require
 from fastrl._util.files import StrPath, as_path, atomic_write, make_folder

@@ -1,19 +1,22 @@
 """Blocking probabilities with their intervals."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastrl._core.checks import as_generator, as_int, seed_words
-from fastrl._core.optical.games import HEURISTICS, Games
+from fastrl._core.checks import as_generator, as_int
+from fastrl._core.envs.stepper import Stepper
+from fastrl._core.optical.games import Games
+from fastrl._core.optical.heuristics import HEURISTICS
 from fastrl.optical._env import as_heuristic
 from fastrl.optical._plan import Plan, TickTraffic
 
-Policy = str | Callable[[NDArray[np.float32], NDArray[np.bool_]], ArrayLike]
+_Function = Callable[[NDArray[np.float32], NDArray[np.bool_]], ArrayLike]
+Policy = str | _Function
 
 RUNS = 20
 _STUDENT_T = 2.093024  # the 97.5% point, with RUNS - 1 degrees of freedom
@@ -21,16 +24,16 @@ _STUDENT_T = 2.093024  # the 97.5% point, with RUNS - 1 degrees of freedom
 
 @dataclass(frozen=True)
 class Blocking:
-    """The share of requests that one policy lost at one load.
+    """The blocking probability of one policy at one load.
 
     Attributes:
         policy: The policy's name.
         load: In Erlang.
-        mean: Lost requests over all requests, as a fraction.
+        mean: Blocked requests over all requests, as a fraction.
         ci95: Half the width of the 95% Student-t interval over 20 independent runs.
         requests: How many were counted.
         offered: (nodes, nodes) counts of requests from each row's node to each column's.
-        lost: How many of those were lost.
+        lost: How many of those were blocked.
     """
 
     policy: str
@@ -63,7 +66,7 @@ def blocking(
     Args:
         policy: One of `HEURISTICS`, or a function from (N, A, F) observations and (N, A) masks to N actions.
         requests: How many to count, rounded up to share them evenly among 20 runs.
-        warmup: Requests that each run plays first, from an empty network, without counting them. The default
+        warmup: Uncounted requests with which each run starts, from an empty network. The default
             is 3,000 or ten times the load, whichever is more.
 
     Examples:
@@ -73,23 +76,14 @@ def blocking(
     """
     label, rule = as_policy(policy)
     counted = -(-as_int("requests", requests, 1, 2**60) // RUNS)
-    plan = Plan(
-        topology,
-        wavelengths=wavelengths,
-        load=load,
-        k=k,
-        order=order,
-        spectrum=spectrum,
-        traffic_matrix=traffic_matrix,
-    )
+    plan = Plan(topology, wavelengths, load, k, order, spectrum, traffic_matrix)
     warmup = max(3000, math.ceil(10 * plan.erlangs)) if warmup is None else as_int("warmup", warmup)
-    games, generator = Games(plan, RUNS), as_generator(seed)
-    for game in range(RUNS):
-        games.seed(game, seed_words(generator))
-    games.reset()
-    _play(games, rule, warmup)
-    losses, tally = _play(games, rule, counted)
-    shares, by_pair = losses / counted, tally.reshape(plan.topology.num_nodes, -1, 2)
+    games = Games(plan, RUNS)
+    stepper = Stepper(games, sys.maxsize, "NextStep")
+    stepper.reset(dict.fromkeys(range(RUNS), as_generator(seed)))
+    _simulate(games, stepper, rule, warmup, plan.topology.num_nodes)
+    blocked, counts = _simulate(games, stepper, rule, counted, plan.topology.num_nodes)
+    shares, by_pair = blocked / counted, counts.reshape(plan.topology.num_nodes, -1, 2)
     return Blocking(
         label,
         plan.erlangs,
@@ -101,7 +95,7 @@ def blocking(
     )
 
 
-def as_policy(policy: Policy) -> tuple[str, Any]:
+def as_policy(policy: Policy) -> tuple[str, _Function | int]:
     """A name, and the function or the heuristic's number."""
     if callable(policy):
         return getattr(policy, "__name__", type(policy).__name__), policy
@@ -109,20 +103,21 @@ def as_policy(policy: Policy) -> tuple[str, Any]:
     return HEURISTICS[heuristic], heuristic
 
 
-def _play(games: Games, rule: Any, requests: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The requests lost in each run, and the (pairs, 2) counts of those served and lost."""
-    losses = np.zeros(RUNS, np.int64)
-    tally = np.zeros((games.plan.topology.num_nodes**2, 2), np.int64)
+def _simulate(
+    games: Games, stepper: Stepper, rule: _Function | int, requests: int, nodes: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The requests blocked in each run, and the (pairs, 2) counts of those served and blocked."""
+    blocked, counts = np.zeros(RUNS, np.int64), np.zeros((nodes**2, 2), np.int64)
     if callable(rule):
-        obs, masks = games.observe()
+        obs, info = stepper.observe()
         for _ in range(requests):
             pairs = games.pairs()
-            rewards, obs, masks = games.step(rule(obs, masks))
-            lost = (rewards < 0).astype(np.intp)
-            losses += lost
-            np.add.at(tally, (pairs, lost), 1)
+            obs, rewards, _, _, info = stepper.step(rule(obs, info["action_mask"]))
+            outcomes = (rewards < 0).astype(np.intp)
+            blocked += outcomes
+            np.add.at(counts, (pairs, outcomes), 1)
     else:
-        for game in range(RUNS):
-            games.run(game, rule, requests, tally)
-            losses[game] = tally[:, 1].sum() - losses.sum()
-    return losses, tally
+        for run in range(RUNS):
+            games.simulate(run, rule, requests, counts)
+            blocked[run] = counts[:, 1].sum() - blocked.sum()
+    return blocked, counts

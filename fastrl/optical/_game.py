@@ -28,7 +28,7 @@ class RwaNetwork:
 
     def free_wavelengths(self, path: Sequence[object]) -> list[int]:
         """Those that are free from end to end of a path, which is a list of node names."""
-        bits = self._fitting(path)
+        bits = self._available(path)
         return [wavelength for wavelength in range(self.wave_num) if bits >> wavelength & 1]
 
     def exist_rw_allocation(self, path_list: Iterable[Sequence[object] | None]) -> tuple[bool, int, int]:
@@ -36,11 +36,11 @@ class RwaNetwork:
         for index, path in enumerate(path_list):
             if path is None:
                 break
-            if bits := self._fitting(path):
+            if bits := self._available(path):
                 return True, index, (bits & -bits).bit_length() - 1
         return False, -1, -1
 
-    def _fitting(self, path: Sequence[object]) -> int:
+    def _available(self, path: Sequence[object]) -> int:
         bits = -1
         for hop in pairwise(self.topology._path(path)):
             bits &= int.from_bytes(self._free[self._pools[hop]].astype("<u8").tobytes(), "little")
@@ -68,9 +68,9 @@ class RwaGame:
         img_height: Likewise.
         weight: None ranks paths by hops, and "weight" by length.
         step_over: "one_time" makes a step a tick, and "one_service" a request.
-        reward: Paid for a request that is served.
-        punish: Paid for one that is lost. A tick without a request pays 1 for `NO_ACTION` and -1 for
-            anything else.
+        reward: The reward for a request that is served.
+        punish: The reward for one that is blocked. A tick without a request gives 1 for `NO_ACTION` and -1
+            for anything else.
         seed: By default one is drawn from NumPy's global generator.
     """
 
@@ -101,8 +101,8 @@ class RwaGame:
         self.mode = as_choice("mode", mode, ("alg", "learning"))
         self.step_over = as_choice("step_over", step_over, ("one_time", "one_service"))
         self.max_iter = as_int("max_iter", max_iter, 1)
-        for name, pay in (("reward", reward), ("punish", punish)):
-            as_real(name, pay)
+        for name, value in (("reward", reward), ("punish", punish)):
+            as_real(name, value)
         self._pay = {True: reward, False: punish}
         self._plan = Plan(
             as_topology(net, "net") if net_config is None else as_topology(net_config, "net_config"),
@@ -123,7 +123,7 @@ class RwaGame:
 
     @property
     def net(self) -> RwaNetwork:
-        return RwaNetwork(self._plan.topology, self.wave_num, self._plan.pools, self._games.free_bits()[0])
+        return RwaNetwork(self._plan.topology, self.wave_num, self._plan.pools, self._games.free_bits())
 
     def reset(self) -> Result:
         """Free every wavelength and start on new requests, with the clock at the first."""
@@ -144,16 +144,16 @@ class RwaGame:
         games = self._games
         decides = self.time == games.request()[1]
         if decides:
-            reward = self._pay[games.decide(action)]
+            reward = self._pay[games.act(action)]
             self._left -= 1
             if not self._left:
                 return self._observe(None), reward, True, True
-            games.draw()
+            games.draw_request()
         else:
             reward = 1 if action == self.NO_ACTION else -1
         pair, arrival, _ = games.request()
         self.time = self.time + 1 if self.step_over == "one_time" else arrival
-        games.expire(self.time)
+        games.release_until(self.time)
         return self._observe(pair if self.time == arrival else None), reward, False, decides
 
     def k_shortest_paths(self, source: object, target: object) -> list[Any]:
@@ -163,8 +163,7 @@ class RwaGame:
         return self._plan.topology.paths(source, target, k=self.k, order=self._order)
 
     def _begin(self) -> Result:
-        self._games.seed(0, self._words)
-        self._games.reset()
+        self._games.restart(self._words)
         pair, self.time, _ = self._games.request()
         self._started, self._left = True, self.max_iter
         return self._observe(pair), 0, False, None
@@ -175,7 +174,7 @@ class RwaGame:
         if self.mode == "alg":
             return (None, None) if ends is None else (nodes[ends[0]], nodes[ends[1]])
         pools = self._plan.pools
-        words = self._games.free_bits()[0].astype("<u8")
+        words = self._games.free_bits().astype("<u8")
         free = np.unpackbits(words.view(np.uint8), axis=1, count=self.wave_num, bitorder="little")
         stack = np.zeros((self.wave_num + self.k, *pools.shape), np.float32)
         stack[: self.wave_num, pools >= 0] = free[pools[pools >= 0]].T

@@ -1,4 +1,4 @@
-"""The checked settings of a game, turned into the tables that the core reads."""
+"""The checked settings of an RWA environment, turned into the tables that the core reads."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ SPECTRA = ("shared", "per_direction")
 MAX_ACTIONS = 100_000_000
 MAX_LOAD = 1_000_000
 
-_NO_TABLE = np.empty(0)
+_UNUSED = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -49,16 +49,16 @@ class Plan:
     """Nothing here changes once it is built: the core keeps pointers into these arrays.
 
     Attributes:
-        pools: (nodes, nodes), the pool of wavelengths that a hop from row to column uses, or -1.
-        ends: (pools, 2), the nodes of each pool.
-        hops: The pool of each hop of `routes`.
-        gaps, holds, pairs: Cumulative distributions of ticks and of endpoints; empty where not in use.
+        pools: (nodes, nodes), the link that a hop from row to column uses, or -1. With a spectrum for each
+            direction, each direction is a link.
+        ends: (links, 2), the nodes of each link.
+        hops: The link of each hop of `routes`.
+        gaps, holds, pairs: CDFs of inter-arrival ticks, holding ticks and endpoints; empty where not in use.
     """
 
     def __init__(
         self,
         topology: object,
-        *,
         wavelengths: int,
         load: float | TickTraffic,
         k: int,
@@ -73,26 +73,26 @@ class Plan:
         if isinstance(load, TickTraffic):
             self.erlangs, self.gaps, self.holds = load.erlangs, _ticks(load.rou), _ticks(load.miu)
         else:
-            self.erlangs, self.gaps, self.holds = load, _NO_TABLE, _NO_TABLE
-        self.pairs = _NO_TABLE if traffic_matrix is None else _pairs(traffic_matrix, self.topology.num_nodes)
+            self.erlangs, self.gaps, self.holds = load, _UNUSED, _UNUSED
+        self.pairs = _UNUSED if traffic_matrix is None else _pairs(traffic_matrix, self.topology.num_nodes)
         if spectrum is None:
             spectrum = "per_direction" if self.topology.directed else "shared"
-        self.spectrum = as_choice("spectrum", spectrum, SPECTRA)
-        self.pools, self.ends = _pools(~np.isnan(self.topology._lengths()), shared=spectrum == "shared")
+        shared = as_choice("spectrum", spectrum, SPECTRA) == "shared"
+        self.pools, self.ends = _number_links(~np.isnan(self.topology._lengths()), shared=shared)
         self.routes = self.topology._routes(k, order)
         self.hops = self.pools[self.routes.tails, self.routes.heads]
 
 
-def _pools(linked: NDArray[np.bool_], *, shared: bool) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def _number_links(linked: NDArray[np.bool_], *, shared: bool) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     ends = np.argwhere(np.triu(linked | linked.T) if shared else linked).astype(np.int32, order="C")
-    pools = np.full(linked.shape, -1, np.int32)
-    pools[ends[:, 0], ends[:, 1]] = np.arange(len(ends))
+    links = np.full(linked.shape, -1, np.int32)
+    links[ends[:, 0], ends[:, 1]] = np.arange(len(ends))
     if shared:
-        pools = np.where(linked, np.maximum(pools, pools.T), np.int32(-1))
-    return pools, ends
+        links = np.where(linked, np.maximum(links, links.T), np.int32(-1))
+    return links, ends
 
 
-def _cumulative(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+def _cdf(weights: NDArray[np.float64]) -> NDArray[np.float64]:
     """Ends in exactly 1 from the last positive weight on, so that a weight of 0 is never drawn."""
     sums = np.cumsum(weights / weights.max())
     return sums / sums[-1]
@@ -103,7 +103,7 @@ def _ticks(mean: float) -> NDArray[np.float64]:
     counts = np.arange(1, int(mean + 12 * math.sqrt(mean)) + 64)
     with np.errstate(divide="ignore", under="ignore"):
         logs = np.append(0, np.cumsum(np.log(mean / counts)))
-        return _cumulative(np.append(0, np.exp(logs - logs.max())))
+        return _cdf(np.append(0, np.exp(logs - logs.max())))
 
 
 def _pairs(traffic_matrix: ArrayLike, nodes: int) -> NDArray[np.float64]:
@@ -119,4 +119,4 @@ def _pairs(traffic_matrix: ArrayLike, nodes: int) -> NDArray[np.float64]:
         )
     if not matrix.any():
         raise ValueError("traffic_matrix must have a positive weight off its diagonal, got none.")
-    return _cumulative(matrix.ravel())
+    return _cdf(matrix.ravel())

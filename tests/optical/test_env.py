@@ -1,5 +1,6 @@
-import copy
 import pickle
+from functools import cache
+from itertools import islice
 
 import gymnasium as gym
 import numpy as np
@@ -10,13 +11,29 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastrl.optical import FEATURES, HEURISTICS, OpticalVectorEnv, TickTraffic, Topology
+from tests.optical.traffic import tick_requests
 from tests.oracles import optical as oracle
+from tests.parallel.toys import assert_same, assert_same_run
 
 KITE = Topology([(0, 1, 2), (1, 2, 1), (2, 3, 1), (3, 0, 1), (1, 3, 5), (2, 4, 1)])
+TICKS = TickTraffic(0.5, 20)
 
 
 def small(num_envs=3, **options):
     return OpticalVectorEnv(KITE, num_envs, **{"wavelengths": 3, "load": 8, "k": 2} | options)
+
+
+@cache  # every SIMD level meets the same examples
+def plain_run(wavelengths, k, order, spectrum, seed):
+    plain = oracle.Network(KITE.links, wavelengths, shared=spectrum == "shared")
+    rng, steps = np.random.default_rng(seed), []
+    for *ends, arrival, departure in islice(tick_requests(KITE, TICKS, seed), 40):
+        plain.expire(arrival)
+        paths = KITE.paths(*ends, k=k, order=order)
+        heuristics = {name: plain.heuristic(name, paths, k) for name in HEURISTICS if name != "random"}
+        obs, action = plain.observation(paths, k), int(rng.integers(k * wavelengths + 1))
+        steps.append((ends, obs, heuristics, action, 1 if plain.play(paths, action, departure) else -1))
+    return steps
 
 
 @settings(max_examples=12)
@@ -28,24 +45,17 @@ def small(num_envs=3, **options):
     seed=st.integers(0, 1000),
 )
 def test_steps_match_a_plain_simulation(simd, wavelengths, k, order, spectrum, seed):
-    env = small(1, wavelengths=wavelengths, load=TickTraffic(0.5, 20), k=k, order=order, spectrum=spectrum)
-    plain = oracle.Network(KITE.links, wavelengths, shared=spectrum == "shared")
-    rng = np.random.default_rng(seed)
+    env = small(1, wavelengths=wavelengths, load=TICKS, k=k, order=order, spectrum=spectrum)
     obs, info = env.reset(seed=seed)
-    for _ in range(40):
-        _, arrival, leaves = env._games.request()
-        plain.expire(arrival)
-        paths = KITE.paths(*env.requests()[0], k=k, order=order)
-        expected = plain.observation(paths, k)
+    for ends, expected, heuristics, action, reward in plain_run(wavelengths, k, order, spectrum, seed):
+        assert env.requests().tolist() == [ends]
         assert_allclose(obs[0], expected, atol=1e-6, rtol=1e-6)
         assert obs in env.observation_space
         assert_array_equal(info["action_mask"][0], np.append(expected[:-1, 0] == 1, True), strict=True)
         assert_array_equal(env.action_masks(), info["action_mask"], strict=True)
-        for name in set(HEURISTICS) - {"random"}:
-            assert env.heuristic_actions(name)[0] == plain.heuristic(name, paths, k), name
-        action = int(rng.integers(env.single_action_space.n))
+        assert {name: env.heuristic_actions(name)[0] for name in heuristics} == heuristics
         obs, rewards, _, _, info = env.step([action])
-        assert rewards[0] == (1 if plain.play(paths, action, leaves) else -1)
+        assert rewards[0] == reward
 
 
 def test_an_observation_worked_by_hand():
@@ -82,7 +92,7 @@ def test_requests_do_not_depend_on_the_actions(load):
         second.step([6, 6, 0])
 
 
-@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+@pytest.mark.parametrize("mode", gym.vector.AutoresetMode)
 def test_the_vector_env_matches_single_ones_through_resets(mode):
     options = {"topology": KITE, "wavelengths": 3, "load": 8, "episode_length": 7}
     ours = gym.make_vec("fastrl/RWA-v0", 3, autoreset_mode=mode, **options)
@@ -90,52 +100,31 @@ def test_the_vector_env_matches_single_ones_through_resets(mode):
         [lambda: gym.make("fastrl/RWA-v0", **options)] * 3, autoreset_mode=mode
     )
     assert type(ours) is OpticalVectorEnv
-    assert ours.observation_space == singles.observation_space
-    assert gym.utils.env_checker.data_equivalence(ours.reset(seed=7), singles.reset(seed=7), exact=True)
-    truncations = 0
-    for _ in range(30):
-        actions = ours.heuristic_actions()
-        result = ours.step(actions)
-        assert gym.utils.env_checker.data_equivalence(result, singles.step(actions), exact=True)
-        truncations += result[3].all()
-    assert truncations >= 3
+    assert_same_run(ours, singles, 30)
+    for env in (ours, singles):  # from here on, episodes end on different steps
+        env.step([0, 0, 0])
+        env.reset(options={"reset_mask": np.array([False, True, False])})
+    for _ in range(6):
+        assert_same(ours.step([0, 1, 2]), singles.step([0, 1, 2]))
 
 
-def test_without_autoreset_a_finished_episode_needs_a_reset():
+def test_refused_steps_change_nothing():
     env = small(episode_length=1, autoreset_mode="Disabled")
     with pytest.raises(gym.error.ResetNeeded):
-        env.step([0, 0, 0])
+        env.action_masks()
     env.reset(seed=0)
-    truncated = env.step([0, 0, 0])[3]
+    with pytest.raises(ValueError, match=r"actions must be in \[0, 6\], got 7 for environment 2"):
+        env.step([0, 0, 7])
+    assert env.step([0, 0, 0])[1].tolist() == [1, 1, 1]
     with pytest.raises(gym.error.ResetNeeded):
         env.step([0, 0, 0])
-    env.reset(options={"reset_mask": truncated})
-    assert env.step([0, 0, 0])[1].tolist() == [1, 1, 1]
     env.close()
     with pytest.raises(gym.error.ClosedEnvironmentError):
         env.step([0, 0, 0])
 
 
-@pytest.mark.parametrize(
-    ("actions", "message"),
-    [
-        ([0, 0, 7], r"actions must be in \[0, 6\], got 7 for game 2"),
-        ([0, -1, 0], "got -1 for game 1"),
-        ([0, 0], r"shape \(3,\)"),
-        ([0, 0, 0.5], "integers"),
-    ],
-)
-def test_a_bad_action_moves_no_game(actions, message):
-    env = small()
-    env.reset(seed=0)
-    twin = copy.deepcopy(env)
-    with pytest.raises(ValueError, match=message):
-        env.step(actions)
-    assert_array_equal(env.step([0, 0, 0])[0], twin.step([0, 0, 0])[0])
-
-
 def test_a_pickled_env_carries_on_and_results_are_never_overwritten():
-    env = small()
+    env = small(wavelengths=500, episode_length=20)  # results large enough for the pool
     first = env.reset(seed=0)[0][1:, :2]  # a view is enough to keep it
     kept = first.copy()
     env.step([0, 1, 2])
@@ -173,6 +162,8 @@ def test_the_registered_env_passes_gymnasiums_checker():
     env = gym.make("fastrl/RWA-v0")
     check_env(env.unwrapped)
     assert env.observation_space.shape == (81, 6)
+    with pytest.raises(gym.error.ResetNeeded, match="No episode is under way"):
+        gym.make("fastrl/RWA-v0").unwrapped.step(0)
 
 
 def test_maskable_ppo_trains_and_takes_only_actions_that_fit():

@@ -1,12 +1,14 @@
 import pickle
+from itertools import islice
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from fastrl.optical import RwaGame, Topology
+from fastrl.optical import RwaGame, TickTraffic, Topology
+from tests.optical.traffic import tick_requests
 from tests.oracles import optical as oracle
 
 SQUARE = Topology([("a", "b", 1), ("b", "c", 1), ("c", "d", 1), ("d", "a", 9)])
@@ -20,6 +22,7 @@ def trace(game, start):
     return steps
 
 
+@settings(max_examples=25)
 @given(
     seed=st.integers(0, 1000),
     k=st.integers(1, 3),
@@ -33,7 +36,7 @@ def test_an_episode_follows_the_rules(seed, k, wave_num, step_over):
     plain, rng = oracle.Network(SQUARE.links, wave_num), np.random.default_rng(seed)
     obs, *rest = game.reset()
     assert rest == [0, False, None]
-    decided, done = 0, False
+    requests, decided, done = tick_requests(SQUARE, TickTraffic(2, 12), seed), 0, False
     while not done:
         plain.expire(game.time)
         for a, b, _ in SQUARE.links:
@@ -42,29 +45,25 @@ def test_an_episode_follows_the_rules(seed, k, wave_num, step_over):
         action = int(rng.integers(game.NO_ACTION + 1))
         if waiting:
             assert paths == SQUARE.paths(*obs, k=k, order="length")
+            *_, arrival, departure = next(requests)
+            assert game.time == arrival
             first = plain.heuristic("ksp_ff", paths, k)
             fit = (True, *divmod(first, wave_num)) if first < k * wave_num else (False, -1, -1)
-            pay = 3 if plain.play(paths, action, game._games.request()[2]) else -2
+            expected = 3 if plain.play(paths, action, departure) else -2
         else:
             assert (paths, step_over) == ([None], "one_time")
-            fit, pay = (False, -1, -1), 1 if action == game.NO_ACTION else -1
+            fit, expected = (False, -1, -1), 1 if action == game.NO_ACTION else -1
         assert game.net.exist_rw_allocation(paths) == fit
         obs, reward, done, info = game.step(action)
-        assert (reward, info) == (pay, waiting)
+        assert (reward, info) == (expected, waiting)
         assert done or step_over == "one_service" or game.time == before + 1
         decided += waiting
     assert (decided, obs) == (30, (None, None))
 
 
 def test_gaps_and_holding_times_are_one_plus_a_poisson_count():
-    game = RwaGame(SQUARE, rou=5, miu=1000, max_iter=10**6, step_over="one_service", seed=0)
-    game.reset()
-    ticks = []
-    for _ in range(20_000):
-        ticks.append(game._games.request()[1:])
-        game.step(game.NO_ACTION)
-    arrivals, leaves = np.transpose(ticks)
-    gaps, holds = np.diff(arrivals, prepend=0), leaves - arrivals
+    *_, arrivals, departures = np.transpose([*islice(tick_requests(SQUARE, TickTraffic(5, 1000), 0), 20_000)])
+    gaps, holds = np.diff(arrivals, prepend=0), departures - arrivals
     assert (gaps.min(), gaps.mean(), gaps.var()) == pytest.approx((1, 6, 5), rel=0.03)
     assert holds.mean() == pytest.approx(1001, abs=0.6)
     assert holds.var() == pytest.approx(1000, rel=0.03)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from fastrl._core import numba_env
+from fastrl._core.envs import numba_env
 from fastrl.parallel import WorkerError
 from tests.robustness.calls import Call, public_calls
 

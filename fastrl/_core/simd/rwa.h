@@ -18,10 +18,10 @@ typedef struct {
     uint64_t fits;         /* a bit for each wavelength */
     int width;             /* how many wavelengths */
     float congestion;
-    float per_pool;        /* 1 / pools */
+    float per_link;        /* 1 / links */
     float utilization;
-    const int16_t *usage;  /* for each wavelength, the pools in which it is busy */
-    const int16_t *spare;  /* for each node, `stride` apart, and wavelength, the pools in which it is free */
+    const int16_t *usage;  /* for each wavelength, the links on which it is busy */
+    const int16_t *free_degree; /* (nodes, stride): links at each node on which each wavelength is free */
     ptrdiff_t stride;      /* 64 values can be read from `usage` and at each node, whatever the width */
     int source, hops;
     const uint16_t *heads; /* the nodes after the source */
@@ -29,13 +29,13 @@ typedef struct {
 
 typedef void (*WriteRows)(const Candidate *path, float *rows, uint8_t *mask);
 
-/* Each hop counts the other pools at both of its ends. A simple path's sum is below 2^16. */
+/* Each hop counts the other links at both of its ends. A simple path's sum is below 2^16. */
 FASTRL_INLINE void rwa_neighbours(const Candidate *path, uint16_t *restrict sums) {
-    const int16_t *first = path->spare + path->source * path->stride;
-    const int16_t *last = path->spare + path->heads[path->hops - 1] * path->stride;
+    const int16_t *first = path->free_degree + path->source * path->stride;
+    const int16_t *last = path->free_degree + path->heads[path->hops - 1] * path->stride;
     for (int i = 0; i < 64; i++) sums[i] = first[i] + last[i] - 2 * path->hops;
     for (int hop = 0; hop < path->hops - 1; hop++) {
-        const int16_t *inner = path->spare + path->heads[hop] * path->stride;
+        const int16_t *inner = path->free_degree + path->heads[hop] * path->stride;
         for (int i = 0; i < 64; i++) sums[i] += 2 * inner[i];
         rwa_barrier();
     }
@@ -52,7 +52,7 @@ FASTRL_INLINE void rwa_write_fitting(const Candidate *path, float *restrict rows
         size_t i = __builtin_ctzll(bits);
         float *row = rows + i * RWA_FEATURES;
         memcpy(row, common, sizeof common);
-        row[4] = path->usage[i] * path->per_pool;
+        row[4] = path->usage[i] * path->per_link;
         row[5] = sums[i];
         mask[i] = 1;
     }
@@ -81,7 +81,7 @@ FASTRL_TARGET_AVX512 static void rwa_rows_avx512(const Candidate *path, float *r
                             _mm512_setr_epi64(32, 32, 64, 64, 64, 128, 128, 128)};
     const __m128 shared = _mm_setr_ps(1, path->hops, path->congestion, path->utilization);
     const __m512d common = _mm512_castps_pd(_mm512_castps128_ps512(shared));
-    const __m256 per_pool = _mm256_set1_ps(path->per_pool);
+    const __m256 per_link = _mm256_set1_ps(path->per_link);
     const int16_t *usages = path->usage;
     const int width = path->width;
     __m512i fits = _mm512_set1_epi64(path->fits);
@@ -92,7 +92,7 @@ FASTRL_TARGET_AVX512 static void rwa_rows_avx512(const Candidate *path, float *r
         __m256 usage = _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((void *)(usages + i))));
         __m256 sum = _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(_mm_loadu_si128((void *)(sums + i))));
         __m512d own = _mm512_castps_pd(_mm512_permutex2var_ps(
-            _mm512_castps256_ps512(_mm256_mul_ps(usage, per_pool)), zip, _mm512_castps256_ps512(sum)));
+            _mm512_castps256_ps512(_mm256_mul_ps(usage, per_link)), zip, _mm512_castps256_ps512(sum)));
         for (int part = 0; part < 3; part++) {
             __mmask8 fitting = _mm512_test_epi64_mask(fits, bit[part]);
             __m512d pairs = _mm512_maskz_permutex2var_pd(fitting, own, order[part], common);

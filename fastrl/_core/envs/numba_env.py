@@ -1,4 +1,4 @@
-"""Compiles a user's reset, step and observe into the C functions of stepper.pxd."""
+"""Compiles a user's reset, step and observe into the C functions that callbacks.pyx calls."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -13,7 +13,9 @@ from numba.extending import intrinsic, is_jitted
 
 from fastrl._core.jit import jit
 
-_FAILED = -1
+Layout = tuple[tuple[int, ...], np.dtype[Any]]  # a shape and a dtype
+
+_FAILED, _RUNNING, _TERMINATED = -1, 0, 1  # as in dynamics.pxd
 _DOUBLES = types.CPointer(types.float64)
 _GENERATOR = numba.typeof(np.random.default_rng(0))
 # The fields of NumPy's bitgen_t, by Numba's names for them.
@@ -86,8 +88,8 @@ def compile_env(
     step: Callable[..., Any],
     observe: Callable[..., Any] | None,
     size: int,
-    obs: tuple[tuple[int, ...], np.dtype[Any]],
-    action: tuple[tuple[int, ...], np.dtype[Any]],
+    obs: Layout,
+    action: Layout,
 ) -> tuple[Any, Any, Any]:
     """Three Numba cfuncs, for a state of `size` numbers and the given shapes and dtypes.
 
@@ -116,17 +118,17 @@ def compile_env(
 
     def run_reset(state: Any, bitgen: Any) -> int:
         reset(carray(state, size), _generator(bitgen))
-        return 0
+        return _RUNNING
 
     def run_step(state: Any, action: Any, bitgen: Any, reward: Any) -> int:
         reward[0], terminated = step(carray(state, size), read_action(action), _generator(bitgen))
-        return 1 if terminated else 0
+        return _TERMINATED if terminated else _RUNNING
 
     def run_observe(state: Any, obs: Any) -> int:
         out = carray(obs, obs_shape)
         out.fill(0)
         observe(carray(state, size), out)
-        return 0
+        return _RUNNING
 
     guarded_reset, guarded_step, guarded_observe = (
         jit(run, cache=False) for run in (run_reset, run_step, run_observe)

@@ -1,0 +1,1 @@
+"""Compiled environments. Each kind implements `Dynamics`, and one `Stepper` runs them all."""

@@ -1,0 +1,46 @@
+"""Compiled environments whose state is a row of numbers."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.vector import AutoresetMode
+from numpy.typing import ArrayLike, NDArray
+
+from fastrl._core.checks import as_dtype, as_int, check_shape
+from fastrl._core.memory import check_fits
+from fastrl.envs._native import NativeVectorEnv
+
+_GENERATOR_BYTES = 1000
+
+
+class ArrayVectorEnv(NativeVectorEnv):
+    """Owns the state and the generators of an `ArrayDynamics`, which is seeded as Gymnasium seeds."""
+
+    def __init__(
+        self,
+        num_envs: int,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        state_size: int,
+        max_episode_steps: int | None,
+        autoreset_mode: AutoresetMode | str,
+    ) -> None:
+        count = as_int("num_envs", num_envs, 1)
+        numbers = state_size + 3 * sum(prod(space.shape or ()) for space in (observation_space, action_space))
+        check_fits(f"num_envs={count} with state_size={state_size}", count * (8 * numbers + _GENERATOR_BYTES))
+        self._state = np.zeros((count, state_size))
+        self._generators: dict[int, np.random.Generator] = {}
+        super().__init__(count, observation_space, action_space, max_episode_steps, autoreset_mode)
+
+    @property
+    def state(self) -> NDArray[np.float64]:
+        """A row for each environment: a view, which steps change and which you may write to."""
+        return self._state
+
+    @state.setter
+    def state(self, value: ArrayLike) -> None:
+        state = as_dtype("state", value, self._state.dtype)
+        check_shape("state", state, self._state.shape)
+        self._state[:] = state
