@@ -23,19 +23,10 @@ from fastrl._core.cpu cimport simd_level
 
 cnp.import_array()
 
-cdef extern from "simd/targets.h" nogil:
-    ctypedef struct Targets:
-        Py_ssize_t rows, actions
-        double gamma
-        const void* rewards
-        const void* gammas
-        const void* chooser
-        const void* target
-        const uint8_t* terminated
-        const uint8_t* legal
-        void* out
 
-    void targets_run(int level, const Targets* job, bint wide)
+cdef void compute_targets(const Targets* job, bint wide) noexcept nogil:
+    """Other modules call this, so that the SIMD variants are compiled once."""
+    targets_run(simd_level(), job, wide)
 
 
 cdef int check_gammas(cnp.ndarray gammas) except -1:
@@ -77,7 +68,7 @@ cdef int run_long(Targets job, bint wide) except -1:
     while left:
         job.rows = min(left, 1 + (1 << 26) // row)
         with nogil:
-            targets_run(simd_level(), &job, wide)
+            compute_targets(&job, wide)
         PyErr_CheckSignals()
         left -= job.rows
         job.rewards, job.gammas = moved(job.rewards, job.rows * size), moved(job.gammas, job.rows * size)
@@ -130,7 +121,7 @@ def q_targets(rewards, terminated, next_q_target, next_q_online, gamma, legal, o
 
     cdef bint wide = dtype.type_num == cnp.NPY_FLOAT64
     if job.rows * job.actions < LONG_JOB:
-        targets_run(simd_level(), &job, wide)
+        compute_targets(&job, wide)
     else:
         run_long(job, wide)
     return in_kind(result, first_tensor(next_q_target, rewards)) if out is None else out

@@ -9,25 +9,11 @@ from libc.string cimport memset
 from fastrl._core.algorithms.distributions cimport uniform
 from fastrl._core.algorithms.learner cimport Pass, data, mask_from, training_batch_size
 from fastrl._core.checks cimport as_flags, check_dims
-from fastrl._core.cpu cimport simd_level
 from fastrl._core.nn.arrays cimport floats, new_array
 from fastrl._core.nn.mlp cimport CHUNK
+from fastrl._core.targets cimport Targets, compute_targets
 
 cnp.import_array()
-
-cdef extern from "simd/targets.h" nogil:
-    ctypedef struct Targets:
-        Py_ssize_t rows, actions
-        double gamma
-        const void* rewards
-        const void* gammas
-        const void* chooser
-        const void* target
-        const uint8_t* terminated
-        const uint8_t* legal
-        void* out
-
-    void targets_run(int level, const Targets* job, bint wide)
 
 
 @cython.final
@@ -129,7 +115,7 @@ cdef void td_targets(QLearning dqn, const Transitions* batch, Py_ssize_t start, 
         size, num_actions, 0, batch.rewards + start, batch.discounts + start, chooser, dqn.target.outputs,
         batch.terminated + start, mask_from(batch.next_mask, start * num_actions), out,
     )
-    targets_run(simd_level(), &job, False)
+    compute_targets(&job, False)
 
 
 cdef inline Py_ssize_t argmax_legal(const float* q_values, const uint8_t* mask,
