@@ -9,7 +9,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from fastrl.parallel._batch import Batch, Leaf
+from fastrl._spaces import Opaque, Space
+from fastrl.parallel._batch import Batch
 from fastrl.parallel._workers.errors import EnvError
 from fastrl.parallel._workers.pickling import dumps, loads
 from fastrl.parallel._workers.shard import Shard
@@ -62,20 +63,20 @@ class EnvShard(Shard):
     ) -> None:
         super().__init__([partial(_make, factory, registrations) for factory in factories], first)
 
-    def attach(self, leaves: list[Leaf], same_step: bool, descriptor: int | None, num_envs: int) -> None:
+    def attach(self, space: Space, same_step: bool, descriptor: int | None, num_envs: int) -> None:
         """Write from now on into the shared file `descriptor`, or, without one, send the arrays back."""
         count = len(self.envs)
         if descriptor is None:
-            batch, part = Batch(leaves, count, bytearray), slice(None)
+            batch, part = Batch(space, count, bytearray), slice(None)
         else:
-            batch = Batch(leaves, num_envs, partial(mmap.mmap, descriptor))
+            batch = Batch(space, num_envs, partial(mmap.mmap, descriptor))
             part = slice(self.first, self.first + count)
         self._same_step = same_step
         self._sent = batch.arrays if descriptor is None else None
         self._rewards, self._terminated, self._truncated = (array[part] for array in batch.arrays[:3])
         self._columns = [
-            (number, leaf, leaf.path, leaf.shape, leaf.dtype, column[part])
-            for number, (leaf, column) in enumerate(zip(leaves, batch.columns, strict=True))
+            (number, path, None if isinstance(leaf, Opaque) else leaf.shape, leaf.dtype, column[part])
+            for number, ((path, leaf), column) in enumerate(zip(space.leaves(), batch.columns, strict=True))
         ]
         self._pickled: list[tuple[int, int, bytes]] = []
 
@@ -121,7 +122,7 @@ class EnvShard(Shard):
         return infos, self._pickled, self._sent
 
     def _write(self, row: int, obs: Any) -> None:
-        for number, leaf, path, shape, dtype, column in self._columns:
+        for number, path, shape, dtype, column in self._columns:
             value = obs
             for key in path:
                 value = value[key]
@@ -132,4 +133,5 @@ class EnvShard(Shard):
             elif (array := np.asarray(value)).shape == shape:
                 np.copyto(column[row, ...], array)
             else:
-                raise ValueError(f"The {leaf.name} has shape {array.shape}, but its space has shape {shape}.")
+                name = "observation" + "".join(f"[{key!r}]" for key in path)
+                raise ValueError(f"The {name} has shape {array.shape}, but its space has shape {shape}.")

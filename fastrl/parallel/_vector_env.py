@@ -3,7 +3,7 @@
 import mmap
 import os
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import nullcontext
 from functools import partial
 from typing import IO, Any
@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from fastrl._core.checks import as_bool, as_text, describe
 from fastrl._core.memory import check_fits
 from fastrl._core.tensors import is_tensor, to_numpy
+from fastrl._spaces import as_space
 from fastrl.parallel import _env_shard
-from fastrl.parallel._batch import ARRAY_SPACES, Batch, leaves_of, nest
+from fastrl.parallel._batch import ARRAY_SPACES, Batch
 from fastrl.parallel._conventions import Step, as_autoreset_mode, as_seeds, check_none_over, split_options
 from fastrl.parallel._workers.backends import as_backend
 from fastrl.parallel._workers.errors import WorkerError
@@ -109,10 +110,10 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         self._array_actions = isinstance(self.single_action_space, ARRAY_SPACES)
 
     def _attach(self, file: IO[bytes] | None) -> None:
-        leaves = list(leaves_of(self.single_observation_space))
-        self._batch = Batch(leaves, self.num_envs, partial(_allocate, file))
+        self._space = as_space("The observation space", self.single_observation_space, opaque=True)
+        self._batch = Batch(self._space, self.num_envs, partial(_allocate, file))
         same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
-        call = ("attach", leaves, same_step, None if file is None else file.fileno(), self.num_envs)
+        call = ("attach", self._space, same_step, None if file is None else file.fileno(), self.num_envs)
         self._group.send([call] * len(self._group.slices))
         self._group.wait()
 
@@ -233,6 +234,8 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     def _split_actions(self, actions: Any) -> Any:
         if not (self._array_actions and type(actions) is np.ndarray and actions.ndim):
             try:
+                if self._array_actions and isinstance(actions, str | bytes | Mapping | Set):
+                    raise TypeError("It can be iterated over, but has no rows.")
                 actions = list(iterate(self.action_space, _without_tensors(actions)))
             except (CustomSpaceError, LookupError, RecursionError, TypeError, ValueError) as error:
                 raise ValueError(
@@ -262,4 +265,4 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
             tuple(column) if type(column) is list else column.copy() if self.copy else column
             for column in self._batch.columns
         ]
-        return nest(self.single_observation_space, iter(values))
+        return self._space.assemble(iter(values))

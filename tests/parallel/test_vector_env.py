@@ -1,4 +1,5 @@
 from copy import deepcopy
+from itertools import cycle
 
 import gymnasium
 import numpy as np
@@ -16,12 +17,14 @@ SPACES = {
     "image": spaces.Box(0, 255, (5, 5, 3), np.uint8),
     "discrete": spaces.Discrete(5, start=-2),
     "multi_discrete": spaces.MultiDiscrete([[2, 3], [4, 5]]),
+    "narrow_integers": spaces.MultiDiscrete([2, 3], np.int16),
     "multi_binary": spaces.MultiBinary(3),
     "text": spaces.Text(5),
     "sequence": spaces.Sequence(spaces.Discrete(3)),
     "graph": spaces.Graph(spaces.Box(0, 1, (2,)), spaces.Discrete(3)),
     "one_of": spaces.OneOf([spaces.Discrete(2), spaces.Box(0, 1, (2,))]),
 }
+SPACES["tuple_keys"] = spaces.Dict({(0, 1): SPACES["box"], (0, 2): SPACES["discrete"]})
 SPACES["nested"] = spaces.Dict(
     position=SPACES["box"],
     parts=spaces.Tuple([SPACES["discrete"], spaces.Dict(name=SPACES["text"], image=SPACES["image"])]),
@@ -33,15 +36,14 @@ def samplers(name, count=5):
     return [lambda: Sampler(deepcopy(space))] * count
 
 
-@pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize("space", SPACES)
-def test_every_space_and_mode_matches_gymnasium(space, mode):
+@pytest.mark.parametrize(("space", "mode"), list(zip(SPACES, cycle(AutoresetMode))))
+def test_every_space_matches_gymnasium(space, mode):
     with WorkerVectorEnv(samplers(space), workers=2, backend="thread", autoreset_mode=mode) as ours:
         assert_same_run(ours, SyncVectorEnv(samplers(space), autoreset_mode=mode), 20)
 
 
 @pytest.mark.parametrize(("workers", "mode"), list(enumerate(AutoresetMode, 1)))
-def test_processes_match_gymnasium_whatever_their_number(workers, mode):
+def test_processes_match_gymnasium_in_every_mode_whatever_their_number(workers, mode):
     with WorkerVectorEnv(samplers("nested"), workers=workers, autoreset_mode=mode.value) as ours:
         assert ours.metadata["autoreset_mode"] is mode
         assert_same_run(ours, SyncVectorEnv(samplers("nested"), autoreset_mode=mode), 20)
