@@ -10,7 +10,7 @@ from fastrl._core.distance import kernels
 from fastrl._core.distance.arguments import Warping, symbol_pair
 from fastrl._core.memory import check_fits
 from fastrl.distance._items import Array, as_collection
-from fastrl.distance._pairs import Pairs
+from fastrl.distance._pairs import Pairwise
 
 __all__ = ["cdist", "dtw", "hamming", "nearest", "pdist"]
 
@@ -77,11 +77,11 @@ def pdist(xs: Any, metric: str, *, threads: int | None = None, **options: Any) -
     >>> pdist(["ab", "ax", "yx"], "hamming")
     array([1., 2., 1.])
     """
-    pairs, items = Pairs(metric, threads, options), as_collection("xs", xs)
+    pairwise, items = Pairwise(metric, threads, options), as_collection("xs", xs)
     count = len(items) * (len(items) - 1) // 2
     check_fits(f"The result for {len(items):,} items in xs", 8 * count)
     distances = np.empty(count)
-    pairs.measure({"xs": items}, distances)
+    pairwise.compute({"xs": items}, distances)
     return _in_kind(distances, xs)
 
 
@@ -91,12 +91,12 @@ def cdist(xs: Any, ys: Any, metric: str, *, threads: int | None = None, **option
     Returns:
         (len(xs), len(ys)) float64; a tensor if `xs` is one or holds them.
     """
-    pairs = Pairs(metric, threads, options)
+    pairwise = Pairwise(metric, threads, options)
     rows, columns = as_collection("xs", xs), as_collection("ys", ys)
     shape = (len(rows), len(columns))
     check_fits(f"The result for {shape[0]:,} items in xs and {shape[1]:,} in ys", 8 * shape[0] * shape[1])
     distances = np.empty(shape)
-    pairs.measure({"xs": rows, "ys": columns}, distances.reshape(-1))
+    pairwise.compute({"xs": rows, "ys": columns}, distances.reshape(-1))
     return _in_kind(distances, xs)
 
 
@@ -112,7 +112,7 @@ def nearest(
     """The nearest of `refs` to each of `xs`, in memory linear in the input.
 
     Args:
-        skip_identical: Pass over references at distance 0. The other arguments are those of `pdist`.
+        skip_identical: Skip references at distance 0. The other arguments are those of `pdist`.
 
     Returns:
         (N,) float64 distances and (N,) int64 indices into `refs`; tensors if `xs` is one or holds them.
@@ -121,11 +121,11 @@ def nearest(
     >>> nearest(["ab", "xy"], ["xb", "ab"], "hamming")
     (array([0., 1.]), array([1, 0]))
     """
-    pairs, skip_zero = Pairs(metric, threads, options), as_bool("skip_identical", skip_identical)
+    pairwise, skip_zero = Pairwise(metric, threads, options), as_bool("skip_identical", skip_identical)
     queries, references = as_collection("xs", xs), as_collection("refs", refs)
     check_fits(f"The result for {len(queries):,} items in xs", 16 * len(queries))
     distances, indices = np.full(len(queries), np.inf), np.full(len(queries), -1, np.int64)
-    pairs.measure({"xs": queries, "refs": references}, distances, indices, skip_zero=skip_zero)
+    pairwise.compute({"xs": queries, "refs": references}, distances, indices, skip_zero=skip_zero)
     return _in_kind(distances, xs), _in_kind(indices, xs)
 
 

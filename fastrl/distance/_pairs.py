@@ -1,4 +1,4 @@
-"""Every pair of two collections: lays the items out for the kernels, and shares the work among threads."""
+"""Pairwise distances: packs the items for the kernels, and splits the work among threads."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -26,25 +26,25 @@ _DTW_OPTIONS = ("window", "band", "cost")
 _SYMBOLS_PER_WORK = 16
 _USER_COST_WORK = 16
 _TILE_WORK = 1 << 24  # above which tiles shrink, so that threads share evenly
-_PACKED_PAIR_WORK = 1 << 21  # above which a pair fills the vectors alone, and must be interruptible
+_PACKED_PAIR_WORK = 1 << 21  # above which a pair fills the SIMD lanes alone, and must be interruptible
 _THREAD_WORK = 1 << 22  # below which another thread costs more than it saves
-_FEWEST_PACKED = 4
-_MOST_THREADS = 256
+_MIN_PACKED = 4
+_MAX_THREADS = 256
 
 
-class Pairs:
-    """A metric and its options, checked, ready to measure collections with."""
+class Pairwise:
+    """A metric with validated options, to be computed between collections."""
 
     def __init__(self, metric: str, threads: int | None, options: dict[str, Any]) -> None:
-        warps = as_choice("metric", metric, ("hamming", "dtw")) == "dtw"
+        is_dtw = as_choice("metric", metric, ("hamming", "dtw")) == "dtw"
         for name in options:
-            if not warps or name not in _DTW_OPTIONS:
-                takes = f"the options {', '.join(_DTW_OPTIONS)}" if warps else "no options"
+            if not is_dtw or name not in _DTW_OPTIONS:
+                takes = f"the options {', '.join(_DTW_OPTIONS)}" if is_dtw else "no options"
                 raise TypeError(f"metric {metric!r} takes {takes}, got {name!r}.")
-        self._warping = Warping(**options) if warps else None
+        self._warping = Warping(**options) if is_dtw else None
         self._threads = usable_cores() if threads is None else as_int("threads", threads, 1)
 
-    def measure(
+    def compute(
         self,
         collections: dict[str, Any],
         distances: NDArray[np.float64],
@@ -53,27 +53,27 @@ class Pairs:
         skip_zero: bool = False,
     ) -> None:
         """Fill `distances` for two named collections, or for the pairs within one. See `kernels.Job`."""
-        both = self._read(collections)
-        xs, ys, upper = both[0], both[-1], len(both) == 1
+        operands = self._read(collections)
+        xs, ys, upper = operands[0], operands[-1], len(operands) == 1
         pairs = len(xs) * (len(xs) - 1) // 2 if upper else len(xs) * len(ys)
         if not pairs:
             return
         warping = self._warping
-        sides = [kernels.Side(items.steps, items.starts) for items in both]
-        work = _pair_work(xs, ys, warping)
+        sides = [kernels.Side(items.steps, items.starts) for items in operands]
+        work = _work_per_pair(xs, ys, warping)
         if warping is None:
-            packed = min(len(xs), len(ys)) >= _FEWEST_PACKED and xs.width > 0
+            packed = min(len(xs), len(ys)) >= _MIN_PACKED and xs.width > 0
         else:
-            packed = len(ys) >= _FEWEST_PACKED and work <= _PACKED_PAIR_WORK and warping.user_cost is None
+            packed = len(ys) >= _MIN_PACKED and work <= _PACKED_PAIR_WORK and warping.user_cost is None
         if packed:
-            (_pack_reals if warping and warping.real else _pack_symbols)(both, sides)
+            (_pack_reals if warping and warping.real else _pack_symbols)(operands, sides)
         tile = kernels.TILE_SHAPE
         if work * tile[0] * tile[1] > _TILE_WORK:
             tile = (kernels.GROUP_SIZE, kernels.GROUP_SIZE) if packed else (1, 1)
         spec = warping.spec if warping else None
         job = kernels.Job(sides[0], sides[-1], spec, tile, work, distances, indices, upper, skip_zero)
         try:
-            _run(job, min(self._threads, pairs, pairs * work // _THREAD_WORK, _MOST_THREADS))
+            _run(job, min(self._threads, pairs, pairs * work // _THREAD_WORK, _MAX_THREADS))
             return
         except kernels.UserCostError as failure:
             i, j, x, y = failure.args
@@ -83,25 +83,27 @@ class Pairs:
     def _read(self, collections: dict[str, Any]) -> list[Items]:
         warping = self._warping
         read = warping.read if warping else as_symbols
-        both = [read_items(name, value, read, sequences=bool(warping)) for name, value in collections.items()]
-        filled = [items for items in both if len(items)]
-        if not filled:
-            return both
-        xs, ys, steps = filled[0], filled[-1], [items.steps for items in filled]
+        operands = [
+            read_items(name, value, read, sequences=bool(warping)) for name, value in collections.items()
+        ]
+        nonempty = [items for items in operands if len(items)]
+        if not nonempty:
+            return operands
+        xs, ys, steps = nonempty[0], nonempty[-1], [items.steps for items in nonempty]
         if warping:
             check_same_width(f"{ys.name}[0]", ys.width, f"{xs.name}[0]", xs.width)
             dtype = warping.prepare(steps, len(xs.shape) == len(ys.shape) == 1)
         else:
             check_same_shape(f"{ys.name}[0]", ys.shape, f"{xs.name}[0]", xs.shape)
             dtype = common_dtype(steps)
-        for items in filled:
+        for items in nonempty:
             items.steps = (warping.convert if warping else convert)(items.name, items.steps, dtype)
             if warping and warping.real:
                 items.check_finite()
-        return both
+        return operands
 
 
-def _pair_work(xs: Items, ys: Items, warping: Warping | None) -> int:
+def _work_per_pair(xs: Items, ys: Items, warping: Warping | None) -> int:
     """An upper bound on the work of one pair."""
     symbol_work = xs.width // _SYMBOLS_PER_WORK + 1
     if warping is None:
@@ -129,18 +131,18 @@ def _lay_out(items: Items, side: kernels.Side, values: int, planes: int) -> None
     side.lay_out(order, lengths, group_starts, np.zeros(size, np.uint64), values, planes)
 
 
-def _pack_reals(both: list[Items], sides: list[kernels.Side]) -> None:
-    for items, side in zip(both, sides, strict=True):
+def _pack_reals(operands: list[Items], sides: list[kernels.Side]) -> None:
+    for items, side in zip(operands, sides, strict=True):
         _lay_out(items, side, items.width, 0)
         side.pack_reals()
 
 
-def _pack_symbols(both: list[Items], sides: list[kernels.Side]) -> None:
-    layers = list(_byte_layers([items.steps for items in both]))
+def _pack_symbols(operands: list[Items], sides: list[kernels.Side]) -> None:
+    layers = list(_byte_layers([items.steps for items in operands]))
     alphabets = [kernels.alphabet(layer) for layer in layers]
     counts = [max((len(alphabet) - 1).bit_length(), 1) for alphabet in alphabets]
-    planes, words = sum(counts), -(-both[0].width // 64)
-    for which, (items, side) in enumerate(zip(both, sides, strict=True)):
+    planes, words = sum(counts), -(-operands[0].width // 64)
+    for which, (items, side) in enumerate(zip(operands, sides, strict=True)):
         _lay_out(items, side, words * planes, planes)
         for k, layer in enumerate(layers):
             side.pack_planes(layer[which], alphabets[k], sum(counts[:k]), counts[k])
@@ -164,9 +166,9 @@ def _run(job: kernels.Job, threads: int) -> None:
 
     with ThreadPoolExecutor(threads - 1, "fastrl-distance") as pool:
         try:
-            helpers = [pool.submit(job.run) for _ in range(threads - 1)]
+            futures = [pool.submit(job.run) for _ in range(threads - 1)]
             job.run()
-            for helper in helpers:
-                helper.result()
+            for future in futures:
+                future.result()
         finally:
             job.cancel()

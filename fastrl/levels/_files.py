@@ -9,7 +9,7 @@ from fastrl._core.checks import as_bool
 from fastrl._util.files import StrPath, atomic_write
 from fastrl._util.text import read_text
 from fastrl.levels._level import Level, as_levels, from_tiles
-from fastrl.levels._parsing import passages, unknown_is_air
+from fastrl.levels._parsing import split_levels, unknown_is_air
 
 _MAX_BYTES = 128 << 20
 _MAX_LEVELS = 200_000
@@ -37,9 +37,9 @@ def read_levels(
     if text.count(";") > _MAX_LEVELS:
         raise ValueError(f"{os.fspath(path)}: a file holds at most {_MAX_LEVELS:,} levels.")
     levels: list[Level | ValueError] = []
-    for passage in passages(os.fspath(path), text):
+    for part in split_levels(os.fspath(path), text):
         try:
-            levels.append(from_tiles(passage.tiles(as_air)))
+            levels.append(from_tiles(part.tiles(as_air)))
         except ValueError as error:
             if not return_errors:
                 raise

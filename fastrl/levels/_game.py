@@ -17,7 +17,7 @@ BUDGET = 24_000
 STATUSES = ("WIN", "LOSE", "TIME_OUT", "RUNNING")
 _UINT8 = np.dtype(np.uint8)
 _MASKS = bytes(range(32))
-_LARGEST_COUNT = 1 << 30
+_MAX_COUNT = 1 << 30
 
 
 class Button(enum.IntFlag):
@@ -99,8 +99,8 @@ def replay(
         raise ValueError(f"buttons must have shape (F,), got {masks.shape}.")
     if wrong := masks.tobytes().translate(None, _MASKS):  # several times quicker than masks.max()
         raise ValueError(f"buttons must hold masks from 0 to 31, got {wrong[0]}.")
-    mode, lives = as_int("mode", mode, 0, 2), as_int("lives", lives, 0, _LARGEST_COUNT)
-    clock = 0 if clock_ms is None else as_int("clock_ms", clock_ms, 1, _LARGEST_COUNT)
+    mode, lives = as_int("mode", mode, 0, 2), as_int("lives", lives, 0, _MAX_COUNT)
+    clock = 0 if clock_ms is None else as_int("clock_ms", clock_ms, 1, _MAX_COUNT)
     return Playthrough(*kernel.replay(tiles, masks, mode, lives, clock))
 
 

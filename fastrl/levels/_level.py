@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastrl._core.checks import as_int, describe, is_iterable
 from fastrl._core.levels.simulator import MAX_HEIGHT, MAX_WIDTH
 from fastrl._util.text import normalise
-from fastrl.levels._parsing import passages, unknown_is_air
+from fastrl.levels._parsing import split_levels, unknown_is_air
 from fastrl.levels._tiles import Tiles, check_size, from_classes, to_classes
 
 SEGMENT_WIDTH = 16
@@ -130,7 +130,7 @@ def _parse(name: str, text: object, as_air: bool = False) -> Tiles:
         )
     if text.endswith((".lvl", ".lvls", ".txt")) and "\n" not in text:
         raise ValueError(f"{name} must be a level's text, got {describe(text)}. For a file, use read_levels.")
-    first, *more = islice(passages(name, normalise(text)), 2)
+    first, *more = islice(split_levels(name, normalise(text)), 2)
     if more:
         raise ValueError(
             f"{name}, line {more[0].line}, column 1: expected one level, got several. Use read_levels."

@@ -29,12 +29,12 @@ def hamming(a: Level | str, b: Level | str) -> int:
 def dtw(a: Level | str, b: Level | str, *, window: int = WINDOW) -> float:
     """Dynamic time warping over segments with Hamming cost, divided by the larger number of segments.
 
-    A short last segment is filled up with air. The numbers of segments may differ by at most `window`.
+    A short last segment is padded with air. The numbers of segments may differ by at most `window`.
     """
     a, b, window = as_level("a", a), as_level("b", b), as_int("window", window)
     _check_comparable("a and b", [a, b], "dtw", window)
     first, second = _segments([a])[0], _segments([b])[0]
-    return distance.dtw(first, second, **_warping(window)) / max(len(first), len(second))
+    return distance.dtw(first, second, **_dtw_options(window)) / max(len(first), len(second))
 
 
 def trace_divergence(a: Any, b: Any, *, window: int = 10, normalize: bool = False) -> float:
@@ -45,11 +45,11 @@ def trace_divergence(a: Any, b: Any, *, window: int = 10, normalize: bool = Fals
         normalize: Divide by 16 times the longer trace's length instead.
     """
     a, b, normalize = as_trace("a", a), as_trace("b", b), as_bool("normalize", normalize)
-    value = warp_traces(a, b, as_int("window", window))
+    value = trace_dtw(a, b, as_int("window", window))
     return value * 16 / max(len(a), len(b)) if normalize else value
 
 
-def warp_traces(a: Trace, b: Trace, window: int) -> float:
+def trace_dtw(a: Trace, b: Trace, window: int) -> float:
     return distance.dtw(a, b, window=window, band="symmetric") / 16 / 256
 
 
@@ -73,7 +73,7 @@ def mean_pairwise_distance(
         for group in _by_length(checked)
         for start in range(0, len(group), _BLOCK)
     ]
-    total, options = 0.0, _warping(WINDOW) | {"threads": threads}
+    total, options = 0.0, _dtw_options(WINDOW) | {"threads": threads}
     for index, block in enumerate(blocks):
         total += distance.pdist(block, "dtw", **options).sum() / block.shape[1]
         for other in blocks[:index]:
@@ -93,7 +93,7 @@ def mean_nearest_distance(
 ) -> float:
     """The mean over `levels` of the `hamming` or `dtw` distance to the nearest of `refs`.
 
-    References at distance 0 are passed over, unless `skip_identical` is false. A level that has no reference
+    References at distance 0 are skipped, unless `skip_identical` is false. A level that has no reference
     left is infinitely far.
     """
     references = References(as_levels("refs", refs), as_choice("metric", metric, _METRICS))
@@ -102,14 +102,14 @@ def mean_nearest_distance(
 
 
 class References:
-    """Levels laid out once, to be searched many times."""
+    """Reference levels, stacked into arrays once for many nearest-neighbour queries."""
 
     def __init__(self, levels: Sequence[Level], metric: str) -> None:
         self._metric = metric
         self._shapes = list({level.tiles.shape: level for level in levels}.values())
         _check_comparable("refs", self._shapes, metric, 2 * WINDOW)
-        self._lay_out = _cells if metric == "hamming" else _segments
-        self._groups = [self._lay_out(group) for group in _by_length(levels)]
+        self._to_array = _cells if metric == "hamming" else _segments
+        self._groups = [self._to_array(group) for group in _by_length(levels)]
 
     def nearest(
         self, levels: Sequence[Level], skip_identical: bool, threads: int | None
@@ -117,13 +117,13 @@ class References:
         """A distance for each level, in no particular order."""
         options = {"skip_identical": skip_identical, "threads": threads}
         if self._metric == "dtw":
-            options |= _warping(WINDOW)
+            options |= _dtw_options(WINDOW)
         found = []
         for group in _by_length(levels):
             _check_comparable("levels", group, self._metric)
             for shape in self._shapes:
                 _check_comparable("levels and refs", [group[0], shape], self._metric)
-            queries, least = self._lay_out(group), np.full(len(group), np.inf)
+            queries, least = self._to_array(group), np.full(len(group), np.inf)
             for refs in self._groups:
                 distances, _ = distance.nearest(queries, refs, self._metric, **options)  # type: ignore[arg-type]
                 length = max(queries.shape[1], refs.shape[1]) if self._metric == "dtw" else 1
@@ -132,14 +132,14 @@ class References:
         return np.concatenate(found)
 
 
-def _length(level: Level) -> int:
+def _num_segments(level: Level) -> int:
     return -(-level.width // SEGMENT_WIDTH)
 
 
 def _by_length(levels: Iterable[Level]) -> Iterator[list[Level]]:
     groups = defaultdict(list)
     for level in levels:
-        groups[_length(level)].append(level)
+        groups[_num_segments(level)].append(level)
     return iter(groups.values())
 
 
@@ -149,7 +149,7 @@ def _cells(levels: Sequence[Level]) -> NDArray[np.uint8]:
 
 def _segments(levels: Sequence[Level]) -> NDArray[np.uint8]:
     """(N, segments, cells), for levels with as many segments as each other."""
-    length, height = _length(levels[0]), levels[0].height
+    length, height = _num_segments(levels[0]), levels[0].height
     padded = np.full((len(levels), height, length * SEGMENT_WIDTH), AIR, np.uint8)
     for tiles, level in zip(padded, levels, strict=True):
         tiles[:, : level.width] = level.tiles
@@ -157,13 +157,13 @@ def _segments(levels: Sequence[Level]) -> NDArray[np.uint8]:
     return np.ascontiguousarray(rows).view(np.uint8)
 
 
-def _warping(window: int) -> dict[str, Any]:
+def _dtw_options(window: int) -> dict[str, Any]:
     return {"window": window, "band": "symmetric", "cost": "hamming"}
 
 
 def _check_comparable(name: str, levels: Sequence[Level], metric: str, window: int = WINDOW) -> None:
     check_heights(name, levels)
-    sizes = sorted({level.width if metric == "hamming" else _length(level) for level in levels}) or [0]
+    sizes = sorted({level.width if metric == "hamming" else _num_segments(level) for level in levels}) or [0]
     if metric == "hamming" and len(sizes) > 1:
         raise ValueError(
             f"{name} must have one width for the Hamming distance, got {sizes[0]} and {sizes[-1]} columns. "

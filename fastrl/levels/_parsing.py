@@ -1,4 +1,4 @@
-"""Level text to tiles, with errors that say where the fault is."""
+"""Level text to tiles, with errors that give the line and column."""
 
 import re
 from collections.abc import Iterator
@@ -14,14 +14,15 @@ _SEPARATOR = re.compile(r"\n[^\S\n]*;[^\S\n]*(?=\n|\Z)")
 _ROW = re.compile(r"\S[^\n]*")
 _UNKNOWN = re.compile(f"[^{re.escape(CHARACTERS)}]")
 _KNOWN = CHARACTERS.encode()
+UNKNOWN_MODES = ("error", "air")
 
 
 def unknown_is_air(unknown: str) -> bool:
-    return as_choice("unknown", unknown, ("error", "air")) == "air"
+    return as_choice("unknown", unknown, UNKNOWN_MODES) == "air"
 
 
 @dataclass(frozen=True)
-class Passage:
+class LevelText:
     """The text of one level. It begins with a line break, the one that ends line `line` of `source`."""
 
     source: str
@@ -62,13 +63,13 @@ class Passage:
         return _UNKNOWN.sub("-", row).encode()
 
 
-def passages(source: str, text: str) -> Iterator[Passage]:
+def split_levels(source: str, text: str) -> Iterator[LevelText]:
     """The levels of a text whose line ends are "\\n". A separator after the last is allowed."""
     text = "\n" + text
     start = line = 0
     for separator in _SEPARATOR.finditer(text):
-        yield Passage(source, line, text[start : separator.start()])
+        yield LevelText(source, line, text[start : separator.start()])
         line += text.count("\n", start, separator.end())
         start = separator.end()
     if not start or _ROW.search(text, start):
-        yield Passage(source, line, text[start:])
+        yield LevelText(source, line, text[start:])

@@ -1,4 +1,4 @@
-"""Divergences between the counts of small square blocks of tiles."""
+"""Tile-pattern divergences: between the distributions of small square blocks of tiles."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from fastrl.levels._level import SEGMENT_WIDTH, Level, as_level
 from fastrl.levels._tiles import Tiles
 
 SMOOTHING = 0.001
-_SORTED_AT_ONCE = 1 << 17  # blocks; Ctrl-C cannot stop a sort
+_SORT_CHUNK = 1 << 17  # blocks; Ctrl-C cannot stop a sort
 Floats = NDArray[np.float64]
 
 
@@ -25,7 +25,7 @@ class Patterns:
         self._heights = [max(level.height - size + 1, 0) for level in levels]
         blocks = [_blocks(level.tiles, size) for level in levels]
         self._starts = np.cumsum([0, *map(len, blocks)])
-        self._kinds, self._ids = _numbered(np.concatenate(blocks))
+        self._distinct, self._ids = _pattern_ids(np.concatenate(blocks))
 
     def pieces(self, columns: ArrayLike, *, level: int = 0, width: int = SEGMENT_WIDTH) -> NDArray[np.intp]:
         """The (N, 2) ranges of the pieces that begin at `columns`, cut off at the level's right edge."""
@@ -34,18 +34,18 @@ class Patterns:
         return (self._starts[level] + edges * self._heights[level]).astype(np.intp)
 
     def js(self, a: NDArray[np.intp], b: NDArray[np.intp]) -> Floats:
-        return divergences(self._ids, self._kinds, np.stack([a, b], axis=1), 0)[0]
+        return divergences(self._ids, self._distinct, np.stack([a, b], axis=1), 0)[0]
 
     def kl(self, a: NDArray[np.intp], b: NDArray[np.intp], known: ArrayLike | None = None) -> Floats:
-        """Normalised for `known` patterns; by default, for all that each piece of `a` has met so far."""
-        sums, met = divergences(self._ids, self._kinds, np.stack([a, b], axis=1), SMOOTHING)
-        return sums / (1 + np.multiply(met if known is None else known, SMOOTHING))
+        """Normalised for `known` patterns; by default, for all that each piece of `a` has seen so far."""
+        sums, seen = divergences(self._ids, self._distinct, np.stack([a, b], axis=1), SMOOTHING)
+        return sums / (1 + np.multiply(seen if known is None else known, SMOOTHING))
 
-    def kinds_in_segments_through(self, segments: NDArray[np.intp]) -> NDArray[np.intp]:
+    def cumulative_distinct(self, segments: NDArray[np.intp]) -> NDArray[np.intp]:
         """For each of `segments` of the first level, how many patterns occur in it or in one before it."""
         pieces = self.pieces(np.arange(0, self._widths[0], SEGMENT_WIDTH))
         pairs = np.stack([np.zeros_like(pieces), pieces], axis=1)
-        return divergences(self._ids, self._kinds, pairs, 0)[1][segments].astype(np.intp)
+        return divergences(self._ids, self._distinct, pairs, 0)[1][segments].astype(np.intp)
 
 
 def as_size(size: int) -> int:
@@ -65,22 +65,24 @@ def _blocks(tiles: Tiles, size: int) -> NDArray[np.generic]:
     return blocks.reshape(-1).view(np.uint32 if width == 4 else f"S{width}")  # integers sort faster
 
 
-def _numbered(blocks: NDArray[np.generic]) -> tuple[int, NDArray[np.intp]]:
-    """How many different blocks there are, and a number below that for each."""
-    if len(blocks) <= _SORTED_AT_ONCE:
-        kinds, ids = np.unique(blocks, return_inverse=True)
-        return len(kinds), ids
+def _pattern_ids(blocks: NDArray[np.generic]) -> tuple[int, NDArray[np.intp]]:
+    """The number of distinct blocks, and an id below that for each block."""
+    if len(blocks) <= _SORT_CHUNK:
+        distinct, ids = np.unique(blocks, return_inverse=True)
+        return len(distinct), ids
     numbers: dict[object, int] = {}
     parts = []
-    for start in range(0, len(blocks), _SORTED_AT_ONCE):
-        kinds, ids = np.unique(blocks[start : start + _SORTED_AT_ONCE], return_inverse=True)
+    for start in range(0, len(blocks), _SORT_CHUNK):
+        distinct, ids = np.unique(blocks[start : start + _SORT_CHUNK], return_inverse=True)
         parts.append(
-            np.array([numbers.setdefault(kind, len(numbers)) for kind in kinds.tolist()], np.intp)[ids]
+            np.array([numbers.setdefault(kind, len(numbers)) for kind in distinct.tolist()], np.intp)[ids]
         )
     return len(numbers), np.concatenate(parts)
 
 
-def _whole(a: Level | str, b: Level | str, size: int) -> tuple[Patterns, NDArray[np.intp], NDArray[np.intp]]:
+def _whole_levels(
+    a: Level | str, b: Level | str, size: int
+) -> tuple[Patterns, NDArray[np.intp], NDArray[np.intp]]:
     a, b, size = as_level("a", a), as_level("b", b), as_size(size)
     if size > (side := min(a.height, a.width, b.height, b.width)):
         raise ValueError(f"size must fit in both levels, so be at most {side}, got {size}.")
@@ -93,7 +95,7 @@ def pattern_js(a: Level | str, b: Level | str, *, size: int = 2) -> float:
 
     Where the levels differ in size, the mixture is weighted by their numbers of blocks.
     """
-    patterns, first, second = _whole(a, b, size)
+    patterns, first, second = _whole_levels(a, b, size)
     return patterns.js(first, second).item()
 
 
@@ -102,7 +104,7 @@ def pattern_kl(a: Level | str, b: Level | str, *, size: int = 2) -> float:
 
     ``sum((p - q) * log2((p + e) / (q + e))) / 2 / (1 + N * e)`` over the N blocks in either, with e = 0.001.
     """
-    patterns, first, second = _whole(a, b, size)
+    patterns, first, second = _whole_levels(a, b, size)
     return patterns.kl(first, second).item()
 
 

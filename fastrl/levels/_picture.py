@@ -28,7 +28,7 @@ _COLOURS = {
 _SMALL = "ogEGkKrRyYMF"  # drawn with a margin, since they fill no cell
 _PALETTE = [SKY, PATH, FAILURE, *_COLOURS.values()]
 _TILE_PIXELS = 8
-_WIDEST = 32_768
+_MAX_IMAGE_WIDTH = 32_768
 
 
 def save_picture(level: Level | str | Survey, path: StrPath, game: Playthrough | None = None) -> None:
@@ -50,8 +50,8 @@ def save_picture(level: Level | str | Survey, path: StrPath, game: Playthrough |
         require(f"PIL.{module}", extra="plot", purpose="A level's picture")
         for module in ("Image", "ImageDraw")
     )
-    scale = max(1, min(_TILE_PIXELS, _WIDEST // level.width))
-    pixels = _stamps(scale)[level.tiles].transpose(0, 2, 1, 3).reshape(level.height * scale, -1)
+    scale = max(1, min(_TILE_PIXELS, _MAX_IMAGE_WIDTH // level.width))
+    pixels = _sprites(scale)[level.tiles].transpose(0, 2, 1, 3).reshape(level.height * scale, -1)
     image = images.frombytes("P", pixels.shape[::-1], pixels.tobytes())
     image.putpalette([channel for colour in _PALETTE for channel in colour])
     pen = drawing.Draw(image)
@@ -61,21 +61,19 @@ def save_picture(level: Level | str | Survey, path: StrPath, game: Playthrough |
         image.save(file, "PNG", compress_level=3)
 
 
-def _stamps(scale: int) -> Any:
+def _sprites(scale: int) -> Any:
     """For each character code, a square of indices into the palette."""
-    stamps = np.zeros((256, scale, scale), np.uint8)
+    sprites = np.zeros((256, scale, scale), np.uint8)
     for characters, colour in _COLOURS.items():
         for character in characters:
             margin = scale // 4 if character == "o" else scale // 8 if character in _SMALL else 0
-            stamps[ord(character), margin : scale - margin, margin : scale - margin] = _PALETTE.index(colour)
-    return stamps
+            sprites[ord(character), margin : scale - margin, margin : scale - margin] = _PALETTE.index(colour)
+    return sprites
 
 
 def _draw_game(pen: Any, size: tuple[int, int], scale: int, column: int, game: Playthrough) -> None:
-    points = np.add(as_trace("trace", game.trace), (16 * column, -6)) * (
-        scale / 16
-    )  # his middle, not his feet
-    points = points.clip(0, np.subtract(size, 1))
+    centres = np.add(as_trace("trace", game.trace), (16 * column, -6))  # a trace follows his feet
+    points = (centres * (scale / 16)).clip(0, np.subtract(size, 1))
     if len(points) > 1:
         pen.line(points.ravel().tolist(), fill=_PALETTE.index(PATH), width=max(1, scale // 4))
     if len(points) and (game.failure or game.status in ("LOSE", "TIME_OUT")):

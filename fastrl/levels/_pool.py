@@ -42,18 +42,18 @@ class _Commands:
 
     def mnd_item(self, level: Any) -> tuple[float, float]:
         levels = [as_level("level", level)]
-        cells, warped = (refs.nearest(levels, True, 1).item() for refs in self._references)
-        return int(cells) if math.isfinite(cells) else cells, warped
+        by_hamming, by_dtw = (refs.nearest(levels, True, 1).item() for refs in self._references)
+        return int(by_hamming) if math.isfinite(by_hamming) else by_hamming, by_dtw
 
     def mpd(self, pairs: Any) -> tuple[list[int], list[float]]:
         if isinstance(pairs, str) or not is_iterable(pairs):
             raise TypeError(f"mpd's argument must be a list of pairs of levels, got {describe(pairs)}.")
-        cells, warped = [], []
+        hammings, dtws = [], []
         for index, pair in enumerate(pairs):
             a, b = as_levels(f"pairs[{index}]", _pair(f"pairs[{index}]", "two levels", pair))
-            cells.append(hamming(a, b))
-            warped.append(dtw(a, b))
-        return cells, warped
+            hammings.append(hamming(a, b))
+            dtws.append(dtw(a, b))
+        return hammings, dtws
 
     @cached_property
     def _references(self) -> list[References]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastrl._core.checks import as_int, as_real, as_text, describe
 from fastrl.levels._level import SEGMENT_WIDTH
-from fastrl.levels._metrics import warp_traces
+from fastrl.levels._metrics import trace_dtw
 from fastrl.levels._patterns import Floats, Patterns, as_size
 from fastrl.levels._survey import Survey, as_survey
 
@@ -62,7 +62,7 @@ class Playability(Term):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _LookingBack(Term):
+class _HistoryTerm(Term):
     """A term that compares each segment with the `n` before it."""
 
     n: int = 5
@@ -77,12 +77,12 @@ class _LookingBack(Term):
 
     def _pairs(self, survey: Survey) -> tuple[Indices, Indices]:
         """Each segment i, with each k for which it is compared with segment i - k."""
-        i, k = _steps_back(survey, SEGMENT_WIDTH, self.n)
+        i, k = _lags(survey, SEGMENT_WIDTH, self.n)
         return i[k > 0], k[k > 0]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Novelty(_LookingBack):
+class _NoveltyTerm(_HistoryTerm):
     goal: float = 1.0
 
     def __post_init__(self) -> None:
@@ -96,7 +96,7 @@ class _Novelty(_LookingBack):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LevelSACN(_Novelty):
+class LevelSACN(_NoveltyTerm):
     """At most 1, when the segment's `pattern_js` from each of the `n` before it is near `goal`."""
 
     goal: float = 0.14
@@ -113,7 +113,7 @@ class LevelSACN(_Novelty):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GameplaySACN(_Novelty):
+class GameplaySACN(_NoveltyTerm):
     """At most 1, when the segment's `trace_divergence` from each of the `n` before it is near `goal`.
 
     Segments that Mario never entered are left out, and get 0.
@@ -132,7 +132,7 @@ class GameplaySACN(_Novelty):
         both = entered[i] & entered[i - k]
         i, k = i[both], k[both]
         pairs = zip(i.tolist(), (i - k).tolist(), strict=True)
-        divergences = [warp_traces(traces[a], traces[b], self.window) for a, b in pairs]
+        divergences = [trace_dtw(traces[a], traces[b], self.window) for a, b in pairs]
         return self._novelty(survey, i, k, np.array(divergences))
 
 
@@ -163,7 +163,7 @@ class Fun(Term):
     def values(self, survey: Survey) -> Floats:
         patterns, (i, k) = (
             Patterns([as_survey(survey).level], 2),
-            _steps_back(survey, self.stride, self.windows),
+            _lags(survey, self.stride, self.windows),
         )
         kl = patterns.kl(
             patterns.pieces(SEGMENT_WIDTH * i), patterns.pieces(SEGMENT_WIDTH * i - k * self.stride)
@@ -172,7 +172,7 @@ class Fun(Term):
 
 
 @dataclass(frozen=True, kw_only=True)
-class HistoricalDeviation(_LookingBack):
+class HistoricalDeviation(_HistoryTerm):
     """The mean of the `m` smallest pattern KLs between the segment and the `n` before it.
 
     As in published scores, each KL is normalised for the patterns of all segments so far.
@@ -188,13 +188,13 @@ class HistoricalDeviation(_LookingBack):
     def values(self, survey: Survey) -> Floats:
         patterns, (i, k) = Patterns([as_survey(survey).level], 2), self._pairs(survey)
         pieces = patterns.pieces(SEGMENT_WIDTH * i), patterns.pieces(SEGMENT_WIDTH * (i - k))
-        kl = patterns.kl(*pieces, known=patterns.kinds_in_segments_through(i))
+        kl = patterns.kl(*pieces, known=patterns.cumulative_distinct(i))
         ascending = kl[np.lexsort((kl, i))]
         return _mean(survey, i[k <= self.m], ascending[k <= self.m])
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeanDivergenceFun(_LookingBack):
+class MeanDivergenceFun(_HistoryTerm):
     """Minus the squared distance, from a band around `goal`, of the segment's mean `pattern_js` from windows.
 
     The windows lie every `stride` columns within the `n` segments before it. The band is `Fun`'s, times
@@ -224,16 +224,18 @@ def _goal(goal: float) -> float:
     return goal
 
 
-def _steps_back(survey: Survey, stride: int, most: int) -> tuple[Indices, Indices]:
+def _lags(survey: Survey, stride: int, max_lag: int) -> tuple[Indices, Indices]:
     """Each segment i after the first, with each k from 0 to `most` for which k strides back is inside."""
     starts = SEGMENT_WIDTH * np.arange(1, len(survey.segment_traces))
-    i, k = (np.subtract.outer(starts, stride * np.arange(most + 1)) >= 0).nonzero()
+    i, k = (np.subtract.outer(starts, stride * np.arange(max_lag + 1)) >= 0).nonzero()
     return i + 1, k
 
 
-def _ratio(survey: Survey, i: Indices, above: Floats, below: Floats) -> Floats:
+def _ratio(survey: Survey, i: Indices, numerators: Floats, denominators: Floats) -> Floats:
     """For each segment after the first, the ratio of two sums over its entries in `i`; 0 if it has none."""
-    top, bottom = (np.bincount(i, values, len(survey.segment_traces))[1:] for values in (above, below))
+    top, bottom = (
+        np.bincount(i, values, len(survey.segment_traces))[1:] for values in (numerators, denominators)
+    )
     return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
 
 

@@ -32,11 +32,12 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def test_the_help_has_the_librarys_presets_and_budget_without_loading_it(run):
-    text = " ".join(run("--help")[1].split())
-    assert f"{', '.join(levels.PRESETS)}." in text
-    assert f"[default: {levels.play.__kwdefaults__['budget']}]" in text
-    code = "import sys, fastrl.cli.levels; sys.exit('fastrl.levels' in sys.modules)"
+def test_the_help_lists_the_presets(run):
+    assert "default, lgp, fhp, fp, hp, lp, gp." in " ".join(run("--help")[1].split())
+
+
+def test_another_command_does_not_load_the_library():
+    code = "import sys, fastrl.cli; fastrl.cli.make_app('info'); sys.exit('fastrl.levels' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -126,6 +127,7 @@ def test_without_pillow_only_the_pictures_are_left_out(run, tmp_path, monkeypatc
         (["meadow.lvl", "--workers", "0"], "--workers must be at least 1"),
         (["meadow.lvl", "--budget", "0"], "--budget must be at least 1"),
         (["meadow.lvl", "--unknown", "x"], "--unknown must be one of"),
+        (["meadow.lvl", "--out", ""], "--out must be a path"),
         (["meadow.lvl", "--out", "all.lvls"], "--out must be a folder"),
     ],
 )

@@ -1,20 +1,30 @@
-"""Each argument and option of each command, in turn given values of every wrong kind."""
+"""Each argument and option of each command, in turn given values of every kind."""
 
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 import pytest
 from typer.main import get_command
 
-from fastrl.cli import _make_app
+from fastrl.cli import make_app
 from tests.robustness.calls import LEVEL
 
-ROOT = get_command(_make_app())
-WRONG = ["", "-1", "nan", "9" * 400, "a b\n", "\udcff", "file/x", "file", "empty", "/dev/null"]
+ROOT = get_command(make_app())
+VALUES = ["", "-1", "nan", "9" * 400, "a b\n", "\udcff", "file/x", "file", "empty", "/dev/null"]
+FOLDERS = {"-1", "nan", "a b\n", "empty"}
+# Those of VALUES that an option takes, in all commands or in one. It must refuse the others.
+DOMAINS = {
+    "--out": FOLDERS | {"", "\udcff"},  # "" is the current folder
+    "levels --out": FOLDERS | {"\udcff"},
+    "train --out": FOLDERS | {""},
+    "rwa --seed": {"9" * 400},
+    "--hidden": {""},
+    "--value-hidden": {""},
+    "--log-std": {"-1"},
+}
 TRAIN = {
     "env": "CartPole-v1",
     "--steps": "1",
@@ -46,15 +56,14 @@ def commands(group, words=()):
             yield pytest.param([*words, name], command, id=" ".join([*words, name]))
 
 
-def mistakes(command, good):
-    """The name of what is wrong, and the command's arguments."""
-    yield "extra", [*flat(good), "--extra"]
+def variations(command, good):
+    """The name of an argument or option, a value for it, and the command's arguments with that value."""
+    yield "extra", "--extra", [*flat(good), "--extra"]
     for parameter in command.params:
         name = parameter.opts[0] if parameter.opts[0].startswith("-") else parameter.name
-        if getattr(parameter, "is_flag", False):
-            continue
-        for value in WRONG:
-            yield name, flat(good | {name: [value] * max(parameter.nargs, 1)})
+        if not getattr(parameter, "is_flag", False):
+            for value in VALUES:
+                yield name, value, flat(good | {name: [value] * max(parameter.nargs, 1)})
 
 
 def flat(arguments):
@@ -68,29 +77,42 @@ def plain(text):
     return re.sub("[-_ ]+", " ", text).strip().lower()
 
 
+def is_refusal(name, value, status, out, err):
+    """Status 2, no output, and one message that names the argument or quotes its value."""
+    if (status, out, err.count("Error: ")) != (2, "", 1):
+        return False
+    message = re.search("^Error: (.*)", err, re.MULTILINE | re.DOTALL)[1]
+    named = any(plain(each) in plain(message) for each in ([name, "rou"] if name == "--ticks" else [name]))
+    quoted = ascii(value.strip())[1:-1][:20] or "''"
+    return named or quoted in ascii(message)
+
+
 @pytest.mark.parametrize(("words", "command"), list(commands(ROOT)))
-def test_a_mistake_gets_one_message_that_names_it_and_status_2(words, command, tmp_path, monkeypatch, capsys):
+def test_an_option_takes_its_domain_and_refuses_all_else_by_name(
+    words, command, tmp_path, monkeypatch, capsys
+):
+    def run(arguments):
+        with pytest.raises(SystemExit) as ending:
+            ROOT.main([*words, *arguments], "fastrl")
+        return ending.value.code, *capsys.readouterr()
+
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", mock.Mock())  # it would take most of the time
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)  # plots would take most of the time
     sys.stderr.reconfigure(errors="backslashreplace")  # as Python's own is
     Path("level").write_text(LEVEL)
     Path("file").write_bytes(bytes(range(256)))
     Path("empty").mkdir()
-    faults = []
-    for name, arguments in [(None, flat(good := GOOD.get(words[0], {}))), *mistakes(command, good)]:
-        with pytest.raises(SystemExit) as ending:
-            ROOT.main([*words, *arguments], "fastrl")
-        (out, err), status = capsys.readouterr(), ending.value.code
-        messages = re.findall("^Error: (.*)", err, re.MULTILINE | re.DOTALL)
-        if status == 2 and name and not out and err.count("Error: ") == len(messages) == 1:
-            value = arguments[arguments.index(name) + 1 if name in arguments else 0]
-            names = [name, "rou"] if name == "--ticks" else [name]
-            if any(plain(each) in plain(messages[0]) for each in names) or ascii(value.strip())[1:-1][
-                :20
-            ] in ascii(messages[0]):
-                continue
-        if status:
+    good, faults = GOOD.get(words[0], {}), []
+    assert run(flat(good))[0] == 0
+    for name, value, arguments in variations(command, good):
+        before = set(Path().rglob("*")) if name == "--out" else None
+        status, out, err = run(arguments)
+        if value not in DOMAINS.get(f"{words[0]} {name}", DOMAINS.get(name, ())):
+            right = is_refusal(name, value, status, out, err)
+        else:
+            right = status == 0 and out and (name != "--out" or set(Path(value).iterdir()) - before)
+        if not right:
             faults.append(f"{arguments!a:.200}: status {status}: {err!a:.300}")
     assert not faults, "\n".join(faults)
 

@@ -73,7 +73,7 @@ GROUP_SIZE = GROUP
 TILE_SHAPE = (TILE_ROWS, TILE_COLUMNS)
 
 cdef enum:
-    WORK_BETWEEN_LOOKS = 1 << 18  # values compared between two looks at the clock
+    WORK_BETWEEN_CHECKS = 1 << 18  # values compared between two reads of the clock
     USER_COST_WORK = 1 << 10  # what one call of a user's cost counts as, since it may be slow
 
 
@@ -82,29 +82,29 @@ class UserCostError(Exception):
 
 
 class Cancelled(Exception):
-    """Another thread has given up the job."""
+    """Another thread has cancelled the job."""
 
 
-ctypedef struct Watch:  # lets a long call be interrupted, without taking the GIL often
+ctypedef struct InterruptCheck:  # lets a long call be interrupted, without taking the GIL often
     int64_t work
     double last_signal_check
     int64_t* cancelled
 
 
-cdef int watch_work(Watch* watch, int64_t work) except -1 nogil:
+cdef int check_interrupt(InterruptCheck* check, int64_t work) except -1 nogil:
     cdef timespec clock
-    watch.work += work
-    if watch.work < WORK_BETWEEN_LOOKS:
+    check.work += work
+    if check.work < WORK_BETWEEN_CHECKS:
         return 0
-    watch.work = 0
-    if watch.cancelled != NULL and __sync_fetch_and_add(watch.cancelled, 0):
+    check.work = 0
+    if check.cancelled != NULL and __sync_fetch_and_add(check.cancelled, 0):
         raise Cancelled
     clock_gettime(CLOCK_MONOTONIC, &clock)
     cdef double now = clock.tv_sec + 1e-9 * clock.tv_nsec
-    if watch.last_signal_check == 0:
-        watch.last_signal_check = now
-    elif now - watch.last_signal_check > 0.1:
-        watch.last_signal_check = now
+    if check.last_signal_check == 0:
+        check.last_signal_check = now
+    elif now - check.last_signal_check > 0.1:
+        check.last_signal_check = now
         with gil:
             PyErr_CheckSignals()
     return 0
@@ -131,20 +131,20 @@ cdef Rule make_rule(tuple warping, ptrdiff_t width, ptrdiff_t itemsize) except *
 
 cdef int warp(
     const Kernels* kernels, const Rule* rule, const void* a, ptrdiff_t n, const void* b, ptrdiff_t m,
-    double* scratch, Watch* watch, double* distance, ptrdiff_t x=0, ptrdiff_t y=0,
+    double* scratch, InterruptCheck* check, double* distance, ptrdiff_t x=0, ptrdiff_t y=0,
 ) except -1 nogil:
     cdef Sweep sweep
     sweep_start(&sweep, rule, a, n, b, m, scratch)
     cdef int64_t work = min(n, m, sweep.band.high - sweep.band.low + 1) * (
         rule.width + (USER_COST_WORK if rule.cost == COST_USER else 0)
     )
-    cdef ptrdiff_t start = 0, stop, stride = WORK_BETWEEN_LOOKS // work + 1
+    cdef ptrdiff_t start = 0, stop, stride = WORK_BETWEEN_CHECKS // work + 1
     while start < n + m - 1:
         stop = min(start + stride, n + m - 1)
         if not kernels.sweep_diagonals(&sweep, start, stop):
             with gil:
                 raise UserCostError(sweep.failed_i, sweep.failed_j, x, y)
-        watch_work(watch, work * (stop - start))
+        check_interrupt(check, work * (stop - start))
         start = stop
     distance[0] = sweep.cells[n - 1]
     return 0
@@ -154,7 +154,7 @@ def hamming(cnp.ndarray a, cnp.ndarray b):
     cdef Kernels kernels = kernels_at(simd_level())
     cdef ptrdiff_t count = cnp.PyArray_SIZE(a), itemsize = cnp.PyArray_ITEMSIZE(a)
     cdef int64_t distance
-    if count < WORK_BETWEEN_LOOKS:
+    if count < WORK_BETWEEN_CHECKS:
         return kernels.hamming_pair(cnp.PyArray_DATA(a), cnp.PyArray_DATA(b), count, itemsize)
     with nogil:
         distance = kernels.hamming_pair(cnp.PyArray_DATA(a), cnp.PyArray_DATA(b), count, itemsize)
@@ -165,14 +165,14 @@ def dtw(cnp.ndarray a, cnp.ndarray b, tuple warping):
     cdef Kernels kernels = kernels_at(simd_level())
     cdef ptrdiff_t n = cnp.PyArray_DIM(a, 0), m = cnp.PyArray_DIM(b, 0)
     cdef Rule rule = make_rule(warping, cnp.PyArray_SIZE(a) // n, cnp.PyArray_ITEMSIZE(a))
-    cdef Watch watch = Watch(0, 0, NULL)
+    cdef InterruptCheck check = InterruptCheck(0, 0, NULL)
     cdef double distance
     cdef void* memory = allocate(sweep_scratch(&rule, n, m) * sizeof(double))
     try:
         with nogil:
             warp(
                 &kernels, &rule, cnp.PyArray_DATA(a), n, cnp.PyArray_DATA(b), m,
-                <double*>cache_aligned(memory), &watch, &distance,
+                <double*>cache_aligned(memory), &check, &distance,
             )
     finally:
         free(memory)
@@ -182,7 +182,7 @@ def dtw(cnp.ndarray a, cnp.ndarray b, tuple warping):
 def alphabet(list arrays):
     """The values that occur in some uint8 arrays, as bytes."""
     cdef Kernels kernels = kernels_at(simd_level())
-    cdef Watch watch = Watch(0, 0, NULL)
+    cdef InterruptCheck check = InterruptCheck(0, 0, NULL)
     cdef ByteSet seen
     cdef const uint8_t* data
     cdef ptrdiff_t left, count
@@ -192,9 +192,9 @@ def alphabet(list arrays):
         data, left = <const uint8_t*>cnp.PyArray_DATA(array), cnp.PyArray_SIZE(array)
         with nogil:
             while left:
-                count = min(left, <ptrdiff_t>WORK_BETWEEN_LOOKS)
+                count = min(left, <ptrdiff_t>WORK_BETWEEN_CHECKS)
                 kernels.collect_bytes(data, count, &seen)
-                watch_work(&watch, count)
+                check_interrupt(&check, count)
                 data, left = data + count, left - count
     cdef int value
     return bytes([value for value in range(256) if byte_set_has(&seen, value)])
@@ -240,19 +240,19 @@ cdef class Side:
         cdef ptrdiff_t place, k
         cdef const double* source
         cdef double* target
-        cdef Watch watch = Watch(0, 0, NULL)
+        cdef InterruptCheck check = InterruptCheck(0, 0, NULL)
         with nogil:
             for place in range(self.count):
                 source = <const double*>self.item(self.original(place))
                 target = <double*>self.packed_item(place)
                 for k in range(self.lengths[place] * self.width):
                     target[k * GROUP] = source[k]
-                watch_work(&watch, self.lengths[place] * self.width)
+                check_interrupt(&check, self.lengths[place] * self.width)
 
     def pack_planes(self, cnp.ndarray layer, bytes alphabet, ptrdiff_t first, ptrdiff_t count):
         """Number the bytes of `layer` by their place in `alphabet`, into `count` planes from `first` on."""
         cdef Kernels kernels = kernels_at(simd_level())
-        cdef Watch watch = Watch(0, 0, NULL)
+        cdef InterruptCheck check = InterruptCheck(0, 0, NULL)
         cdef ByteSet sets[8]
         cdef ptrdiff_t number, plane, place
         cdef const uint8_t* data = <const uint8_t*>cnp.PyArray_DATA(layer)
@@ -267,7 +267,7 @@ cdef class Side:
                     data + self.starts[self.original(place)] * self.width, self.lengths[place], self.width,
                     sets, count, self.packed.planes, self.packed_item(place) + first * GROUP,
                 )
-                watch_work(&watch, self.lengths[place] * self.width)
+                check_interrupt(&check, self.lengths[place] * self.width)
 
 
 cdef class Job:
@@ -331,7 +331,7 @@ cdef class Job:
             free(memory)
 
     cdef int take_tiles(self, Tile* tile, double* scratch) except -1 nogil:
-        cdef Watch watch = Watch(0, 0, &self.cancelled)
+        cdef InterruptCheck check = InterruptCheck(0, 0, &self.cancelled)
         cdef int64_t number, across = (self.ys.count + self.columns - 1) // self.columns
         tile.upper = self.upper
         while True:
@@ -343,14 +343,14 @@ cdef class Job:
             tile.columns = min(self.columns, self.ys.count - tile.y)
             if self.upper and tile.x >= tile.y + tile.columns - 1:
                 continue
-            self.measure(tile, scratch, &watch)
+            self.measure(tile, scratch, &check)
             if self.indices is None:
                 self.store(tile)
             else:
                 self.keep_nearest(tile)
-            watch_work(&watch, self.tile_work)
+            check_interrupt(&check, self.tile_work)
 
-    cdef int measure(self, Tile* tile, double* scratch, Watch* watch) except -1 nogil:
+    cdef int measure(self, Tile* tile, double* scratch, InterruptCheck* check) except -1 nogil:
         cdef ptrdiff_t x, y
         cdef double* distance
         if self.xs.packed.data == NULL:
@@ -360,7 +360,7 @@ cdef class Job:
                     if self.warps:
                         warp(
                             &self.kernels, &self.rule, self.xs.item(x), self.xs.length(x), self.ys.item(y),
-                            self.ys.length(y), scratch, watch, distance, x, y,
+                            self.ys.length(y), scratch, check, distance, x, y,
                         )
                     else:
                         distance[0] = self.kernels.hamming_pair(

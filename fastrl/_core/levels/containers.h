@@ -1,4 +1,4 @@
-/* The search's priority queue, its table of counts and its list of bytes. */
+/* The search's priority queue, its hash table of visit counts and its byte vector. */
 #ifndef FASTRL_LEVELS_CONTAINERS_H
 #define FASTRL_LEVELS_CONTAINERS_H
 
@@ -25,7 +25,7 @@ static inline void sift_up(Queue *queue, size_t hole, Entry entry) {
 
 static inline void push(Queue *queue, Entry entry) { sift_up(queue, queue->count++, entry); }
 
-/* The hole sinks all the way before the last entry fills it, which spares a hard branch on each level. */
+/* The hole sinks all the way before the last entry fills it, which avoids a branch miss on each level. */
 static inline uint32_t pop(Queue *queue) {
     Entry *entries = queue->entries;
     uint32_t cheapest = entries[0].node;
@@ -43,39 +43,39 @@ typedef struct {
     uint64_t *slots;
     size_t used;
     int bits;
-} Tally;
+} VisitCounts;
 
-static inline uint64_t *slot_of(const Tally *tally, uint64_t key) {
-    size_t mask = ((size_t)1 << tally->bits) - 1, i = key * 0x9E3779B97F4A7C15u >> (64 - tally->bits);
-    while (tally->slots[i] && tally->slots[i] >> 16 != key) i = (i + 1) & mask;
-    return &tally->slots[i];
+static inline uint64_t *slot_of(const VisitCounts *counts, uint64_t key) {
+    size_t mask = ((size_t)1 << counts->bits) - 1, i = key * 0x9E3779B97F4A7C15u >> (64 - counts->bits);
+    while (counts->slots[i] && counts->slots[i] >> 16 != key) i = (i + 1) & mask;
+    return &counts->slots[i];
 }
 
 /* Returns the count before this one. The caller has made room. */
-static inline int count_key(Tally *tally, uint64_t key) {
-    uint64_t *slot = slot_of(tally, key);
+static inline int count_key(VisitCounts *counts, uint64_t key) {
+    uint64_t *slot = slot_of(counts, key);
     int before = *slot & UINT16_MAX;
-    tally->used += before == 0;
+    counts->used += before == 0;
     *slot = key << 16 | (before + (before < UINT16_MAX));
     return before;
 }
 
-/* Make room for some hundred more keys. A zeroed Tally is an empty one. */
-static inline bool make_room(Tally *tally) {
-    size_t size = tally->slots ? (size_t)1 << tally->bits : 0;
-    if (2 * tally->used < size) return true;
-    Tally grown = {.used = tally->used, .bits = size ? tally->bits + 2 : 12};
+/* Make room for some hundred more keys. A zeroed VisitCounts is an empty one. */
+static inline bool reserve_keys(VisitCounts *counts) {
+    size_t size = counts->slots ? (size_t)1 << counts->bits : 0;
+    if (2 * counts->used < size) return true;
+    VisitCounts grown = {.used = counts->used, .bits = size ? counts->bits + 2 : 12};
     if (!(grown.slots = calloc((size_t)1 << grown.bits, sizeof(uint64_t)))) return false;
     for (size_t i = 0; i < size; i++)
-        if (tally->slots[i]) *slot_of(&grown, tally->slots[i] >> 16) = tally->slots[i];
-    free(tally->slots);
-    *tally = grown;
+        if (counts->slots[i]) *slot_of(&grown, counts->slots[i] >> 16) = counts->slots[i];
+    free(counts->slots);
+    *counts = grown;
     return true;
 }
 
-static inline void clear_tally(Tally *tally) {
-    free(tally->slots);
-    *tally = (Tally){0};
+static inline void clear_counts(VisitCounts *counts) {
+    free(counts->slots);
+    *counts = (VisitCounts){0};
 }
 
 typedef struct {

@@ -18,7 +18,7 @@ cdef enum:
 
 cdef struct Pattern:
     int64_t counts[2]  # in the two pieces of the current pair
-    int64_t met_by  # the latest run of pairs that held it
+    int64_t seen_in  # the latest run of pairs that held it
 
 
 cdef inline double js_term(double count, double total, double mixture) noexcept nogil:
@@ -67,9 +67,9 @@ def divergences(const Py_ssize_t[::1] ids, Py_ssize_t kinds, const Py_ssize_t[:,
                     else:
                         mixture = (a + b) / (a_total + b_total)
                         values[n] += js_term(a, a_total, mixture) + js_term(b, b_total, mixture)
-                    met += pattern.met_by != run
+                    met += pattern.seen_in != run
                     pattern.counts[0] = pattern.counts[1] = 0
-                    pattern.met_by = run
+                    pattern.seen_in = run
                 distinct[n] = met
                 work += <Py_ssize_t>(a_total + b_total) + 1
                 n += 1

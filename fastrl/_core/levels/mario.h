@@ -21,7 +21,7 @@ FASTRL_INLINE void jump(Game *game, bool held) {
 }
 
 FASTRL_INLINE void steer(Mario *mario, int buttons) {
-    static const float thrusts[2][2] = {{0, 0.6f}, {0, 1.2f}}; /* tables and sums spare hard branches */
+    static const float thrusts[2][2] = {{0, 0.6f}, {0, 1.2f}}; /* tables and sums avoid branch misses */
     bool left = buttons & LEFT, right = buttons & RIGHT, run = buttons & RUN;
     if (mario->ducking) return;
     mario->at.vx = mario->at.vx - thrusts[run][left] + thrusts[run][right];

@@ -28,10 +28,10 @@ typedef struct {
     char *arena;
     size_t used, capacity;
     Queue open;
-    Tally seen, visits;
+    VisitCounts seen, visits;
     Step best; /* to the furthest x so far; no move if that is the start */
     float furthest;
-    bool has_forgotten;
+    bool pruned;
     Bytes buttons; /* from the start to the root, and in the end all of them */
     Bytes path;
 } Search;
@@ -50,15 +50,16 @@ FASTRL_INLINE void load_node(Search *search, uint32_t node) {
 }
 
 static inline bool has_memory(Search *search) {
-    return make_room(&search->seen) && make_room(&search->visits) && !search->game->board.out_of_memory &&
-           !search->buttons.out_of_memory && !search->path.out_of_memory;
+    return reserve_keys(&search->seen) && reserve_keys(&search->visits) &&
+           !search->game->board.out_of_memory && !search->buttons.out_of_memory &&
+           !search->path.out_of_memory;
 }
 
 /* Start a new tree at the game as it stands. */
-static void plant_root(Search *search) {
+static void reset_tree(Search *search) {
     search->used = search->open.count = 0;
-    clear_tally(&search->seen);
-    clear_tally(&search->visits);
+    clear_counts(&search->seen);
+    clear_counts(&search->visits);
     forget_edits(&search->game->board);
     add_node(search, (Step){ROOT, 0}, -INFINITY);
 }
@@ -75,20 +76,20 @@ static void follow_path(Search *search, uint32_t node, size_t kept) {
     while (path->count > kept) make_move(search->game, path->data[--path->count], &search->buttons);
 }
 
-/* Memory is bounded: when it runs out, only the end of the best path stays open to second thoughts. */
-static void forget_the_past(Search *search) {
+/* Memory is bounded: when it runs out, the tree is pruned to the end of the best path. */
+static void prune_tree(Search *search) {
     follow_path(search, search->best.from, MOVES_KEPT);
-    plant_root(search);
+    reset_tree(search);
     uint32_t node = ROOT;
     while (search->path.count > 0 && has_memory(search)) {
         Step step = {node, search->path.data[--search->path.count]};
         float cost;
         make_move(search->game, step.move, NULL);
-        appraise(&search->game->state, &search->seen, &search->visits, &cost);
+        score_state(&search->game->state, &search->seen, &search->visits, &cost);
         node = add_node(search, step, cost);
     }
     search->best.from = node;
-    search->has_forgotten = true;
+    search->pruned = true;
 }
 
 /* Returns whether Mario could have jumped during the move. */
@@ -106,7 +107,7 @@ FASTRL_INLINE bool try_step(Search *search, Step step) {
     }
     float cost;
     if (state->status == RUNNING && !is_doomed(game) &&
-        appraise(state, &search->seen, &search->visits, &cost))
+        score_state(state, &search->seen, &search->visits, &cost))
         add_node(search, step, cost);
     return could_jump;
 }
@@ -123,7 +124,7 @@ static inline bool expand(Search *search, uint32_t node) {
     return false;
 }
 
-static int conclude(Search *search, int outcome) {
+static int finish_search(Search *search, int outcome) {
     follow_path(search, search->best.from, 0);
     if (search->best.move) make_move(search->game, search->best.move, &search->buttons);
     let_fall(search->game, &search->buttons);
@@ -134,12 +135,12 @@ static int conclude(Search *search, int outcome) {
 static int run_search(Search *search, int nodes) {
     if (search->game->state.status == WIN) return SOLVED; /* he starts at the exit */
     while (nodes-- > 0) {
-        if (search->spent >= search->budget) return conclude(search, OUT_OF_BUDGET);
-        if (search->capacity - search->used < 4 * (sizeof(Step) + sizeof(State))) forget_the_past(search);
+        if (search->spent >= search->budget) return finish_search(search, OUT_OF_BUDGET);
+        if (search->capacity - search->used < 4 * (sizeof(Step) + sizeof(State))) prune_tree(search);
         if (!has_memory(search)) return OUT_OF_MEMORY;
         if (!search->open.count)
-            return conclude(search, search->has_forgotten ? OUT_OF_BUDGET : OUT_OF_OPTIONS);
-        if (expand(search, pop(&search->open))) return conclude(search, SOLVED);
+            return finish_search(search, search->pruned ? OUT_OF_BUDGET : OUT_OF_OPTIONS);
+        if (expand(search, pop(&search->open))) return finish_search(search, SOLVED);
     }
     return SEARCHING;
 }
@@ -152,7 +153,7 @@ static bool open_search(Search *search, Game *game, int64_t budget) {
     search->arena = malloc(capacity);
     search->open.entries = malloc(capacity / offsetof(State, bodies) * sizeof(Entry));
     if (!search->arena || !search->open.entries) return false;
-    plant_root(search);
+    reset_tree(search);
     return true;
 }
 
@@ -161,8 +162,8 @@ static void close_search(Search *search) {
     free(search->open.entries);
     free(search->buttons.data);
     free(search->path.data);
-    clear_tally(&search->seen);
-    clear_tally(&search->visits);
+    clear_counts(&search->seen);
+    clear_counts(&search->visits);
 }
 
 #endif

@@ -1,7 +1,7 @@
-/* What the player tries, which games it takes for the same, and which it tries first.
+/* The search's actions, its duplicate detection and its cost function.
  *
- * It prefers to be far to the right, fast and early. Each game that it finds on a tile makes the next one
- * there dearer, so at an obstacle it soon stops polishing one failed jump and backs away to other routes. */
+ * It prefers to be far to the right, fast and early. A penalty grows with each tile's visit count, so at an
+ * obstacle it soon stops refining one failed jump and backtracks to other routes. */
 #ifndef FASTRL_LEVELS_STRATEGY_H
 #define FASTRL_LEVELS_STRATEGY_H
 
@@ -95,7 +95,7 @@ FASTRL_INLINE int jump_phase(const Mario *mario) {
 
 /* Count the game as seen, and give its cost; or return false if one much like it was seen before. Near an
  * enemy the time counts too, so that the player can wait for it to pass. */
-FASTRL_INLINE bool appraise(const State *state, Tally *seen, Tally *visits, float *cost) {
+FASTRL_INLINE bool score_state(const State *state, VisitCounts *seen, VisitCounts *visits, float *cost) {
     const Mario *mario = &state->mario;
     int piranha = piranha_phase(state);
     uint64_t key = with(with(place_key(state, 3, 6, 2), 4, jump_phase(mario)), 2, piranha);

@@ -1,4 +1,4 @@
-"""Scoring files of levels, each level on its own, and writing the results to a folder."""
+"""The work of `fastrl levels`: scoring files of levels in parallel, and writing the results to a folder."""
 
 import re
 from collections import deque
@@ -20,13 +20,13 @@ from fastrl.levels._picture import save_picture
 from fastrl.levels._survey import survey
 from fastrl.parallel import WorkerPool
 
-MOST_FOR_DTW = 5000  # levels; it is the one measure that needs every pair
-_LEVELS_PER_WORKER = 50  # fewer do not repay the start of a process
+MAX_LEVELS_FOR_DTW = 5000  # DTW is the one metric that needs every pair
+_LEVELS_PER_WORKER = 50  # fewer do not amortise a process's start-up
 
 
 @dataclass
 class Entry:
-    """A level of a file, or a file that could not be read, and what became of it."""
+    """A level of a file, or a file that could not be read, with its scores or its error."""
 
     file: str
     index: int | None  # None where the file has no other level
@@ -83,12 +83,12 @@ def score_entries(
         for entry in entries:
             waiting.append((entry, pool.submit(entry.level, entry.picture)))
             while waiting and waiting[0][1].done():
-                yield _settle(*waiting.popleft())
+                yield _with_result(*waiting.popleft())
         while waiting:
-            yield _settle(*waiting.popleft())
+            yield _with_result(*waiting.popleft())
 
 
-def _settle(entry: Entry, future: Future[Any]) -> Entry:
+def _with_result(entry: Entry, future: Future[Any]) -> Entry:
     try:
         entry.scores = future.result()
     except Exception as error:
@@ -136,7 +136,7 @@ def _diversity(levels: list[Level]) -> dict[str, Any] | None:
         "height": height,
         "width": width,
         "hamming": mean_pairwise_distance(parts),
-        "dtw": mean_pairwise_distance(parts, "dtw") if len(parts) <= MOST_FOR_DTW else None,
+        "dtw": mean_pairwise_distance(parts, "dtw") if len(parts) <= MAX_LEVELS_FOR_DTW else None,
     }
 
 
