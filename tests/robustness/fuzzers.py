@@ -1,34 +1,39 @@
 """Each writes a damaged file into the current folder, and uses whatever its reader makes of it.
 
-Checksums are kept valid, since otherwise nothing behind them would be reached.
+A random change may leave a valid file, so what opens must work. Most checksums are kept valid,
+since otherwise nothing behind them would be reached.
 """
 
 import io
 import json
+import re
 import shutil
+import sys
 import warnings
 import zipfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastrl import agents, levels, optical
 from fastrl.agents import cfr
-from fastrl.agents._tensor_file import read_tensors, write_tensors
 from tests.agents.helpers import ALGORITHMS, quick
 from tests.buffers.samples import SAMPLES, next_batches, observation
 from tests.cfr import games
 from tests.optical.test_formats import JSON, MARKDOWN, TEXT, XML
 from tests.released import RELEASED
-from tests.robustness.mutations import change_json, changed_array, changed_bytes
+from tests.robustness.mutations import change_json, change_tensors, changed_array, changed_bytes, read_tensors
 
 TESTS = Path(__file__).parent.parent
+POLICY = "policy.safetensors"
+STORED_POLICY = RELEASED / "policies" / "cartpole.safetensors"
+STORED_CFR_POLICY = RELEASED / "folders" / "cfr-kuhn-poker" / POLICY
 TILES = b"X#DSQ!C@?UL12%|otT<>[]Bb*gEkrKRyGYMF"
 
 
@@ -43,6 +48,28 @@ def opened(read, name):
     return None
 
 
+@contextmanager
+def unless_refused(*reasons):
+    """Lets through only the refusals whose message has one of `reasons`."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if not any(re.search(reason, str(error)) for reason in reasons):
+            raise
+
+
+def plain_levels(text):
+    """The levels in ASCII text as the manual describes them, or None if it must be refused."""
+    parts = re.split(r"(?m)^[ \t]*;[ \t]*$", text.replace("\r", "\n"))
+    if len(parts) > 1 and not parts[-1].strip():
+        parts.pop()
+    found = [[row.strip() for row in part.splitlines() if row.strip()] for part in parts]
+    for rows in found:
+        if len(rows) > 128 or len(set(map(len, rows))) != 1 or set("".join(rows)) - {"-", *TILES.decode()}:
+            return None
+    return [levels.Level("\n".join(rows)) for rows in found]
+
+
 @cache
 def level_texts():
     return [str(level[:48]).encode() for level in levels.example_levels().values()]
@@ -52,8 +79,12 @@ def level(rng):
     data = bytearray(b"\n;\n".join(rng.sample(level_texts(), rng.randint(1, 2))))
     for place in rng.sample(range(len(data)), rng.choice([0, 20, 200])):
         data[place] = data[place] if data[place] in b"\n;" else rng.choice(TILES)
-    Path("some.lvls").write_bytes(changed_bytes(rng, bytes(data)) if rng.random() < 0.7 else data)
-    found = opened(lambda name: levels.read_levels(name, unknown=rng.choice(["air", "error"])), "some.lvls")
+    data = changed_bytes(rng, bytes(data)) if rng.random() < 0.7 else data
+    Path("some.lvls").write_bytes(data)
+    found = opened(levels.read_levels, "some.lvls")
+    if re.fullmatch(rb"[\t\n\r -~]*", data):
+        assert found == plain_levels(data.decode())
+    found = found or opened(partial(levels.read_levels, unknown="air"), "some.lvls")
     for each in (found or [])[:2]:
         assert levels.Level(str(each), unknown="air") == each
         levels.replay(each, rng.choices(range(32), k=300), mode=rng.randrange(3), lives=1)
@@ -87,7 +118,7 @@ def buffer(rng):
     kind, members = stored_buffer(rng.choice([*SAMPLES, "prioritized", "prioritized"]))
     members = dict(members)
     header = json.loads(members.pop("header.json"))
-    numbers = header["numbers"]
+    numbers, settings = header["numbers"], json.dumps(header["settings"])
     for _ in range(rng.choice([1, 1, 2])):
         if rng.random() < 0.5:
             change_json(rng, rng.choice([header, numbers]))
@@ -104,14 +135,14 @@ def buffer(rng):
         changed_bytes(rng, packed.getvalue()) if rng.random() < 0.1 else packed.getvalue()
     )
     loaded = opened(lambda name: kind.load(name, capacity=rng.choice([None, None, 1, 3, 50])), "buffer.npz")
+    other_fields = [] if json.dumps(header.get("settings")) == settings else [r"^(obs|action)\S* must"]
     for t in range(0 if loaded is None else 12):
-        with suppress(TypeError, ValueError):  # the file may describe other fields, or an empty buffer
+        with unless_refused("empty buffer", "after the last add"):
             if t % 11 == 0:
                 next_batches(loaded)
-        with suppress(TypeError, ValueError):
             if hasattr(loaded, "update_priorities"):
                 loaded.update_priorities(loaded.sample(4).keys, [1, 2, 3, 4])
-        with suppress(TypeError, ValueError):
+        with unless_refused(*other_fields):
             if "Replay" in kind.__name__:
                 loaded.add(observation(t + 6), [t, t], [1, 1], observation(t + 7), [t == 3, 0], [0, 0])
             elif hasattr(loaded, "rows"):
@@ -119,33 +150,28 @@ def buffer(rng):
     return loaded
 
 
-def change_tensor_file(rng, source, target, kind):
-    if rng.random() < 0.1:
-        target.write_bytes(changed_bytes(rng, source.read_bytes()))
-        return
-    description, arrays = read_tensors(source, kind, 1)
-    if rng.random() < 0.6:
-        change_json(rng, description.get("values", description) if rng.random() < 0.7 else description)
-    else:
-        array = arrays.pop(key := rng.choice(list(arrays)))
-        if rng.random() < 0.9:
-            arrays[key] = changed_array(rng, array, ["?", "i1", "u8", "f2", "f8"])
-    write_tensors(target, kind, description, arrays)
+def opened_tensors(rng, source, target, read, name):
+    """Changes a tensor file and opens it. A checksum that was not made anew must give any change away."""
+    if rng.random() < 0.9:
+        change_tensors(rng, source, target)
+        return opened(read, name)
+    target.write_bytes(changed_bytes(rng, source.read_bytes()))
+    damaged = shutil.copy(target, "damaged")  # a run that resumes replaces it
+    if (result := opened(read, name)) is not None:
+        np.testing.assert_equal(read_tensors(damaged), read_tensors(source))
+    return result
 
 
 def policy(rng):
-    source = RELEASED / "policies" / "cartpole.safetensors"
-    change_tensor_file(rng, source, Path("policy.safetensors"), "policy")
-    if loaded := opened(agents.Policy.load, "policy.safetensors"):
-        with suppress(TypeError, ValueError):  # the file may describe other observations
-            loaded.act(np.zeros(4)), loaded.act(np.zeros((2, 4)))
+    if loaded := opened_tensors(rng, STORED_POLICY, Path(POLICY), agents.Policy.load, POLICY):
+        with unless_refused(r"^obs must have shape"):  # the file may describe other observations
+            assert np.shape(loaded.act(np.zeros((2, 4)))) == (2, *np.shape(loaded.act(np.zeros(4))))
     return loaded
 
 
 def cfr_policy(rng):
-    source = RELEASED / "folders" / "cfr-kuhn-poker" / "policy.safetensors"
-    change_tensor_file(rng, source, Path("policy.safetensors"), "cfr_policy")
-    if loaded := opened(lambda name: cfr.AveragePolicy.load(name, "kuhn_poker"), "policy.safetensors"):
+    read = partial(cfr.AveragePolicy.load, game="kuhn_poker")
+    if loaded := opened_tensors(rng, STORED_CFR_POLICY, Path(POLICY), read, POLICY):
         assert len(loaded.action_probabilities(loaded.game.new_initial_state().child(0).child(1))) == 2
     return loaded
 
@@ -164,9 +190,10 @@ def run(rng):
     shutil.rmtree("run", ignore_errors=True)
     state = Path("checkpoint", "state.safetensors")
     shutil.copytree(algorithm / state.parent, "run" / state.parent)
-    change_tensor_file(rng, algorithm / state, "run" / state, "checkpoint")
     with suppress(FloatingPointError):  # weights that are huge or NaN are a run that has diverged
-        return opened(lambda out: start(longer, out=out, resume=True), "run")
+        return opened_tensors(
+            rng, algorithm / state, "run" / state, lambda out: start(longer, out=out, resume=True), "run"
+        )
 
 
 FUZZERS = {fuzzer.__name__: fuzzer for fuzzer in (level, topology, buffer, policy, cfr_policy, run)}
@@ -181,8 +208,9 @@ def fuzz(name, examples):
     def attempt(rng):
         outcomes.append(FUZZERS[name](rng) is not None)
 
-    no_curve = mock.patch("fastrl.agents._folder.RunFolder._draw_curve")
-    with warnings.catch_warnings(), no_curve, mock.patch("os.fsync"):  # which would take most of the time
+    with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "matplotlib.figure", None)  # plots and syncs would take most of the time
+        patch.setattr("os.fsync", lambda descriptor: None)
         warnings.simplefilter("ignore")
         attempt()
     return sum(outcomes)

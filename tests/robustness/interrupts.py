@@ -27,7 +27,7 @@ def ticking(handler, seconds=0.002):
         signal.signal(signal.SIGPROF, before)
 
 
-def deafness(call, limit):
+def longest_without_signals(call, limit):
     """The most CPU seconds on end in which `call` ran no signal handler, and its total, up to `limit`."""
     moments = [time.thread_time()]
 

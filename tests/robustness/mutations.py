@@ -1,8 +1,12 @@
-"""Small random changes to bytes, JSON values and arrays."""
+"""Small random changes to bytes, JSON values, arrays and tensor files."""
 
 import copy
+import json
+import zlib
 
 import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import save_file
 
 NUMBERS = [-1, 0, 1, 2, 3, 7, 1000, 2**31, 2**40, 2**61, 2**63 - 1, -(2**63)]
 VALUES = [
@@ -67,3 +71,30 @@ def changed_array(rng, array, dtypes=DTYPES):
             return array
         other = np.resize(array, [rng.randint(0, 2 * length) for length in array.shape])
         return rng.choice([other, array[None], array.ravel(), array * 0, array.astype(rng.choice(dtypes))])
+
+
+def read_tensors(path):
+    """The name of the file's kind, its description and its arrays."""
+    with safe_open(path, "numpy") as file:
+        ((kind, text),), keys = file.metadata().items(), file.keys()
+        return kind, json.loads(text), {key: np.array(file.get_tensor(key)) for key in keys}
+
+
+def checksum(description, arrays):
+    crc = zlib.crc32(json.dumps(description, sort_keys=True).encode())
+    for key, array in sorted(arrays.items()):
+        crc = zlib.crc32(f"{key} {array.dtype} {array.shape}".encode() + array.tobytes(), crc)
+    return crc
+
+
+def change_tensors(rng, source, target):
+    """Writes the file with another description or array, under a valid checksum."""
+    kind, description, arrays = read_tensors(source)
+    assert description.pop("crc32") == checksum(description, arrays)
+    if rng.random() < 0.6:
+        change_json(rng, description.get("values", description) if rng.random() < 0.7 else description)
+    else:
+        array = arrays.pop(key := rng.choice(list(arrays)))
+        if rng.random() < 0.9:
+            arrays[key] = changed_array(rng, array, ["?", "i1", "u8", "f2", "f8"])
+    save_file(arrays, target, {kind: json.dumps(description | {"crc32": checksum(description, arrays)})})

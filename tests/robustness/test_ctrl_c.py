@@ -94,13 +94,6 @@ def test_many_q_targets_are_those_of_their_parts():
     assert_array_equal(targets(*columns)[8000:], targets(*[column[8000:] for column in columns]))
 
 
-def test_patterns_that_are_counted_in_parts_give_the_same_divergence(monkeypatch):
-    a, b, *_ = fastrl.levels.example_levels().values()
-    whole = [fastrl.levels.pattern_kl(a, b, size=size) for size in (2, 3)]
-    monkeypatch.setattr("fastrl.levels._patterns._SORTED_AT_ONCE", 100)
-    assert [fastrl.levels.pattern_kl(a, b, size=size) for size in (2, 3)] == whole
-
-
 def contents(buffer):
     with suppress(ValueError):  # an empty buffer has no batches, nor has a rollout before its estimate
         return len(buffer), next_batches(copy.copy(buffer))

@@ -61,6 +61,7 @@ class CFR:
 
 class Replay:
     def __init__(self, kind=fastrl.ReplayBuffer, **options):
+        self.one_step = "n_step" not in options
         self.buffer = kind(8, {"x": WIDE}, NUMBER, num_envs=2, gamma=0, **options)
 
     def write(self, n):
@@ -74,7 +75,7 @@ class Replay:
         check(obs[:, -1], batch.actions, batch.rewards)
         for frame in range(next_obs.shape[1]):
             check(next_obs[:, frame])
-        if buffer._settings["n_step"] == 1:
+        if self.one_step:
             check(obs[:, -1], next_obs[:, -1] - 1)
             assert (obs[:, 1:] == next_obs[:, :-1]).all()
         if hasattr(batch, "keys"):

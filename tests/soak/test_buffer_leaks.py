@@ -2,7 +2,6 @@
 
 import gc
 import sys
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -43,7 +42,7 @@ def one_round(buffer, step):
     for _ in range(STEPS):
         buffer.add(*step)
     buffer.load_state_dict(buffer.state_dict())
-    with suppress(ValueError):
+    with pytest.raises(ValueError, match="state"):
         buffer.load_state_dict({})
     if hasattr(buffer, "sample"):
         for _ in range(BATCH // 2):

@@ -9,7 +9,7 @@ import pytest
 import fastrl
 from fastrl import agents, distance, levels, optical
 from fastrl.agents import cfr
-from tests.robustness.interrupts import deafness, delay
+from tests.robustness.interrupts import delay, longest_without_signals
 
 GB = 10**9
 BYTE = (), "uint8"
@@ -109,9 +109,9 @@ CALLS = {
 def test_ctrl_c_is_noticed_within_a_second(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     function, *arguments = CALLS[name]()
-    longest, total = deafness(lambda: function(*arguments), limit=4)
+    longest, total = longest_without_signals(lambda: function(*arguments), limit=4)
     (tmp_path / "buffer.npz").unlink(missing_ok=True)
-    print(f"{name}: at most {longest:.2f} s of {total:.1f} s without a look")
+    print(f"{name}: at most {longest:.2f} s of {total:.1f} s without a check for signals")
     assert longest < 1
 
 
@@ -126,7 +126,7 @@ RUNS = {
     "a2c in an evaluation": ("CartPole-v1", agents.A2CSettings(steps=256, eval_episodes=10**7)),
     "cfr in its traversals": ("liars_dice(numdice=2)", cfr.CFRSettings(traversals=10**8, evaluations=0)),
     "cfr in a fit": ("kuhn_poker", cfr.CFRSettings(updates=10**8)),
-    "cfr in judging": ("liars_dice", cfr.CFRSettings(traversals=1, updates=1, evaluations=80)),
+    "cfr in an evaluation": ("liars_dice", cfr.CFRSettings(traversals=1, updates=1, evaluations=80)),
 }
 
 

@@ -1,0 +1,191 @@
+"""Values of every kind, and which of them each public argument takes. It must refuse all the others.
+
+An argument's domain is that of the last entry of `DOMAINS` that matches it. Without one, it takes none.
+"""
+
+import re
+
+import numpy as np
+import torch
+
+
+def holding_itself(container, key):
+    container[key] = container
+    return container
+
+
+LITERALS = [None, True, -1, 0, 1.5, 1e300, np.nan, -np.inf, 1j, "", "x", "\0", "\ud800", b"x"]
+LITERALS += [[], {}, [None], ["x"], [[1], []], {"x": None}, (1, 2), {1}]
+VALUES = {
+    **{repr(value): value for value in LITERALS},
+    "2**40": 2**40,
+    "2**63 - 1": 2**63 - 1,
+    "10**5000": 10**5000,
+    "object()": object(),
+    "[object()]": [object()],
+    "a long text": "x" * 5000,
+    "a list in itself": holding_itself([0], 0),
+    "a dict in itself": holding_itself({}, "x"),
+    "an empty array": np.empty((0, 0)),
+    "a cube": np.ones((2, 2, 2)),
+    "an array without axes": np.array(2.5),
+    "an array of NaN": np.full(1, np.nan),
+    "an array of records": np.zeros(1, "i1,f4"),
+    "a tensor without data": torch.empty(1, device="meta"),
+    "a sparse tensor": torch.ones(1).to_sparse(),
+}
+
+
+def only(*literals):
+    return set(map(repr, literals))
+
+
+ANYTHING = set(VALUES)
+NONE, ZERO, PAIR, NANS = only(None), only(0), only((1, 2)), {"an array of NaN"}
+HUGE = {"2**40", "2**63 - 1"}
+COUNT = HUGE | ZERO
+SEED = COUNT | NONE | {"10**5000"}
+FLAG = FRACTION = only(True, 0)  # a bool is not an integer, but it is a real number
+SMALL_POSITIVE = only(True, 1.5) | {"an array without axes"}
+POSITIVE = SMALL_POSITIVE | HUGE | only(1e300)
+NOT_NEGATIVE = POSITIVE | ZERO
+REAL = NOT_NEGATIVE | only(-1)
+FLOAT32 = REAL - only(1e300)
+FLOAT32_OR_NAN = FLOAT32 | only(np.nan, -np.inf) | NANS
+TEXT = only("", "x", "\0", "\ud800") | {"a long text"}
+EMPTY = only([]) | {"an empty array"}
+ANY_EMPTY = EMPTY | only("", {})
+DICT = only({}, {"x": None}) | {"a dict in itself"}
+ITERABLE = ANYTHING - REAL - only(None, np.nan, -np.inf, 1j) - {"10**5000", "object()"}
+LIST_OF_ONE = only([None], ["x"]) | NANS | {"[object()]", "an array of records"}
+
+# The end of a call's name, the names of arguments, and their domain.
+DOMAINS = [
+    # What means the same everywhere
+    ("", "out device valid network simulator workers on_progress on_result spectrum traffic_matrix", NONE),
+    ("", "replace normalize skip_identical copy done dones episode_start", FLAG),
+    ("", "gamma lam gae_lambda alpha beta", FRACTION),
+    ("", "seed", SEED),
+    ("", "timeout", NOT_NEGATIVE | NONE),
+    ("", "threads", HUGE | NONE),
+    ("", "final_value final_values", NONE | NANS),
+    ("", "extra_fields env_kwargs", NONE | only({})),
+    ("save|save_picture|write_levels", "path folder", only("x")),
+    ("VectorEnv.reset", "seed", SEED | only([None])),
+    ("reset", "options", NONE | DICT),
+    # Functions, through which NaN passes
+    ("gae|vtrace|q_targets", "rewards values log_ratios", NANS),
+    ("gae|vtrace|q_targets", "truncated next_q_online legal", NONE),
+    ("gae|vtrace", "last_values", FLOAT32_OR_NAN),
+    ("vtrace", "rho_clip c_clip", NOT_NEGATIVE),
+    # Buffers
+    ("load", "capacity", NONE),
+    ("ReplayBuffer", "num_envs n_steps", NONE),
+    ("ReplayBuffer|DQNSettings", "share_observations optimize_memory_usage handle_timeout_termination", FLAG),
+    ("ReplayBuffer", "eps", FLOAT32 - only(-1)),
+    ("(CFR|Ring|Rollout)Buffer.add", "info_state regrets strategy x state", PAIR),
+    ("CFRBuffer.sample", "batch_size", COUNT),  # the original returns all that it has
+    ("batches", "batch_size", HUGE),
+    ("fastrl.RolloutBuffer.add", "reward value log_prob final_value", FLOAT32),
+    ("fastrl.RolloutBuffer.add", "truncated", FLAG),
+    ("fastrl.RolloutBuffer..*", "action_unbounded last_value", FLOAT32_OR_NAN),
+    ("finish|compute_returns_and_advantage", "last_values", FLOAT32),
+    # Stable-Baselines3
+    ("sb3..*Buffer", "device", set()),
+    ("sb3..*Buffer.add", "reward value log_prob", FLOAT32),
+    ("sb3.ReplayBuffer", "gamma", FRACTION | NONE),
+    ("sb3.ReplayBuffer.add", "action", COUNT | only(True, -1)),
+    ("sb3.ReplayBuffer.sample", "env", NONE),
+    ("sb3.RolloutBuffer.add", "action", FLOAT32_OR_NAN),
+    ("sb3.RolloutBuffer.get", "batch_size", HUGE | NONE),
+    ("sb3.VecEnv", "num_envs", NONE),
+    ("sb3.VecEnv..*", "indices", ANY_EMPTY | only(None, -1, 0)),
+    ("(has|set)_attr", "attr_name name", TEXT),
+    ("set_attr", "value", ANYTHING),
+    # Training
+    ("Settings", "steps rollout_steps batch_size buffer_size epochs updates policy_updates", HUGE),
+    ("Settings", "train_every target_every eval_episodes eval_max_steps", HUGE),
+    ("Settings", "seed evaluations learning_starts max_histories", COUNT),
+    ("Settings", "anneal normalize_advantages scale_rewards prioritized double dueling warm_start", FLAG),
+    ("Settings", "learning_rate adam_eps clip memory_mb", POSITIVE),
+    ("Settings", "max_grad_norm checkpoint_every value_coef entropy_coef", NOT_NEGATIVE),
+    ("Settings", "epsilon_end epsilon_fraction", FRACTION),
+    ("Settings", "epsilon_start", only(True)),  # 0 is below epsilon_end
+    ("Settings", "epsilon_decay", FRACTION | NONE),
+    ("Settings", "stop_return", REAL | NONE),
+    ("Settings", "log_std", SMALL_POSITIVE | only(-1, 0)),
+    ("Settings", "hidden", only([], (1, 2))),
+    ("Settings", "value_hidden", only([], (1, 2), None)),
+    ("Settings", "device", TEXT),  # train asks torch whether it exists
+    ("Settings", "threads", ZERO),
+    ("CFRSettings", "threads", set()),
+    ("CFRSettings", "traversals", {"2**40"}),
+    ("train|solve", "out", only(None, "x")),
+    ("train|solve", "resume", ZERO),  # True needs out
+    ("train", "start_from eval_env", NONE),
+    ("solve", "settings", NONE),
+    ("act", "action_mask", NONE),
+    ("action_probabilities", "player_id", NONE | ZERO),
+    # Environments and workers
+    ("make_vec", "backend", NONE),
+    ("make_vec", "copy", FLAG | NONE),
+    ("make_vec", "workers", HUGE | NONE),
+    ("make_vec", "max_episode_steps", HUGE | only(None, -1)),  # Gymnasium's value for no limit
+    ("NumbaVectorEnv", "observe state_size", NONE),
+    ("NumbaVectorEnv", "max_episode_steps", HUGE | NONE),
+    ("NumbaVectorEnv.reset", "options", only(None, {})),
+    (
+        "(WorkerVector|Vec)Env.step_async",
+        "actions",
+        LIST_OF_ONE,
+    ),  # the environment's error comes in step_wait
+    ("WorkerVectorEnv.set_attr", "values", ANYTHING - only([], [[1], []], (1, 2))),
+    ("WorkerPool", "workers", set()),
+    ("WorkerPool", "timeout", POSITIVE | NONE),
+    ("Pool", "queue_size queuesize", COUNT | NONE),
+    ("WorkerPool.map", "items", ITERABLE),
+    # Distances
+    ("distance.hamming", "a b", only("x", "\0", "\ud800", b"x", ["x"])),
+    ("distance.dtw", "a b", PAIR),
+    ("distance..*", "window", COUNT | NONE),
+    ("distance..*", "xs ys refs", EMPTY),
+    ("distance.pdist", "xs", EMPTY | {"a cube"}),
+    # Levels
+    ("levels..*", "verbose test wait return_errors", FLAG),
+    ("levels..*", "window", COUNT),
+    ("levels..*", "magnitude", REAL),
+    ("levels..*", "goal", POSITIVE),
+    ("levels..*", "name", TEXT),
+    ("levels..*", "band", PAIR),
+    ("levels..*", "refs", EMPTY),
+    ("levels..*", "clock_ms game", NONE),
+    ("levels.replay", "mode lives", ZERO),
+    ("levels.replay", "buttons", only([], (1, 2))),
+    ("put", "args", ANYTHING),  # the task's error comes in get
+    # Optical networks
+    ("optical..*", "load", SMALL_POSITIVE),
+    ("optical..*", "rou miu", SMALL_POSITIVE | ZERO),
+    ("optical..*", "episode_length max_iter", HUGE),
+    ("optical..*", "warmup", NONE | ZERO),
+    ("optical..*", "render_mode net weight", NONE),
+    ("optical.compare", "loads", only((1, 2), {1}, b"x") | {"a sparse tensor"}),
+    ("OpticalEnv.step", "action", ZERO),
+    ("RwaGame", "reward punish", REAL),
+    ("RwaGame", "img_width img_height", ANYTHING),  # the original's, and unused
+    ("RwaGame.step", "action", only(-1, 0)),
+    ("RwaGame.k_shortest_paths", "source", NONE),
+    ("SubprocEnv.step_async", "actions", only({1})),
+    ("Topology", "name", TEXT),
+    ("Topology", "nodes", NONE | PAIR),
+    ("Topology", "directed", ZERO),  # True needs each link in both directions
+    ("Topology.from_networkx", "length", only(None, "")),
+    ("Topology.with_paths", "paths", ANY_EMPTY),
+]
+
+
+def domain_of(call, argument):
+    """The labels of those of `VALUES` that the argument takes."""
+    for pattern, arguments, domain in reversed(DOMAINS):
+        if argument in arguments.split() and re.search(f"({pattern})$", call):
+            return domain
+    return set()
