@@ -1,12 +1,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 RUNS ?= 1
+JOBS ?= logical
 BIN := $(abspath $(VENV))/bin
 PY := $(BIN)/python
 # The pinned versions are those for Python 3.11, and some do not exist for others.
 PINS = $(if $(filter 3.11.%,$(shell $(PYTHON) --version)),--constraint constraints.txt)
 INSTALL = $(PY) -m pip install --quiet $(PINS)
 RIVALS := build/rivals
+# A process for each core, so torch and BLAS get one thread each. Work stealing starts each process on a
+# contiguous part of the tests, which keeps a module's fixtures and compiled Numba functions in one of them.
+PARALLEL_PYTEST = OMP_NUM_THREADS=1 $(PY) -m pytest -n $(JOBS) --maxprocesses=8 --dist=worksteal
 export PATH := $(BIN):$(PATH)
 
 .PHONY: run check lint test golden bench learning rivals quality soak build docs wheel installs sanitize annotate clean
@@ -25,8 +29,8 @@ lint: $(VENV)/.dev build
 	$(PY) -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist tests/stubtest_allowlist.txt \
 		$(subst /,.,$(basename $(shell find fastrl -name '*.pyx')))
 
-test: $(VENV)/.dev build
-	$(PY) -m pytest
+test: $(VENV)/.dev build  ## On every core; JOBS=0 runs them in one process
+	$(PARALLEL_PYTEST)
 
 golden: $(VENV)/.dev build  ## Record the golden runs anew, after changing results on purpose
 	$(PY) -m tests.golden
@@ -79,7 +83,7 @@ sanitize: $(VENV)/.dev  ## The tests, on a copy built with bounds checks, ASan a
 	cd build/sanitize && PYTHONPATH=$$PWD PYTHONMALLOC=malloc \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-		$(PY) -m pytest $(TESTS) --capture=sys -k "$(ONLY)"
+		$(PARALLEL_PYTEST) $(TESTS) --capture=sys -k "$(ONLY)"
 
 annotate: $(VENV)/.runtime  ## Cython's HTML reports, in build/cython
 	rm -rf build/cython

@@ -61,11 +61,14 @@ static void measure(Kernels kernels, const Rule* rule) {
 }
 
 static void measure_all(int level, double* out) {
-    const ptrdiff_t widths[] = {1, 2, 3, 64, WIDEST}, windows[] = {0, 3, LONGEST};
+    const ptrdiff_t widths[] = {1, 2, 3, 9, 35}, symbol_widths[] = {1, 2, 3, 64, WIDEST};
+    const ptrdiff_t windows[] = {0, 3, LONGEST};
     next = out;
     for (int cost = 0; cost <= COST_HAMMING; cost++)
         for (int k = 0; k < 30; k++) {
-            Rule rule = {cost, k % 2, windows[k % 3], widths[k % 5], cost == COST_HAMMING ? 1 : 8, NULL};
+            const int symbols = cost == COST_HAMMING;
+            const ptrdiff_t width = (symbols ? symbol_widths : widths)[k % 5];
+            Rule rule = {cost, k % 2, windows[k % 3], width, symbols ? 1 : 8, NULL};
             measure(kernels_at(level), &rule);
         }
 }

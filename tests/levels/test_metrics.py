@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 
 from fastrl import levels
-from fastrl.levels import Level, _metrics
+from fastrl.levels import Level
 from tests.levels.cases import expected, flat, noise, reference_level, seeds
 from tests.oracles import level_scores as oracle
 
@@ -106,8 +106,7 @@ def test_pairs_match_their_definitions(simd, seed):
 
 @settings(max_examples=12)
 @given(seed=seeds)
-def test_sets_match_their_definitions(simd, monkeypatch, seed):
-    monkeypatch.setattr(_metrics, "_BLOCK", 3)
+def test_sets_match_their_definitions(simd, seed):
     rng = np.random.default_rng(seed)
     for metric, widths in (("hamming", [rng.integers(1, 70)]), ("dtw", [20, 32, 40])):
         members = [noise(rng, 3, rng.choice(widths)) for _ in range(rng.integers(2, 14))]
@@ -117,6 +116,19 @@ def test_sets_match_their_definitions(simd, monkeypatch, seed):
         )
         nearest = [min(filter(None, (plain(a, b) for b in texts[1:])), default=math.inf) for a in texts]
         assert levels.mean_nearest_distance(members, members[1:], metric) == close(fmean(nearest))
+
+
+def test_mean_pairwise_dtw_of_thousands_of_levels_matches_the_definition():
+    rng = np.random.default_rng(0)
+    kinds, copies = [noise(rng, 1, width, 0.5) for width in (20, 32, 32, 40)], 500
+    total = sum(oracle.dtw(rows(a), rows(b)) for a, b in combinations(kinds, 2)) * copies**2
+    assert levels.mean_pairwise_distance(kinds * copies, "dtw") == close(total / math.comb(4 * copies, 2))
+
+
+def test_the_patterns_of_large_levels_match_the_definition():
+    rng = np.random.default_rng(0)
+    a, b = noise(rng, 128, 600, 0.05), noise(rng, 128, 500, 0.1, "X#oS")  # more blocks than one sort takes
+    assert levels.pattern_kl(a, b) == close(oracle.kl(rows(a), rows(b)))
 
 
 def test_mean_pairwise_hamming_takes_more_levels_than_pairs_could_be_listed():

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from fastrl.levels import play, replay, save_picture, survey
-from fastrl.levels._picture import FAILURE, PATH, SKY
 from tests.levels.cases import EVERY_TILE, flat, gap, wall
 
 Image = pytest.importorskip("PIL.Image")
+SKY, PATH, FAILURE = (236, 243, 248), (24, 84, 214), (226, 28, 52)
 
 
 @pytest.fixture

@@ -1,7 +1,4 @@
-import os
-import signal
-import threading
-import time
+import itertools
 
 import numpy as np
 import pytest
@@ -10,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 from fastrl.levels import Level, Playthrough, evaluate, example_levels, is_playable, play, replay, survey
 from tests.levels.cases import EVERY_TILE, arena, expected, flat, gap, noise, reference_level, seeds, wall
+from tests.robustness.interrupts import ticking
 
 
 def check_replays(level, game):
@@ -139,10 +137,12 @@ def test_a_level_full_of_one_tile_is_survived(tile):
 
 
 def test_ctrl_c_stops_a_long_search():
-    level = flat(3000, wall(2990, 13))
-    timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
-    start = time.process_time()
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        [play(level, budget=2_000_000) for _ in range(100)]
-    assert time.process_time() - start < 1
+    """Signals that wait for the search to end would run the handler once, and not three times."""
+    level, calls = flat(3000, wall(2990, 13)), itertools.count(1)
+
+    def interrupt():
+        if next(calls) == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), ticking(interrupt, 0.01):
+        play(level, budget=2_000_000)

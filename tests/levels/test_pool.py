@@ -1,4 +1,3 @@
-import importlib.util
 import math
 import os
 import time
@@ -11,7 +10,6 @@ from fastrl import levels
 from fastrl.levels import AsycSimltPool, Playability, Playthrough, SimulationPool, example_levels
 from fastrl.parallel import WorkerError
 from tests.levels.cases import flat, wall
-from tests.network import loopback_only
 
 EXAMPLES = example_levels()
 MEADOW, CHASM = str(EXAMPLES["meadow"]), str(EXAMPLES["chasm"])
@@ -36,7 +34,8 @@ def gate(tmp_path):
 
     class Gate:
         open = (tmp_path / "go").touch
-        pool = partial(SimulationPool, verbose=False, simulator=partial(wait_for, str(tmp_path / "go")))
+        simulator = partial(wait_for, str(tmp_path / "go"))
+        pool = partial(SimulationPool, verbose=False, backend="thread", simulator=simulator)
 
     yield Gate
     Gate.open()
@@ -56,16 +55,6 @@ def test_each_command_gives_the_originals_shape(pool):
     assert future.result() == (7, levels.evaluate(MEADOW))
     assert pool.get() == []
     assert (pool.np, pool.nq, pool.histlen, AsycSimltPool) == (2, 2, 5, SimulationPool)
-
-
-@pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="Ray is not installed")
-@loopback_only
-def test_ray_actors_give_the_same_results():
-    pool = SimulationPool(1, verbose=False, refs=[CHASM], backend="ray")
-    pool.put("evaluate", (0, MEADOW))
-    pool.put("mnd_item", MEADOW)
-    distances = levels.hamming(MEADOW, CHASM), levels.dtw(MEADOW, CHASM)
-    assert pool.close() == [(0, levels.evaluate(MEADOW)), distances]
 
 
 def test_a_pair_gets_both_of_its_distances(pool):
@@ -121,7 +110,7 @@ def test_an_unknown_command_is_refused_at_once(pool):
 
 
 def test_the_load_is_reported(gate, capsys):
-    pool = gate.pool(1, 2, verbose=True, backend="thread")
+    pool = gate.pool(1, 2, verbose=True)
     assert (pool.blocking(), pool.get_occupied(), pool.ready) == (False, (0, 0), [True])
     futures = [pool.put("check_playable", (MEADOW, index)) for index in range(3)]
     assert (pool.blocking(), pool.get_occupied(), pool.ready) == (True, (1, 2), [False])
@@ -145,14 +134,13 @@ def test_closing_honours_a_time_limit_and_can_be_repeated(gate):
         pool.put("mpd", [])
 
 
-def test_test_gives_the_player_half_as_much_budget_again(monkeypatch):
-    budgets = []
-    search = levels._game.kernel.search
-    monkeypatch.setattr(levels._game.kernel, "search", lambda *args: budgets.append(args[1]) or search(*args))
-    for test in (False, True):
-        with SimulationPool(1, verbose=False, test=test, backend="thread") as pool:
-            pool.put("check_playable", (MEADOW, 0)).result()
-    assert budgets[1] == 1.5 * budgets[0]
+@pytest.mark.parametrize(("test", "playable"), [(False, [False, False]), (True, [True, False])])
+def test_test_gives_the_player_half_as_much_budget_again(test, playable):
+    """Backing out of the shorter dead end takes 30,000 to 36,000 moves, and out of the longer one more."""
+    pool = SimulationPool(1, verbose=False, test=test, backend="thread")
+    for length in (79, 88):
+        pool.put("check_playable", (flat(length + 20, (11, 8, "#" * length), (12, length + 7, "#/#")), None))
+    assert [won for won, _ in pool.close()] == playable
 
 
 def test_a_pool_takes_terms_of_the_users_own():

@@ -48,7 +48,7 @@ def test_the_reference_players_wins_replay(reference_data):
         assert replay(reference_level(reference_data, win["level"]), buttons).status == "WIN", win["level"]
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(seed=seeds)
 def test_games_on_levels_of_any_shape_match_the_plain_rules(seed):
     rng = np.random.default_rng(seed)

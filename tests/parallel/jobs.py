@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 PATIENCE = 30  # seconds allowed for what takes milliseconds, so that a busy machine fails nothing
-FOREVER = 300
+FOREVER = 1000  # longer than pytest's timeout, so that a test which waits for it fails
 
 
 def caller():
@@ -35,9 +35,13 @@ def wait_for(path, value=None):
     return value
 
 
-def announce_and_sleep(path):
+def announce(path):
     Path(f"{path}.part").write_text(str(os.getpid()))
     os.rename(f"{path}.part", path)
+
+
+def announce_and_sleep(path):
+    announce(path)
     time.sleep(FOREVER)
 
 

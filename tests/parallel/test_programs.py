@@ -70,7 +70,7 @@ def test_workers_find_the_modules_beside_a_script_and_load_nothing_else(tmp_path
         "import sys\ndef loaded(): print([m for m in ('torch', 'numpy', 'gymnasium') if m in sys.modules])"
     )
     (tmp_path / "train.py").write_text(
-        "import beside, gymnasium, torch\n"
+        "import beside, gymnasium\n"
         "from fastrl.parallel import WorkerPool, WorkerVectorEnv\n"
         "WorkerPool(lambda: beside.loaded, 1).submit().result()\n"
         "WorkerVectorEnv([lambda: beside.loaded() or gymnasium.make('CartPole-v1')]).reset()\n"

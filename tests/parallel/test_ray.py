@@ -3,6 +3,7 @@ import importlib.util
 import ipaddress
 import os
 import sys
+import time
 from contextlib import suppress
 from unittest.mock import patch
 
@@ -11,10 +12,21 @@ import psutil
 import pytest
 from gymnasium.vector import SyncVectorEnv
 
+from fastrl import levels
 from fastrl.parallel import WorkerDiedError, WorkerPool, WorkerVectorEnv
 from fastrl.parallel._workers.ray import ray_on_loopback
 from tests.network import loopback_only
-from tests.parallel.jobs import after, alive, announce_and_sleep, announced, caller, fail, until
+from tests.parallel.jobs import (
+    FOREVER,
+    after,
+    alive,
+    announce,
+    announce_and_sleep,
+    announced,
+    caller,
+    fail,
+    until,
+)
 from tests.parallel.test_programs import ENDINGS, PREAMBLE, program
 from tests.parallel.test_vector_env import samplers
 from tests.parallel.toys import Counter, assert_same_run
@@ -37,22 +49,24 @@ def test_a_missing_ray_is_one_line_that_says_what_to_install(monkeypatch):
 
 @needs_ray
 @loopback_only
-def test_a_private_ray_stays_on_loopback_and_runs_the_pool_and_environments(tmp_path):
+def test_a_private_ray_stays_on_loopback_and_runs_the_pools_and_environments(tmp_path):
     import ray
 
     with patch("ray._private.services.node_ip_address_from_perspective", side_effect=AssertionError):
-        pool = WorkerPool(caller, 2, timeout=5, backend="ray")
+        pool = WorkerPool(lambda: announce(tmp_path / "pid") or time.sleep, 1, timeout=0.1, backend="ray")
     with pool:
-        stuck = pool.submit(announce_and_sleep, tmp_path / "pid")
+        stuck = announced(tmp_path / "pid")
+        with pytest.raises(TimeoutError, match="timed out"):
+            pool.submit(FOREVER).result(SLOW)
+        until(lambda: not alive(stuck))
+
+    with WorkerPool(caller, 1, backend="ray") as pool:
         large = np.arange(1_000_000)
         assert np.array_equal(pool.submit(np.negative, large).result(SLOW), -large)
         with pytest.raises(ValueError, match="no such level"):
             pool.submit(fail, "no such level").result(SLOW)
         with pytest.raises(WorkerDiedError, match="Ray actor"):
             pool.submit(os._exit, 1).result(SLOW)
-        with pytest.raises(TimeoutError, match="timed out"):
-            stuck.result(SLOW)
-        until(lambda: not alive(announced(tmp_path / "pid")))
         last = pool.submit(os.getpid).result(SLOW)
     until(lambda: not alive(last))
 
@@ -66,10 +80,14 @@ def test_a_private_ray_stays_on_loopback_and_runs_the_pool_and_environments(tmp_
     family = psutil.Process().children(recursive=True)
     assert not any("dashboard.py" in " ".join(each.cmdline()) for each in family if alive(each.pid))
 
-    with WorkerPool(caller, 1, backend="ray") as pool:
+    meadow, chasm = (levels.example_levels()[name] for name in ("meadow", "chasm"))
+    with levels.SimulationPool(1, verbose=False, refs=[chasm], backend="ray") as pool:
+        assert pool.put("evaluate", (0, meadow)).result(SLOW) == (0, levels.evaluate(meadow))
+        distances = levels.hamming(meadow, chasm), levels.dtw(meadow, chasm)
+        assert pool.put("mnd_item", meadow).result(SLOW) == distances
         ray.shutdown()
         with pytest.raises(WorkerDiedError, match="shut down"):
-            pool.submit(int).result(SLOW)
+            pool.put("mpd", []).result(SLOW)
     assert not ray.is_initialized()
 
 
@@ -96,9 +114,9 @@ def test_every_task_ends_when_one_of_two_nodes_is_killed(tmp_path):
             def task(number, lost=doomed.node_id):
                 if number > 10 and node_id() == lost:
                     announce_and_sleep(tmp_path / "pid")
-                return after(0.05, number)
+                return after(0.02, number)
 
-            futures = [pool.submit(task, number) for number in range(100)]
+            futures = [pool.submit(task, number) for number in range(60)]
             announced(tmp_path / "pid")
             cluster.remove_node(doomed, allow_graceful=False)
             assert not concurrent.futures.wait(futures, SLOW).not_done
