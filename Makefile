@@ -13,7 +13,7 @@ RIVALS := build/rivals
 PARALLEL_PYTEST = OMP_NUM_THREADS=1 $(PY) -m pytest -n $(JOBS) --maxprocesses=8 --dist=worksteal
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run check lint test golden bench learning rivals quality soak build docs wheel installs sanitize annotate clean
+.PHONY: run check lint test golden bench bench-compare learning rivals quality soak build docs wheel installs sanitize annotate clean
 
 run: build  ## Train the Double Dueling DQN on CartPole-v1
 	$(PY) -m fastrl train dqn CartPole-v1
@@ -46,6 +46,9 @@ bench: $(VENV)/.dev build  ## Time everything beside its peers; ONLY=gae picks b
 		$(PY) -m pytest benchmarks --benchmark-enable --benchmark-autosave --benchmark-quiet -k "$(ONLY)" || exit; \
 	done
 	$(PY) -m benchmarks.report --runs $(RUNS) $(if $(ONLY),,--write)
+
+bench-compare: $(VENV)/.dev build  ## Fail if a row has lost over 5% against BASE=<commit or built folder>; takes ONLY=
+	$(PY) -m benchmarks.regression --only "$(ONLY)" -- "$(BASE)"
 
 learning: $(VENV)/.dev build  ## Returns beside SB3's over several seeds, for docs/comparison.md
 	$(PY) -m benchmarks.learning

@@ -13,8 +13,8 @@ import gymnasium as gym
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.comparison import ROOT, write_section
 from benchmarks.learning_report import draw, tables
+from benchmarks.pages import COMPARISON, ROOT, write_part
 from benchmarks.trainers import Job, make_sb3, train_fastrl
 
 FOLDER = ROOT / "runs" / "learning"
@@ -118,7 +118,7 @@ def main():
         )
     draw(results)
     print(written := tables(results))
-    write_section("learning", written)
+    write_part(COMPARISON, "learning", written)
 
 
 if __name__ == "__main__":

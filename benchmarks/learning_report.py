@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.comparison import PAGE, table
+from benchmarks.pages import COMPARISON, table
 
 COLOURS = {"fastrl": "#2a7ab0", "SB3": "#d9822b"}
 POINTS = 20
@@ -19,8 +19,8 @@ def curve(job, run):
 
 
 MEASURES = {
-    "Return of the last policy": lambda job, run: np.mean(run["test_returns"]),
-    "Mean of the training curve": lambda job, run: curve(job, run)[2].mean(),
+    "Return of the final policy": lambda job, run: np.mean(run["test_returns"]),
+    "Mean return during training": lambda job, run: curve(job, run)[2].mean(),
 }
 
 
@@ -70,4 +70,4 @@ def draw(results):
         figure.axes[0].legend(loc="upper left")
         figure.supxlabel(label, fontsize=10)
         figure.supylabel("return of training episodes", fontsize=10)
-        figure.savefig(PAGE.with_name(f"comparison-{name}.png"), dpi=90)
+        figure.savefig(COMPARISON.with_name(f"comparison-{name}.png"), dpi=90)

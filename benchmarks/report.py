@@ -1,45 +1,73 @@
-"""Turns saved benchmark runs into the tables and charts of docs/performance.md.
+"""Prints the newest saved benchmark run, with its targets and the change since the run before.
 
-Prints the newest run beside the one before it. With --write, the page gets the newest measurement of every
-row that has one.
+With --write, docs/performance.md and its chart get that run, without the targets.
 """
 
 import argparse
 import json
-import re
-from pathlib import Path
 
-from benchmarks.chart import draw_headlines, draw_targets
-from benchmarks.tables import avx512_table, best_of, results_of, tables
-
-ROOT = Path(__file__).parent.parent
-PAGE = ROOT / "docs" / "performance.md"
-CHART = PAGE.with_suffix(".png")
-HEADLINES = PAGE.with_name("headlines.png")
+from benchmarks.chart import draw_headlines
+from benchmarks.pages import PERFORMANCE, ROOT, duration, table, times, write_part
+from benchmarks.results import Reading, Scaling, Timing, best_of, results_of
+from benchmarks.rows import HELD_TO_AVX2, SECTIONS
 
 
 def machine(run):
     info = run["machine_info"]
-    ours = info["fastrl"]
-    cpu = info["cpu"]
+    ours, cpu = info["fastrl"], info["cpu"]
     packages = ", ".join(f"{name} {version}" for name, version in info["packages"].items())
     return (
         f"{cpu.get('brand_raw', info['machine'])} (family {cpu.get('family')}, model {cpu.get('model')}), "
-        f"{ours['cores']} cores, SIMD level {ours['simd']}, {info['system']}, {ours['compiler']}, "
-        f"Python {info['python_version']}; {packages}. "
-        f"The host withheld {run['stolen']:.0%} of the CPU time that the run asked for."
+        f"{ours['cores']} cores, SIMD level {ours['simd']}, {run['stolen']:.0%} steal time. "
+        f"{info['system']}, {ours['compiler']}, Python {info['python_version']}; {packages}."
     )
 
 
-def with_part(page, name, body):
-    """The page with `body` between the two comments that mark the part `name`."""
-    part = rf"(<!-- {name}: written by make bench -->).*?(<!-- end of {name} -->)"
-    return re.sub(part, lambda marks: f"{marks[1]}\n\n{body.strip()}\n\n{marks[2]}", page, flags=re.DOTALL)
+def tables(results, more_columns=(), more_cells=lambda result: ()):
+    """Markdown, by section."""
+    parts = []
+    for section in SECTIONS:
+        in_section = [result for result in results.values() if result.row.section == section]
+        parts += [f"### {section}"] if in_section else []
+        for kind in (Timing, Reading, Scaling):
+            rows = [[*each.cells(), *more_cells(each)] for each in in_section if isinstance(each, kind)]
+            parts += [table([*kind.columns, *more_columns], rows)] if rows else []
+    return "\n\n".join(parts)
+
+
+def avx512_table(results):
+    """The races that were also run with the kernels held to AVX2, or None if the CPU has no AVX-512."""
+    rows = [
+        [race.row.work, duration(race.value), times(race.ratio()), times(race.ratio(HELD_TO_AVX2))]
+        for race in results.values()
+        if isinstance(race, Timing) and HELD_TO_AVX2 in race.seconds and race.peers
+    ]
+    return table(["Work", "With AVX-512", "Speed-up", "Speed-up when held to AVX2"], rows) if rows else None
+
+
+def terminal_report(results, earlier):
+    def targets_and_change(result):
+        targets = (f"{target}, {'met' if met else 'MISSED'}" for target, met in result.targets().items())
+        before = earlier.get(result.row.work)
+        change = f"{result.value / before.value - 1:+.0%}" if before and before.value else "new"
+        return "; ".join(targets), change
+
+    met = [met for result in results.values() for met in result.targets().values()]
+    body = tables(results, ("Target", "Change"), targets_and_change)
+    return f"{body}\n\n{met.count(False)} of {len(met)} targets missed."
+
+
+def write_page(results, hardware):
+    draw_headlines(results, PERFORMANCE.with_name("headlines.png"))
+    write_part(PERFORMANCE, "hardware", hardware)
+    write_part(PERFORMANCE, "results", tables(results))
+    if avx512 := avx512_table(results):
+        write_part(PERFORMANCE, "AVX-512", f"{avx512}\n\n{hardware}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--write", action="store_true", help="rewrite the page and its charts")
+    parser.add_argument("--write", action="store_true", help="rewrite the page and its chart")
     parser.add_argument("--runs", type=int, default=1, help="take the best times of this many last runs")
     options = parser.parse_args()
     runs = [json.loads(path.read_text()) for path in sorted(ROOT.glob(".benchmarks/*/*.json"))]
@@ -47,17 +75,9 @@ def main():
         parser.error("there is no saved run; make bench saves one")
     earlier = {work: result for run in runs[: -options.runs] for work, result in results_of(run).items()}
     newest = best_of(runs[-options.runs :])
-    print(tables(newest, earlier))
+    print(terminal_report(newest, earlier))
     if options.write:
-        results = earlier | newest
-        draw_targets(results, CHART)
-        draw_headlines(results, HEADLINES)
-        chart = f"![Speed against the fastest peer]({CHART.name})"
-        page = PAGE.read_text(encoding="utf-8")
-        page = with_part(page, "results", f"{machine(runs[-1])}\n\n{chart}\n\n{tables(results)}")
-        if table := avx512_table(results):
-            page = with_part(page, "AVX-512", f"{machine(runs[-1])}\n\n{table}")
-        PAGE.write_text(page, encoding="utf-8")
+        write_page(newest, machine(runs[-1]))
 
 
 if __name__ == "__main__":

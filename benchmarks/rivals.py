@@ -18,8 +18,7 @@ from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.comparison import ROOT, table, write_section
-from benchmarks.tables import duration, number
+from benchmarks.pages import COMPARISON, ROOT, duration, table, times, write_part
 from benchmarks.trainers import Job, make_sb3, train_fastrl
 
 ROLLOUT = 2048
@@ -142,13 +141,12 @@ def can_run(who, job):
 
 
 def tables(results):
-    """`results[who]` has a measurement, or None, for each job."""
+    """`results[who]` has a measurement, or None, for each job. fastrl's own times are on the other page."""
 
-    def time_and_ratio(who, result, ours):
+    def time_and_ratio(result, ours):
         if result is None:
-            return "cannot"
-        ratio = "" if who in ("fastrl", NO_LEARNER) else f" ({number(result['step'] / ours['step'])}x)"
-        return duration(result["step"]) + ratio
+            return "not supported"
+        return f"{duration(result['step'])} ({times(result['step'] / ours['step'])})"
 
     def span(measured, key):
         low, high = (f"{end(result[key] for result in measured if result):.1f}" for end in (min, max))
@@ -156,16 +154,15 @@ def tables(results):
 
     steps, starts = [], []
     for who, measured in results.items():
-        steps.append(
-            [who, *(time_and_ratio(who, *pair) for pair in zip(measured, results["fastrl"], strict=True))]
-        )
+        if who != "fastrl":
+            steps.append([who, *map(time_and_ratio, measured, results["fastrl"])])
         if who != NO_LEARNER:
             name = f"{who} {measured[-1]['version']}"
             starts.append([name, span(measured, "imports"), span(measured, "compilation")])
     return "\n\n".join(
         [
-            table(["A step", *map(str, JOBS)], steps),
-            table(["Once", "Imports", "Compilation and set-up"], starts),
+            table(["Time per step (over fastrl's)", *map(str, JOBS)], steps),
+            table(["Start-up", "Imports", "Compilation and set-up"], starts),
         ]
     )
 
@@ -179,7 +176,7 @@ def main():
         for who, python in pythons.items():
             results[who].append(in_a_process(python, who, index) if can_run(who, job) else None)
     print(written := tables(results))
-    write_section("rivals", written)
+    write_part(COMPARISON, "rivals", written)
 
 
 if __name__ == "__main__":

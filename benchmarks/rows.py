@@ -1,11 +1,45 @@
-"""How a benchmark declares a row of the performance table."""
+"""How a benchmark declares a row of the results."""
 
+import io
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 
-from fastrl._core import cpu
+import fastrl
 
-# Our own contestants. The second is the same call with the kernels held to AVX2.
-OURS = ["fastrl", "fastrl-avx2"] if cpu.level() == "avx512" else ["fastrl"]
+TRAINING = "Training"
+BUFFERS = "Buffers"
+RETURNS = "Returns and targets"
+ENVIRONMENTS = "Environments and workers"
+SB3 = "Inside Stable-Baselines3"
+DISTANCES = "Distances"
+CFR = "Deep CFR"
+LEVELS = "Levels"
+OPTICAL = "Optical networks"
+MEMORY = "Memory and start-up"
+SCALING = "Scaling"
+SECTIONS = [TRAINING, BUFFERS, RETURNS, ENVIRONMENTS, SB3, DISTANCES, CFR, LEVELS, OPTICAL, MEMORY, SCALING]
+
+
+def fastrl_config():
+    """What `fastrl.show_config` prints, by name."""
+    with redirect_stdout(io.StringIO()) as printed:
+        fastrl.show_config()
+    pairs = (line.partition(":") for line in printed.getvalue().splitlines())
+    return {name: value.strip() for name, _, value in pairs}
+
+
+HELD_TO_AVX2 = "fastrl-avx2"
+TORCH_LEARNER = "torch learner"
+OWN_CONTESTANTS = {"fastrl", HELD_TO_AVX2, TORCH_LEARNER}
+# The contestants for a kernel that has an AVX-512 variant.
+OURS = ["fastrl", HELD_TO_AVX2] if fastrl_config()["simd"] == "avx512" else ["fastrl"]
+
+
+def contestant(item):
+    """Whom a pytest item measures: its parameter `who`, or else fastrl. None if it is no benchmark."""
+    if "benchmark" not in getattr(item, "fixturenames", ()):
+        return None
+    return item.callspec.params.get("who", "fastrl") if hasattr(item, "callspec") else "fastrl"
 
 
 @dataclass(frozen=True)
@@ -17,7 +51,9 @@ class Race:
         work: What is done, with shapes and dtypes.
         target: How many times faster than the fastest peer fastrl should be; None to only report.
         peer_targets: Further targets, each against one named peer.
-        recorded: Seconds an item for peers that were timed in another run.
+        recorded: Seconds an item for peers that were timed separately.
+        headline: The row's label in the README's chart, if it is there.
+        parallel: Whether the work uses more than one core.
     """
 
     section: str
@@ -25,23 +61,35 @@ class Race:
     target: float | None = None
     peer_targets: dict[str, float] = field(default_factory=dict)
     recorded: dict[str, float] = field(default_factory=dict)
+    headline: str = ""
+    parallel: bool = False
 
 
 @dataclass(frozen=True)
 class Figure:
-    """A single measured number, such as a size in memory, with the bound that it should keep."""
+    """A single measured number, such as a size in memory, with the bound that it should keep.
+
+    Attributes:
+        higher_is_better: True for a speed-up.
+        timed: Whether it comes from a clock, and so needs the machine to itself.
+        floor: The size below which values count as equal, for a figure that is near 0.
+    """
 
     section: str
     work: str
     unit: str
     at_most: float | None = None
     at_least: float | None = None
+    higher_is_better: bool = False
+    timed: bool = True
+    floor: float = 0
 
 
 @dataclass(frozen=True)
 class Growth:
     """A call that is measured at its usual size and at ten times that, which is `needed` times the work."""
 
-    section: str
     work: str
     needed: float = 10
+    parallel: bool = False
+    section: str = SCALING

@@ -1,23 +1,16 @@
 """Deep CFR beside OpenSpiel's solver in torch."""
 
-import subprocess
-import sys
-
-import numpy as np
 import pyspiel
 import pytest
 import torch
 from open_spiel.python.algorithms import exploitability
 from open_spiel.python.pytorch.deep_cfr import DeepCFRSolver
 
-from benchmarks.rows import Figure, Race
+from benchmarks.rows import CFR, Race
+from benchmarks.trainers import HOLDEM
 from fastrl.agents.cfr import CFRSettings, solve
-from fastrl.agents.cfr._networks import torch_ready
-from fastrl.agents.cfr._rules import Rules
-from fastrl.agents.cfr._solver import Solver
-from tests.cfr.games import HOLDEM
 
-SECTION = "Deep CFR"
+pytestmark = pytest.mark.usefixtures("one_torch_thread")
 WHO = ["fastrl", "OpenSpiel"]
 HIDDEN = (64, 64)
 GOAL = 0.8
@@ -28,28 +21,20 @@ PEER = {
     "policy_network_layers": HIDDEN, "policy_network_train_steps": 1000, "batch_size_strategy": 1024,
     "reinitialize_advantage_networks": False, "seed": 0,
 }  # fmt: skip
+LEDUC = Race(CFR, "A traversal of Leduc poker, 1,000 per player", 8, headline="Deep CFR traversal, Leduc")
 TRAVERSALS = {
-    "leduc_poker": (1000, Race(SECTION, "A traversal of Leduc poker, of 1,000 for each player", target=8)),
-    HOLDEM: (100, Race(SECTION, "A traversal of no-limit hold'em, of 100 for each player")),
+    "leduc_poker": (1000, LEDUC),
+    HOLDEM: (100, Race(CFR, "A traversal of no-limit hold'em, 100 per player")),
 }
 
 
-@pytest.fixture(autouse=True)
-def one_thread():
-    with torch_ready(1):
-        yield
-
-
 def our_traversals(game, count):
-    solver, rng = Solver(Rules(game), CFRSettings(traversals=count, hidden=HIDDEN)), np.random.default_rng(0)
-
-    def run():
-        for player in range(2):
-            solver._traverse(player, rng, lambda: None)
-            solver.store.deliveries = 0
-        return len(solver.store.buffer[-1])
-
-    return run
+    """One iteration with the least fitting. The learning rate is 0 in float32, so play stays uniform."""
+    settings = CFRSettings(
+        iterations=1, traversals=count, hidden=HIDDEN, evaluations=0,
+        updates=1, policy_updates=1, batch_size=1, learning_rate=1e-300,
+    )  # fmt: skip
+    return lambda: solve(game, settings).metrics[-1]["rows"]
 
 
 def their_traversals(game, count):
@@ -70,34 +55,42 @@ def their_traversals(game, count):
 @pytest.mark.parametrize("who", WHO)
 @pytest.mark.parametrize("name", TRAVERSALS, ids=["leduc", "holdem"])
 def test_cfr_traversals(race, sized, name, who):
-    """Both play uniformly, through networks of one size, and store their rows."""
+    """Both play uniformly, through networks of one size, and store a sample for most traversals."""
     count, row = TRAVERSALS[name]
     count, make = sized(count, 2), our_traversals if who == "fastrl" else their_traversals
     game = pyspiel.load_game(name)
     make(game, 1)()  # compiles
-    assert race(row, who, make(game, count), items=2 * count, rounds=9 if who == "fastrl" else 1)
+    assert race(row, who, make(game, count), items=2 * count, rounds=9 if who == "fastrl" else 1) >= count
+
+
+class GoalReachedError(Exception):
+    """Stops a run, with the number of its iterations."""
+
+
+def iterations_to_goal(game):
+    def stop_at_goal(row):
+        if row["nash_conv"] <= GOAL:
+            raise GoalReachedError(row["iteration"])
+
+    with pytest.raises(GoalReachedError) as reached:
+        solve(game, CFRSettings(iterations=20, evaluations=20), on_progress=stop_at_goal)
+    return reached.value.args[0]
 
 
 @pytest.mark.parametrize("who", WHO)
 def test_cfr_to_a_goal(benchmark, race, sized, who):
     """Each runs the iterations that it needs, and NashConv is computed afterwards."""
-    game, timed = pyspiel.load_game("leduc_poker"), sized(True, False)
-    row = Race(SECTION, f"Reaching NashConv {GOAL} on Leduc poker (OpenSpiel is stopped near it)", target=5)
+    game, timed = pyspiel.load_game(sized("leduc_poker", "kuhn_poker")), sized(True, False)
+    row = Race(CFR, f"Reaching NashConv {GOAL} on Leduc poker (OpenSpiel is stopped near it)", target=5)
     if who == "fastrl":
-        iterations = 1
-        if timed:
-            rows = solve(game, CFRSettings(iterations=20, evaluations=20)).metrics
-            iterations = next(row["iteration"] for row in rows if row["nash_conv"] <= GOAL)
-        settings = CFRSettings(iterations=iterations, evaluations=0)
+        settings = CFRSettings(iterations=iterations_to_goal(game) if timed else 2, evaluations=0)
         policy = race(row, who, lambda: solve(game, settings).policy, rounds=3)
     else:
-        policy = DeepCFRSolver(
-            game, **sized(PEER, {"num_iterations": 1, "num_traversals": 2, "memory_capacity": 9})
-        )
+        options = sized(PEER, {"num_iterations": 1, "num_traversals": 2, "memory_capacity": 9})
+        policy = DeepCFRSolver(game, **options)
         race(row, who, policy.solve, rounds=1)
-    if timed:  # the peer may end a little short of the goal, which only flatters it
-        reached = benchmark.extra_info["nash_conv"] = exploitability.nash_conv(game, normalised(policy))
-        assert reached <= (GOAL if who == "fastrl" else 1.5 * GOAL)
+    reached = benchmark.extra_info["nash_conv"] = exploitability.nash_conv(game, normalised(policy))
+    assert reached <= (GOAL if who == "fastrl" else 1.5 * GOAL)  # the peer may stop short, which flatters it
 
 
 def normalised(policy):
@@ -105,25 +98,3 @@ def normalised(policy):
     table = policy.to_tabular()
     table.action_probability_array /= table.action_probability_array.sum(1, keepdims=True)
     return table
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_cfr_memory(record, sized):
-    """The reservoirs are full after a few iterations, and the rest must add next to nothing."""
-    if sized(False, True):
-        pytest.skip("needs a process of its own and a run of some length")
-    code = f"""
-from pathlib import Path
-from fastrl.agents.cfr import CFRSettings, solve
-
-def note(row):
-    peaks.append(int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3)
-
-peaks = []
-settings = CFRSettings(iterations=12, traversals=100, memory_mb=16, evaluations=0)
-rows = solve({HOLDEM!r}, settings, on_progress=note).metrics
-assert rows[5]["rows"] == rows[-1]["rows"]
-print(peaks[-1] - peaks[5])
-"""
-    work = "Growth of peak memory on hold'em from iteration 6 to 12, with full reservoirs"
-    record(Figure(SECTION, work, "MB"), lambda: float(subprocess.check_output([sys.executable, "-c", code])))

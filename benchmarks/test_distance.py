@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import timeit
 from functools import partial
 
@@ -8,22 +6,27 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from benchmarks.rows import OURS, Figure, Race
+from benchmarks import plain
+from benchmarks.rows import DISTANCES, OURS, Figure, Race
 from fastrl.distance import dtw, pdist
 
-SECTION = "Distances"
 KINDS = np.frombuffer(b"XS-%tTbBoQ@UL12gkrKRy", np.uint8)
 HAMMING = Race(
-    SECTION, "Hamming, all pairs of 500 levels of 16 × 416 bytes", target=8, peer_targets={"SciPy": 150}
+    DISTANCES, "Hamming, all pairs of 500 levels of 16 × 416 bytes", target=8, peer_targets={"SciPy": 150}
 )
-SEGMENTS = Race(SECTION, "DTW over 26 segments of 16 × 16 bytes, band 5, a pair of all pairs", target=10)
+SEGMENTS = Race(DISTANCES, "DTW over 26 segments of 16 × 16 bytes, window 5, per pair", target=10)
 ONE_PAIR = {
-    "sqeuclidean": Race(SECTION, "DTW, one pair of 100 × 2 float64, squared cost", target=10),
-    "euclidean": Race(SECTION, "DTW, one pair of 100 × 2 float64, Euclidean cost", target=10),
+    "sqeuclidean": Race(DISTANCES, "DTW, one pair of 100 × 2 float64 sequences, squared cost", target=10),
+    "euclidean": Race(DISTANCES, "DTW, one pair of 100 × 2 float64 sequences, Euclidean cost", target=10),
 }
 ALL_PAIRS = {
-    "sqeuclidean": Race(SECTION, "DTW, all pairs of 128 of 100 × 2 float64, squared cost", target=25),
-    "euclidean": Race(SECTION, "DTW, all pairs of 128 of 100 × 2 float64, Euclidean cost", target=25),
+    "sqeuclidean": Race(
+        DISTANCES,
+        "DTW, all pairs of 128 such sequences, squared cost",
+        target=25,
+        headline="DTW, all pairs, squared cost",
+    ),
+    "euclidean": Race(DISTANCES, "DTW, all pairs of 128 such sequences, Euclidean cost", target=25),
 }
 INNER_DISTANCES = {"sqeuclidean": "squared euclidean", "euclidean": "euclidean"}
 
@@ -44,13 +47,13 @@ def test_hamming_of_all_pairs(race, sized, who):
         simsimd = pytest.importorskip("simsimd")
         bits = np.packbits((tiles[:, :, None] == KINDS).reshape(len(tiles), -1), axis=1)
         matrix = race(HAMMING, who, lambda: simsimd.cdist(bits, bits, "hamming", dtype="bin8", threads=1))
-        first = np.asarray(matrix)[0, 1] / 2
+        first = np.asarray(matrix)[0, 1:] / 2
     elif who == "SciPy":
         scipy = pytest.importorskip("scipy.spatial.distance")
-        first = race(HAMMING, who, lambda: scipy.pdist(tiles, "hamming"), rounds=3)[0] * tiles.shape[1]
+        first = race(HAMMING, who, lambda: scipy.pdist(tiles, "hamming"), rounds=3) * tiles.shape[1]
     else:
-        first = race(HAMMING, who, lambda: pdist(tiles, "hamming", threads=1))[0]
-    assert round(first) == (tiles[0] != tiles[1]).sum()
+        first = race(HAMMING, who, lambda: pdist(tiles, "hamming", threads=1))
+    assert_allclose(first[: len(tiles) - 1], plain.hamming_to_each(tiles[0], tiles[1:]))
 
 
 @numba.njit
@@ -85,7 +88,7 @@ def test_dtw_over_segments(race, sized, who):
         first = race(SEGMENTS, who, lambda: segment_dtw_loop(segments, 5), items=pairs, rounds=3)[0]
     else:
         first = race(SEGMENTS, who, lambda: ours(segments), items=pairs)[0]
-    assert first == pytest.approx(ours(segments[:2])[0])
+    assert first == pytest.approx(segment_dtw_loop.py_func(segments[:2], 5)[0])
 
 
 @pytest.mark.parametrize("who", [*OURS, "dtaidistance"])
@@ -98,7 +101,7 @@ def test_dtw_of_one_pair(race, cost, who):
         result **= 2 if cost == "sqeuclidean" else 1
     else:
         result = race(ONE_PAIR[cost], who, lambda: dtw(a, b, cost=cost))
-    assert result == pytest.approx(pdist([a, b], "dtw", cost=cost)[0])
+    assert result == pytest.approx(plain.dtw(a, b, squared=cost == "sqeuclidean"))
 
 
 @pytest.mark.parametrize("who", [*OURS, "dtaidistance"])
@@ -112,46 +115,20 @@ def test_dtw_of_all_pairs(race, sized, cost, who):
         result = np.power(result, 2 if cost == "sqeuclidean" else 1)
     else:
         result = race(ALL_PAIRS[cost], who, lambda: pdist(xs, "dtw", cost=cost, threads=1))
-    assert_allclose(result[:5], [dtw(xs[0], y, cost=cost) for y in xs[1:6]])
+    assert_allclose(result[:5], [plain.dtw(xs[0], y, squared=cost == "sqeuclidean") for y in xs[1:6]])
 
 
-@pytest.mark.parametrize(("metric", "items"), [("hamming", "1,500 levels"), ("dtw", "128 of 100 × 2")])
-def test_two_threads(record, sized, metric, items):
+@pytest.mark.parametrize(
+    ("metric", "work"),
+    [("hamming", "Hamming `pdist`, 1,500 levels"), ("dtw", "DTW `pdist`, 128 sequences")],
+    ids=["hamming", "dtw"],
+)
+def test_two_threads(record, sized, metric, work):
     xs = levels(sized(1500, 6)) if metric == "hamming" else walks(sized(128, 6))
 
     def seconds(threads):
         return timeit.timeit(lambda: pdist(xs, metric, threads=threads), number=1)
 
-    figure = Figure(SECTION, f"`pdist` by `{metric}`, {items}: two threads against one", "x")
-    assert record(figure, lambda: np.median([seconds(1) / seconds(2) for _ in range(sized(15, 1))])) > 0
-
-
-# A matrix of all pairs, or of all cells, would take 500 times the size of `xs` and `ys`, or more.
-LINEAR = {
-    "`nearest`, 2 × 32,000 items of 256 bytes": (
-        "rng.integers(0, 21, (2, size, 256), np.uint8)",
-        32_000,
-        "nearest(xs, ys, 'hamming', threads=1)",
-    ),
-    "banded DTW, 2M steps × 2 float64": ("rng.random((2, size, 2))", 2_000_000, "dtw(xs, ys, window=10)"),
-}
-PEAK_GROWTH = """
-import numpy as np
-from fastrl.distance import dtw, nearest
-def peak():
-    return next(1024 * int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM"))
-rng, size = np.random.default_rng(0), {size}
-xs, ys = {make}
-before = peak()
-{call}
-print((peak() - before) / (xs.nbytes + ys.nbytes))
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-@pytest.mark.parametrize("work", LINEAR, ids=["nearest", "dtw"])
-def test_distance_memory(record, sized, work):
-    make, size, call = LINEAR[work]
-    script = PEAK_GROWTH.format(make=make, size=sized(size, size // 10), call=call)
-    figure = Figure(SECTION, f"Extra memory of {work}", "× the input", at_most=2)
-    assert record(figure, lambda: float(subprocess.check_output([sys.executable, "-c", script]))) < 10
+    figure = Figure(DISTANCES, f"{work}: speed-up of 2 threads over 1", "x", higher_is_better=True)
+    record(figure, lambda: np.median([seconds(1) / seconds(2) for _ in range(sized(15, 1, compared=1))]))
+    assert_allclose(pdist(xs, metric, threads=2), pdist(xs, metric, threads=1))

@@ -6,12 +6,12 @@ import gymnasium
 import pytest
 
 import fastrl
-from benchmarks.rows import Race
-from benchmarks.test_parallel import SECTION, race_cartpoles
+from benchmarks.rows import ENVIRONMENTS, Race
+from benchmarks.test_parallel import race_cartpoles
 from fastrl.envs import NumbaVectorEnv
 
-NATIVE = Race(SECTION, "64 native CartPoles, per step", 10)
-NUMBA = Race(SECTION, "64 CartPoles written by a user in Numba, per step", 10)
+NATIVE = Race(ENVIRONMENTS, "64 native CartPoles, per step", 10, headline="Step 64 CartPoles")
+NUMBA = Race(ENVIRONMENTS, "64 CartPoles written by a user in Numba, per step", 10)
 
 
 def reset(state, rng):

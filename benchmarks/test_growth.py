@@ -1,31 +1,30 @@
 """Time and memory at ten times the usual size. Each size gets a new process, which has no memory to spare."""
 
-import multiprocessing
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 
 import pytest
 
 from benchmarks import growth
+from benchmarks.rows import Figure, Race
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
-def in_new_process(make, scale):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(growth.measure, make, scale, 0.3).result()
-
-
 @pytest.mark.parametrize("row", growth.CASES, ids=[make.__name__ for make in growth.CASES.values()])
-def test_growth(benchmark, sized, row):
+def test_growth(benchmark, lockstep, race, record, isolated, sized, row):
     make = growth.CASES[row]
-    sizes = benchmark.pedantic(
-        sized(
-            lambda: [in_new_process(make, scale) for scale in (1, 10)],
-            lambda: [growth.measure(make, 0.01, 0)],
+    if lockstep:  # it times calls in this process, and the new one checks the result
+        make(0.01)[0]()
+        for scale in (1, 10):
+            work = Race(row.section, f"{row.work}, at {scale}x", parallel=row.parallel)
+            race(work, "fastrl", make(scale)[0], rounds=1)
+        memory = Figure(row.section, f"{row.work}, extra memory at 10x", "bytes", timed=False, floor=8e6)
+        record(memory, lambda: isolated(growth.measure, make, 10, 0)[1])
+    else:
+        scales, seconds = sized(((1, 10), 0.3), ((0.02,), 0))
+        sizes = benchmark.pedantic(
+            lambda: [isolated(growth.measure, make, scale, seconds) for scale in scales]
         )
-    )
-    benchmark.group = row.work
-    benchmark.extra_info.update(growth=asdict(row), sizes=sizes)
-    assert all(seconds > 0 for seconds, _ in sizes)
+        benchmark.group = row.work
+        benchmark.extra_info.update(growth=asdict(row), sizes=sizes)

@@ -1,19 +1,15 @@
 """Level evaluation. The Java reference is no dependency: its CPU times were recorded on a like machine."""
 
-import subprocess
-import sys
 import time
-import timeit
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from benchmarks.rows import Figure, Race
+from benchmarks.rows import LEVELS, Figure, Race
 from fastrl import levels
 from tests.levels.cases import expected, reference_level
 
-SECTION = "Levels"
 JAVA = "Java reference"
 
 
@@ -36,19 +32,23 @@ def test_replay(race, reference_data):
     ]
 
     def replay_all():
-        for level, buttons, start in games:
-            levels.replay(level, buttons, **start)
+        return [levels.replay(level, buttons, **start).ticks for level, buttons, start in games]
 
-    row = Race(SECTION, "A simulator frame, replaying 179 episodes", 60, recorded={JAVA: 1 / 93_000})
-    race(row, "fastrl", replay_all, items=sum(len(buttons) for _, buttons, _ in games))
+    row = Race(LEVELS, "A simulator frame, replaying 179 episodes", 60, recorded={JAVA: 1 / 93_000})
+    ticks = race(row, "fastrl", replay_all, items=sum(len(buttons) for _, buttons, _ in games))
+    assert ticks == [each["ticks"] for each in episodes]
 
 
 @pytest.mark.parametrize(
     ("function", "target", "java"), [(levels.is_playable, 300, 2.79), (levels.evaluate, 400, 5.9)]
 )
 def test_level_scores(race, generated, function, target, java):
-    row = Race(SECTION, f"`{function.__name__}`, a level of 26 segments", target, recorded={JAVA: java})
-    race(row, "fastrl", lambda: list(map(function, generated)), items=len(generated))
+    row = Race(LEVELS, f"`{function.__name__}`, a level of 26 segments", target, recorded={JAVA: java})
+    results = race(row, "fastrl", lambda: list(map(function, generated)), items=len(generated))
+    if function is levels.evaluate:
+        results = [not any(terms["Playability"]) for terms in results]
+    assert results == [levels.survey(level).playable for level in generated]
+    assert sum(results) >= 11  # those that the reference's player wins
 
 
 @pytest.mark.parametrize("function", [levels.play, levels.evaluate])
@@ -66,33 +66,45 @@ def test_level_width(record, sized, generated, function):
         return time.process_time() - start
 
     figure = Figure(
-        SECTION, f"`{function.__name__}` at ten times the width", "× the time a column", at_most=1.5
+        LEVELS, f"`{function.__name__}` at ten times the width", "x the time per column", at_most=1.5
     )
-    record(figure, lambda: np.median([seconds([whole]) / seconds(parts) for _ in range(sized(15, 1))]))
+    record(
+        figure,
+        lambda: np.median([seconds([whole]) / seconds(parts) for _ in range(sized(15, 1, compared=1))]),
+    )
 
 
 def test_levels_in_two_threads(record, sized, generated):
+    verdicts = {}
+
     def seconds(threads):
         with ThreadPoolExecutor(threads) as pool:
-            return timeit.timeit(
-                lambda: list(pool.map(levels.is_playable, generated * sized(4, 1))), number=1
-            )
+            start = time.perf_counter()
+            verdicts[threads] = list(pool.map(levels.is_playable, generated * sized(4, 1)))
+            return time.perf_counter() - start
 
-    figure = Figure(SECTION, "`is_playable` of 60 levels: two threads against one", "x")
-    assert record(figure, lambda: np.median([seconds(1) / seconds(2) for _ in range(sized(5, 1))])) > 0
+    figure = Figure(
+        LEVELS, "`is_playable`, 60 levels: speed-up of 2 threads over 1", "x", higher_is_better=True
+    )
+    record(figure, lambda: np.median([seconds(1) / seconds(2) for _ in range(sized(5, 1, compared=1))]))
+    assert verdicts[1] == verdicts[2]
 
 
 @pytest.mark.parametrize("who", ["fastrl", "SciPy"])
 def test_level_diversity(race, sized, who):
     classes = np.random.default_rng(0).choice(21, (sized(500, 5), 16, 416), p=[0.2, 0.02, 0.6] + [0.01] * 18)
     population = list(map(levels.Level.from_array, classes))
-    row = Race(SECTION, "Mean pairwise Hamming, 500 levels of 26 segments")
+    tiles = np.array([level.tiles.ravel() for level in population])
+    row = Race(LEVELS, "Mean pairwise Hamming, 500 levels of 26 segments")
     if who == "fastrl":
-        race(row, who, lambda: levels.mean_pairwise_distance(population))
+        mean = race(row, who, lambda: levels.mean_pairwise_distance(population))
     else:
         pdist = pytest.importorskip("scipy.spatial.distance").pdist
-        cells = np.array([level.tiles.ravel() for level in population], np.float64)
-        race(row, who, lambda: pdist(cells, "hamming").mean(), rounds=3)
+        cells = np.float64(tiles)
+        mean = race(row, who, lambda: pdist(cells, "hamming").mean(), rounds=3) * cells.shape[1]
+    counts = np.array([(tiles == kind).sum(0) for kind in np.unique(tiles)])
+    equal_cells = (counts * (counts - 1)).sum() / (len(tiles) * (len(tiles) - 1))
+    assert mean == pytest.approx(tiles.shape[1] - equal_cells)
 
 
 def test_level_count(record, sized, generated):
@@ -102,29 +114,8 @@ def test_level_count(record, sized, generated):
         levels.mean_pairwise_distance(population)
         return (time.process_time() - start) / count
 
-    figure = Figure(SECTION, "Mean pairwise Hamming of 5,000 levels, against 500", "× the time a level", 2)
-    record(figure, lambda: np.median([seconds(sized(5000, 50)) / seconds(500) for _ in range(sized(9, 1))]))
-
-
-WORKER_MEMORY = """
-import sys
-from pathlib import Path
-import psutil
-from fastrl.levels import SimulationPool, read_levels
-
-texts, count = list(map(str, read_levels(sys.argv[1]))), int(sys.argv[2])
-with SimulationPool(1, verbose=False) as pool:
-    for task in range(count):
-        pool.put("evaluate", (task, texts[task % len(texts)]))
-        pool.get(wait=task == count - 1)
-    statuses = [Path(f"/proc/{child.pid}/status").read_text() for child in psutil.Process().children()]
-print(max(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e6)
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_level_worker_memory(record, sized, reference_data):
-    file = reference_data / "mario" / "levels" / "generated.lvls"
-    command = [sys.executable, "-c", WORKER_MEMORY, file, str(sized(10_000, 3))]
-    figure = Figure("Memory and start-up", "A level worker's peak over 10,000 levels", "MB", at_most=150)
-    record(figure, lambda: float(subprocess.check_output(command)))
+    figure = Figure(LEVELS, "Mean pairwise Hamming of 5,000 levels, against 500", "x the time per level", 2)
+    record(
+        figure,
+        lambda: np.median([seconds(sized(5000, 50)) / seconds(500) for _ in range(sized(9, 1, compared=1))]),
+    )

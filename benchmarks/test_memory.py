@@ -3,81 +3,70 @@
 import statistics
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
-from benchmarks.rows import Figure
+from benchmarks import memory
+from benchmarks.rows import MEMORY, Figure
+from benchmarks.trainers import HOLDEM
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-SECTION = "Memory and start-up"
-
-PRELUDE = """
-import sys, time
-from pathlib import Path
-import numpy as np
-from fastrl import CFRBuffer, ReplayBuffer
-
-def status(name):
-    return 1024 * int(Path("/proc/self/status").read_text().split(name + ":")[1].split()[0])
-
-def filled(rows):
-    buffer = CFRBuffer(rows)
-    for _ in range(rows // len(block[0])):
-        buffer.extend(*block)
-    return buffer
-
-block = [np.ones((1000, width), np.float32) for width in (55, 5, 5, 5)]
-rows, path = int(sys.argv[1]), sys.argv[2]
-filled(1000).save(path)
-CFRBuffer.load(path)
-before = status("VmRSS")
-"""
+Size = partial(Figure, MEMORY, timed=False)
 
 
 @pytest.fixture
-def measure(record, tmp_path):
-    def run(figure, rows, code):
-        command = [sys.executable, "-c", PRELUDE + code, str(rows), tmp_path / "buffer.npz"]
-        record(figure, lambda: float(subprocess.check_output(command)))
-        (tmp_path / "buffer.npz").unlink()
-
-    return run
+def measure(record, isolated):
+    return lambda figure, function, *args: record(figure, lambda: isolated(function, *args))
 
 
 def test_full_buffer(measure, sized):
-    code = "buffer = filled(rows); print((status('VmRSS') - before) / 1e9)"
-    measure(Figure(SECTION, "10M rows, full", "GB", at_most=2.85), sized(10_000_000, 1000), code)
-
-
-def test_construction(measure, sized):
-    code = "start = time.perf_counter(); CFRBuffer(rows); print(1e3 * (time.perf_counter() - start))"
-    measure(
-        Figure(SECTION, "Constructing a buffer of 10M rows", "ms", at_most=10), sized(10_000_000, 1000), code
-    )
+    figure = Size("A full buffer of 10M rows of 280 bytes", "GB", at_most=2.85)
+    measure(figure, memory.full_buffer_gb, sized(10_000_000, 1000))
 
 
 def test_atari_transition(measure, sized):
-    code = """
-buffer = ReplayBuffer(rows, ((84, 84), "uint8"), ((), "int64"), frame_stack=4)
-frames = np.random.default_rng(0).integers(256, size=(201, 84, 84), dtype=np.uint8)
-for t in range(2 * rows):
-    buffer.add(frames[t % 200], 0, 0, frames[t % 200 + 1], t % 200 == 199, False)
-print((status("VmRSS") - before) / rows / 1e3)
-"""
-    figure = Figure(SECTION, "An Atari transition, stacks of 4, episodes of 200 steps", "kB", at_most=7.3)
-    measure(figure, sized(100_000, 100), code)
+    figure = Size("An Atari transition: frame stack 4, episodes of 200 steps", "kB", at_most=7.3)
+    measure(figure, memory.atari_transition_kb, sized(100_000, 100))
 
 
-def test_save_and_load(measure, sized):
-    code = """
-buffer = filled(rows)
-buffer.save(path)
-del buffer
-buffer = CFRBuffer.load(path)
-print(100 * ((status("VmHWM") - before) / (280 * rows) - 1))
-"""
-    figure = Figure(SECTION, "Peak extra memory while saving and loading 280 MB", "%", at_most=10)
-    measure(figure, sized(1_000_000, 1000), code)
+def test_save_and_load(measure, sized, tmp_path):
+    figure = Size("Peak extra memory while saving and loading 280 MB", "%", at_most=10, floor=2)
+    measure(figure, memory.save_and_load_percent, sized(1_000_000, 1000), tmp_path / "buffer.npz")
+
+
+@pytest.mark.parametrize(
+    ("work", "function", "size"),
+    [
+        ("`nearest`, 2 × 32,000 items of 256 bytes", memory.nearest_over_input, 32_000),
+        ("banded DTW, 2M steps × 2 float64", memory.banded_dtw_over_input, 2_000_000),
+    ],
+    ids=["nearest", "dtw"],
+)
+def test_distance_memory(measure, sized, work, function, size):
+    """A matrix of all pairs, or of all cells, would take 500 times the size of the input, or more."""
+    figure = Size(f"Extra memory of {work}", "x the input", at_most=2)
+    measure(figure, function, sized(size, 100, compared=size // 2))
+
+
+def test_level_worker_memory(measure, sized, reference_data):
+    figure = Size("A level worker's peak over 10,000 levels", "MB", at_most=150)
+    file = reference_data / "mario" / "levels" / "generated.lvls"
+    measure(figure, memory.level_worker_mb, file, sized(10_000, 3, compared=600))
+
+
+def test_cfr_memory(measure, sized):
+    """The reservoirs are full after a few iterations, and the rest must add next to nothing."""
+    figure = Size(
+        "Deep CFR on hold'em: growth of the peak from iteration 6 to 12, reservoirs full", "MB", floor=8
+    )
+    run = sized((HOLDEM, 100, 16), ("kuhn_poker", 50, 0.002), compared=(HOLDEM, 25, 4))
+    measure(figure, memory.cfr_growth_mb, *run)
+
+
+def test_construction(measure, sized):
+    figure = Figure(MEMORY, "Constructing a buffer of 10M rows", "ms", at_most=10, floor=2)
+    measure(figure, memory.construction_ms, sized(10_000_000, 1000))
 
 
 @pytest.mark.parametrize("statement", ["import fastrl", "from fastrl import ReplayBuffer, gae, q_targets"])
@@ -87,9 +76,7 @@ def test_import(record, sized, statement):
         return float(subprocess.check_output([sys.executable, "-c", code]))
 
     figure = Figure(
-        SECTION, f"`{statement}`", "× `import numpy`", 1.5 if statement == "import fastrl" else None
+        MEMORY, f"`{statement}`", "x `import numpy`", 1.5 if statement == "import fastrl" else None
     )
-    record(
-        figure,
-        lambda: statistics.median(seconds(statement) / seconds("import numpy") for _ in range(sized(9, 1))),
-    )
+    repeats = range(sized(9, 1, compared=1))
+    record(figure, lambda: statistics.median(seconds(statement) / seconds("import numpy") for _ in repeats))

@@ -1,22 +1,19 @@
-"""RWA under first fit. XLRON's figure is its best on one core of this class of machine, from another run."""
+"""RWA under first fit. XLRON's figure is its best on one core of this class of machine, timed separately."""
 
-import time
-
+import numpy as np
 import pytest
 
-from benchmarks.rows import OURS, Figure, Race
-from fastrl.optical import OpticalVectorEnv, Topology, blocking
+from benchmarks.rows import OPTICAL, OURS, Race
+from fastrl.optical import FEATURES, OpticalVectorEnv, Topology, blocking
 
-SECTION = "Optical networks"
 XLRON = {"XLRON": 1 / 163_000}
 NSFNET = {"wavelengths": 40, "load": 230, "k": 5, "order": "length"}
-GERMANY = {"wavelengths": 320, "load": 4000, "k": 50}
 
-FIRST_FIT = Race(SECTION, "RWA first fit, NSFNET, W 40, k 5, a request", target=40, recorded=XLRON)
-STEPS = Race(SECTION, "RWA with observations and masks, 256 games, a step", target=15, recorded=XLRON)
-SET_UP = Figure(SECTION, "germany50, W 320, k 50: reading, paths and 16 games", "s")
-LARGE_STEPS = Figure(SECTION, "germany50, W 320, k 50: steps with observations and masks", "a second")
-LARGE_FIRST_FIT = Figure(SECTION, "germany50, W 320, k 50: first-fit requests", "a second")
+FIRST_FIT = Race(OPTICAL, "NSFNET, 40 wavelengths, 5 paths: first fit, per request", 40, recorded=XLRON)
+STEPS = Race(OPTICAL, "NSFNET: 256 environments with observations and masks, per step", 15, recorded=XLRON)
+LARGE_FIRST_FIT = Race(OPTICAL, "germany50, 320 wavelengths, 50 paths: first fit, per request")
+LARGE_STEPS = Race(OPTICAL, "germany50: 16 environments with observations and masks, per step")
+SET_UP = Race(OPTICAL, "germany50: reading the file, finding the paths and making 16 environments")
 
 
 @pytest.fixture
@@ -24,24 +21,30 @@ def germany50(reference_data):
     return reference_data / "rwa/topologies/optical-rl-gym/germany50.xml"
 
 
-def stepper(topology, num_envs, warmup, **options):
+@pytest.fixture
+def large(sized):
+    return {"wavelengths": 320, "load": 4000, "k": sized(50, 2)}
+
+
+def check_masks(obs, info):
+    """The last action refuses the request, and is the only one that needs no free wavelength."""
+    np.testing.assert_array_equal(obs[:, :-1, FEATURES.index("fits")], info["action_mask"][:, :-1])
+
+
+def race_steps(race, row, who, envs, warmup, steps):
     """Choosing the first fit is part of each step, as it is for the peer."""
-    env = OpticalVectorEnv(topology, num_envs, episode_length=10**12, **options)
-    env.reset(seed=0)
 
     def play(steps):
         for _ in range(steps):
-            result = env.step(env.heuristic_actions("ksp_ff"))
-        return result
+            actions = envs.heuristic_actions("ksp_ff")
+            result = envs.step(actions)
+        return actions, result
 
+    envs.reset(seed=0)
     play(warmup)
-    return play
-
-
-def rate(items, function):
-    start = time.perf_counter()
-    function()
-    return items / (time.perf_counter() - start)
+    actions, (obs, rewards, _, _, info) = race(row, who, lambda: play(steps), items=steps * envs.num_envs)
+    np.testing.assert_array_equal(rewards, np.where(actions == envs.single_action_space.n - 1, -1, 1))
+    check_masks(obs, info)
 
 
 def test_rwa_first_fit(race, sized):
@@ -54,24 +57,27 @@ def test_rwa_first_fit(race, sized):
 
 @pytest.mark.parametrize("who", OURS)
 def test_rwa_steps(race, sized, who):
-    play = stepper("nsfnet", 256, sized(1500, 1), **NSFNET)
-    assert race(STEPS, who, lambda: play(20), items=20 * 256)[0].shape == (256, 201, 6)
+    envs = OpticalVectorEnv("nsfnet", 256, episode_length=10**12, **NSFNET)
+    race_steps(race, STEPS, who, envs, sized(1500, 1), 20)
 
 
-def test_rwa_large_set_up(record, germany50):
-    assert record(SET_UP, lambda: 1 / rate(1, lambda: OpticalVectorEnv(germany50, 16, **GERMANY).reset())) > 0
-
-
-def test_rwa_large_steps(record, sized, germany50):
-    play, steps = stepper(germany50, 16, sized(8000, 1), **GERMANY), sized(1000, 1)
-    assert record(LARGE_STEPS, lambda: rate(16 * steps, lambda: play(steps))) > 0
-
-
-def test_rwa_large_first_fit(record, sized, germany50):
+def test_rwa_large_first_fit(race, sized, germany50, large):
     topology, requests = Topology.read(germany50), sized(2_000_000, 20)
-    topology.paths("Essen", "Berlin", k=50)
+    topology.paths("Essen", "Berlin", k=large["k"])
 
     def run():
-        blocking(topology, requests=requests, warmup=0, seed=0, **GERMANY)
+        return blocking(topology, requests=requests, warmup=0, seed=0, **large)
 
-    assert record(LARGE_FIRST_FIT, lambda: rate(requests, run)) > 0
+    result = race(LARGE_FIRST_FIT, "fastrl", run, items=requests, rounds=1)
+    assert result.requests == requests
+    assert result.mean < 0.2
+
+
+def test_rwa_large_steps(race, sized, germany50, large):
+    envs = OpticalVectorEnv(germany50, 16, episode_length=10**12, **large)
+    race_steps(race, LARGE_STEPS, "fastrl", envs, sized(8000, 1), sized(20, 1))
+
+
+def test_rwa_large_set_up(race, germany50, large):
+    OpticalVectorEnv("nsfnet", 1, **NSFNET)  # imports stay out of the timing
+    check_masks(*race(SET_UP, "fastrl", lambda: OpticalVectorEnv(germany50, 16, **large).reset(), rounds=1))

@@ -12,20 +12,21 @@ import numpy as np
 import psutil
 import pytest
 
-from benchmarks.rows import Figure, Race
+from benchmarks import plain
+from benchmarks.rows import ENVIRONMENTS, Figure, Race
 from fastrl.parallel import WorkerPool, WorkerVectorEnv
 
-SECTION = "Workers and environments"
-ROUND_TRIP = Race(SECTION, "Pool round trip, empty task, 2 workers", 2)
+ROUND_TRIP = Race(ENVIRONMENTS, "Round trip of an empty task, 2 workers", 2, parallel=True)
 CARTPOLES = Race(
-    SECTION,
-    "64 Python CartPoles in worker processes, per step",
+    ENVIRONMENTS,
+    "64 Python CartPoles in 2 workers, per step",
     peer_targets={"Gymnasium AsyncVectorEnv": 15},
+    parallel=True,
 )
-NO_WORKERS = Race(SECTION, "64 Python CartPoles, 2 workers against none, per step")
-SECOND_WORKER = Figure(SECTION, "16 environments of 1 ms a step: 2 workers against 1", "x", at_least=1.8)
-CROWDED = Figure(SECTION, "16 environments of 1 ms a step: 8 workers against 2", "x", at_least=0.8)
-IDLE = Figure(SECTION, "CPU used by 4 idle workers", "%", at_most=0.1)
+SpeedUp = partial(Figure, ENVIRONMENTS, unit="x", higher_is_better=True)
+SECOND_WORKER = SpeedUp("16 environments of 1 ms per step: speed-up of 2 workers over 1", at_least=1.8)
+CROWDED = SpeedUp("The same: speed-up of 8 workers over 2, on 2 cores", at_least=0.8)
+IDLE = Figure(ENVIRONMENTS, "CPU used by 4 idle workers", "%", at_most=0.1, timed=False, floor=1)
 
 FORK = multiprocessing.get_context("fork")  # the quickest way for the peers to start 64 processes
 cartpole = partial(gymnasium.make, "CartPole-v1")
@@ -66,18 +67,14 @@ def race_cartpoles(race, row, who, envs, count, steps):
 
     with closing(envs):
         envs.reset()
-        assert race(row, who, run, items=actions.size).shape == (count, 4)
+        obs = np.array(race(row, who, run, items=actions.size))
+        assert plain.follows_cartpole(obs, actions[0], envs.step(actions[0])[0])
 
 
-@pytest.mark.parametrize("who", ["fastrl", "Gymnasium AsyncVectorEnv", "SB3 SubprocVecEnv"])
+@pytest.mark.parametrize("who", VECTOR_ENVS)
 def test_worker_cartpoles(race, sized, who):
-    count = sized(64, 2)
+    count = sized(64, 4)
     race_cartpoles(race, CARTPOLES, who, VECTOR_ENVS[who]([cartpole] * count), count, 20)
-
-
-@pytest.mark.parametrize("who", ["fastrl", "Gymnasium SyncVectorEnv"])
-def test_worker_cartpoles_against_one_process(race, who):
-    race_cartpoles(race, NO_WORKERS, who, VECTOR_ENVS[who]([cartpole] * 64), 64, 20)
 
 
 def costly_factory():
@@ -93,7 +90,7 @@ def costly_factory():
             end = time.thread_time() + 1e-3
             while time.thread_time() < end:
                 pass
-            return 0, 0.0, False, False, {}
+            return action, 0.0, False, False, {}
 
     return Costly
 
@@ -104,16 +101,18 @@ def costly_factory():
 def test_worker_scaling(record, sized, figure, counts):
     def seconds(envs):
         start = time.perf_counter()
-        for _ in range(sized(20, 1)):
-            envs.step(np.zeros(envs.num_envs, int))
-        return time.perf_counter() - start
+        for _ in range(sized(20, 1, compared=5)):
+            obs = envs.step(np.ones(envs.num_envs, int))[0]
+        elapsed = time.perf_counter() - start
+        assert obs.all()
+        return elapsed
 
     with ExitStack() as stack:
         factories = [costly_factory()] * sized(16, 2)
         fewer, more = (stack.enter_context(WorkerVectorEnv(factories, workers=count)) for count in counts)
         fewer.reset()
         more.reset()
-        assert record(figure, lambda: statistics.median(seconds(fewer) / seconds(more) for _ in range(5))) > 0
+        record(figure, lambda: statistics.median(seconds(fewer) / seconds(more) for _ in range(5)))
 
 
 def test_idle_workers(record, sized):

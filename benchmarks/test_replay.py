@@ -7,7 +7,8 @@ import pytest
 from gymnasium import spaces
 
 import fastrl
-from benchmarks.rows import Race
+from benchmarks import plain
+from benchmarks.rows import BUFFERS, Race
 
 CALLS = 1000
 ACTIONS = spaces.Discrete(2)
@@ -40,14 +41,20 @@ def test_add_a_transition(race, who):
         for _ in repeat(None, CALLS):
             buffer.add(a, b, c, d, e, f)
 
-    race(Race("Replay", "Add a CartPole transition", 20), who, add, items=CALLS)
+    race(Race(BUFFERS, "Add a CartPole transition", 20), who, add, items=CALLS)
+    batch = buffer.sample(1)
+    sampled = (
+        (batch.obs, batch.next_obs) if who == "fastrl" else (batch.observations, batch.next_observations)
+    )
+    np.testing.assert_array_equal(np.vstack(sampled), [obs, next_obs])
 
 
 def filled(kind, capacity, space, envs=1000, **options):
+    """Every reward is 1, and one step in a hundred terminates."""
     buffer = kind(capacity, space, ACTIONS, num_envs=envs, **options)
     obs, zeros = RNG.random((envs, *space.shape), np.float32), np.zeros(envs, bool)
     for _ in range(capacity // envs):
-        buffer.add(obs, zeros, zeros, obs, RNG.random(envs) < 0.01, zeros)
+        buffer.add(obs, zeros, ~zeros, obs, RNG.random(envs) < 0.01, zeros)
     return buffer
 
 
@@ -62,7 +69,9 @@ def test_prioritized(race, sized, who):
         buffer.update_priorities(np.arange(capacity), initial)
 
         def step():
-            buffer.update_priorities(buffer.sample(256, beta=0.4).keys, errors)
+            batch = buffer.sample(256, beta=0.4)
+            buffer.update_priorities(batch.keys, errors)
+            return batch.keys, batch.weights
 
     elif who == "cpprb":
         fields = {
@@ -76,7 +85,9 @@ def test_prioritized(race, sized, who):
         buffer.add(obs=obs, next_obs=obs, act=zeros, rew=zeros, done=zeros, priorities=initial)
 
         def step():
-            buffer.update_priorities(buffer.sample(256, beta=0.4)["indexes"], errors)
+            batch = buffer.sample(256, beta=0.4)
+            buffer.update_priorities(batch["indexes"], errors)
+            return batch["indexes"], batch["weights"]
 
     else:
         data = pytest.importorskip("tianshou.data")
@@ -87,14 +98,20 @@ def test_prioritized(race, sized, who):
         buffer.update_weight(np.arange(capacity), initial)
 
         def step():
-            buffer.update_weight(buffer.sample(256)[1], errors)
+            batch, indices = buffer.sample(256)
+            buffer.update_weight(indices, errors)
+            return indices, batch.weight
 
-    race(Race("Replay", "Prioritized: sample 256 of 1M and update", 10), who, step)
+    keys, weights = step()  # while the priorities are known
+    expected = initial[keys] ** (-0.6 * 0.4)
+    np.testing.assert_allclose(weights / weights.max(), expected / expected.max(), 1e-3)
+    work = "Prioritized replay: sample 256 of 1M and update their priorities"
+    race(Race(BUFFERS, work, 10, headline="Prioritized sample and update"), who, step)
 
 
 @pytest.mark.parametrize("who", ["fastrl", "SB3"])
 def test_n_step(race, sized, who):
-    capacity = sized(1_000_000, 1000)
+    capacity = sized(1_000_000, 20_000)
     if who == "fastrl":
         buffer = filled(fastrl.ReplayBuffer, capacity, CARTPOLE, n_step=3, device="cpu")
     else:
@@ -102,7 +119,11 @@ def test_n_step(race, sized, who):
         for array in (buffer.observations, buffer.next_observations, buffer.actions, buffer.rewards):
             array[...] = 1
         buffer.dones[...], buffer.timeouts[...], buffer.full = RNG.random((capacity, 1)) < 0.01, 0, True
-    race(Race("Replay", "3-step: sample 256 CartPole transitions of 1M", 5), who, lambda: buffer.sample(256))
+    row = Race(BUFFERS, "3-step returns: sample 256 CartPole transitions of 1M", 5)
+    batch = race(row, who, lambda: buffer.sample(256))
+    # With rewards of 1, the return of k steps is (1 - gamma^k) / (1 - gamma).
+    np.testing.assert_allclose(batch.rewards, (1 - batch.discounts) / 0.01, 1e-4)
+    assert batch.discounts.median() == pytest.approx(0.99**3)
 
 
 @pytest.mark.parametrize("who", ["fastrl", "cpprb", "cpprb, compressed", "SB3"])
@@ -129,8 +150,11 @@ def test_atari_stacks(race, sized, who):
         obs, next_obs = np.moveaxis(frames[:4], 0, -1).copy(), np.moveaxis(frames[1:5], 0, -1).copy()
         for _ in range(capacity):
             buffer.add(obs=obs, next_obs=next_obs, act=0, rew=0, done=0)
-    race(
-        Race("Replay", "Sample 32 Atari transitions, 4 × 84 × 84, of 20,000", 2),
-        who,
-        lambda: buffer.sample(32),
-    )
+    row = Race(BUFFERS, "Sample 32 Atari transitions, 4 × 84 × 84, of 20,000", 2)
+    batch = race(row, who, lambda: buffer.sample(32))
+    if who.startswith("cpprb"):
+        stacks = np.moveaxis(batch["obs"], -1, 1)
+    else:
+        stacks = batch.obs if who == "fastrl" else batch.observations
+    assert stacks.shape == (32, 4, 84, 84)
+    assert plain.are_rows_of(stacks.reshape(-1, 84, 84), frames)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import fastrl
-from benchmarks.rows import OURS, Race
+from benchmarks import plain
+from benchmarks.rows import OURS, RETURNS, Race
 
 CALLS = 100
 
@@ -28,5 +29,6 @@ def test_targets(race, who, rows, actions):
             result = rewards + 0.99 * target[index, online.argmax(1)] * ~terminated
         return result
 
-    row = Race("Returns and targets", f"Double-DQN targets, {rows:,} × {actions}", 10)
-    np.testing.assert_allclose(race(row, who, numpy if who == "NumPy" else ours, items=CALLS), numpy(), 1e-6)
+    row = Race(RETURNS, f"Double DQN targets, batch size {rows:,}, {actions} actions", 10)
+    result = race(row, who, numpy if who == "NumPy" else ours, items=CALLS)
+    np.testing.assert_allclose(result, plain.double_q_targets(rewards, terminated, target, online), 1e-6)

@@ -1,8 +1,12 @@
-"""One training job, as fastrl and as Stable-Baselines3 run it."""
+"""One training job, as fastrl and as Stable-Baselines3 run it, and the large game for Deep CFR."""
 
 from dataclasses import dataclass, field
 from importlib import import_module
 
+HOLDEM = (
+    "universal_poker(betting=nolimit,bettingAbstraction=fchpa,numPlayers=2,stack=200 200,blind=2 1,"
+    "numRounds=4,firstPlayer=2 1 1 1,numSuits=4,numRanks=13,numHoleCards=2,numBoardCards=0 3 1 1)"
+)
 SB3_NAMES = {"target_every": "target_update_interval", "rollout_steps": "n_steps"}
 
 

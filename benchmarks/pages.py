@@ -1,0 +1,36 @@
+"""The generated parts of the manual: Markdown tables, and the marks that they stand between."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+PERFORMANCE = ROOT / "docs" / "performance.md"
+COMPARISON = ROOT / "docs" / "comparison.md"
+
+
+def number(value):
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
+
+
+def times(ratio):
+    return f"{number(ratio)}x"
+
+
+def duration(seconds):
+    for unit, scale in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= scale:
+            return f"{number(seconds / scale)} {unit}"
+    return f"{number(seconds / 1e-9)} ns"
+
+
+def table(columns, rows):
+    """Markdown, with all columns but the first set to the right."""
+    lines = [columns, ["---", *["--:"] * (len(columns) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def write_part(page, name, text):
+    """Replace what stands between the two comments that mark the part `name`."""
+    start, end = f"<!-- generated: {name} -->", f"<!-- end: {name} -->"
+    before, rest = page.read_text(encoding="utf-8").split(start)
+    _, after = rest.split(end)
+    page.write_text(f"{before}{start}\n\n{text}\n\n{end}{after}", encoding="utf-8")
