@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,9 +48,9 @@ class Adapter(BaseBuffer):
         BaseBuffer.__init__(self, steps, observation_space, action_space, device, n_envs)
         parts = observation_space if isinstance(observation_space, spaces.Dict) else {"": observation_space}
         self._discrete = [key for key, part in parts.items() if isinstance(part, spaces.Discrete)]
+        self._space = self._stored_space()
 
-    @cached_property
-    def _space(self) -> Space:
+    def _stored_space(self) -> Space:
         """The observations as SB3 stores them."""
         space: Any = self.observation_space
         shape: Any = self.obs_shape
@@ -87,3 +86,4 @@ class Adapter(BaseBuffer):
         state = dict(state)
         version = FORMAT.check("The saved buffer", state.pop("version", None))
         vars(self).update(FORMAT.upgrade(state, version))
+        self._space = self._stored_space()
