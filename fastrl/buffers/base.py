@@ -19,7 +19,7 @@ from fastrl._spaces import Group, Leaf, from_json
 from fastrl._util.files import StrPath
 from fastrl.buffers import checkpoint
 from fastrl.buffers.checkpoint import Snapshot
-from fastrl.buffers.state import State, StateReader, copy_rows
+from fastrl.buffers.state import State, StateReader, copy_rows, restore_ring, ring_state
 
 if TYPE_CHECKING:
     import torch
@@ -93,11 +93,11 @@ class Buffer:
 
     def _state(self) -> State:
         """The contents, as views."""
-        raise NotImplementedError
+        return ring_state(self._ring)
 
     def _restore(self, reader: StateReader) -> None:
         """Fill this new buffer."""
-        raise NotImplementedError
+        restore_ring(self._ring, reader)
 
     def _versioned_state(self) -> State:
         return {"version": checkpoint.FORMAT.version, **self._state()}
@@ -107,11 +107,9 @@ class Buffer:
             state = self._versioned_state()
             return {key: _copy(key, v) if isinstance(v, np.ndarray) else v for key, v in state.items()}
 
-    def _load(self, state: Mapping[str, Any]) -> None:
-        """Fill this new buffer from a state of any version."""
-        self._fill(_upgraded(Snapshot(self._KIND, {}, state)).state)
-
-    def _fill(self, state: Mapping[str, Any]) -> None:
+    def _load(self, state: Mapping[str, Any], *, upgraded: bool = False) -> None:
+        if not upgraded:
+            state = _upgraded(Snapshot(self._KIND, {}, state)).state
         reader = StateReader(state)
         self._restore(reader)
         reader.finish()
@@ -122,7 +120,7 @@ class Buffer:
     ) -> Self:
         stored = _upgraded(Snapshot(cls._KIND, settings, state))
         buffer = cls._from_settings({**_from_json(stored.settings), **changes})
-        buffer._fill(stored.state)
+        buffer._load(stored.state, upgraded=True)
         return buffer
 
     def _adopt(self, other: Buffer) -> None:

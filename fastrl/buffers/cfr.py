@@ -1,7 +1,5 @@
 """The memory of Deep CFR."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,6 +30,7 @@ def _key(field: Field) -> str:
 
 
 def _stored(name: str) -> Any:
+    """A column under the name that the original interface has for it."""
     return property(lambda buffer: torch.from_numpy(buffer._ring.columns[name]))
 
 

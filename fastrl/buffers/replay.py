@@ -26,24 +26,24 @@ class _Replay(ReplayFront, Buffer):
 
     _CONTENTS = ("_step_writer", "_ring", "_row_sampler")
     _DERIVED = ("_batch",)
-    _row_sampler: Sampler
 
-    def _init_replay(
+    def __init__(
         self,
         capacity: int,
         observation_space: Any,
         action_space: Any,
-        num_envs: int | None,
-        n_step: int,
-        gamma: float,
-        share_observations: bool,
-        frame_stack: int,
-        extra_fields: Mapping[str, Any] | None,
-        device: Any,
-        seed: Seed,
-        **prioritization: float,
+        *,
+        num_envs: int | None = None,
+        n_step: int = 1,
+        gamma: float = 0.99,
+        share_observations: bool = False,
+        frame_stack: int = 1,
+        extra_fields: Mapping[str, Any] | None = None,
+        device: Any = None,
+        seed: Seed = None,
     ) -> None:
-        self._settings = settings = {
+        extra_fields = {} if extra_fields is None else extra_fields
+        self._settings = {
             "capacity": as_int("capacity", capacity, 1),
             "observation_space": as_space("observation_space", observation_space),
             "action_space": as_leaf("action_space", action_space),
@@ -52,13 +52,11 @@ class _Replay(ReplayFront, Buffer):
             "gamma": as_real("gamma", gamma, 0, 1),
             "share_observations": as_bool("share_observations", share_observations),
             "frame_stack": as_int("frame_stack", frame_stack, 1, MAX_FRAME_STACK),
-            "extra_fields": as_named_leaves(
-                "extra_fields", {} if extra_fields is None else extra_fields, _RESERVED
-            ),
-            **prioritization,
+            "extra_fields": as_named_leaves("extra_fields", extra_fields, _RESERVED),
         }
+        settings = self._settings
         space = settings["observation_space"]
-        self._step_writer = writer = TransitionWriter(
+        self._step_writer = TransitionWriter(
             settings["capacity"],
             space.fields("obs"),
             space.fields("next_obs"),
@@ -72,15 +70,10 @@ class _Replay(ReplayFront, Buffer):
             stack=settings["frame_stack"],
             seed=seed,
         )
-        self._ring = writer.ring
-        names = (*_STANDARD, *settings["extra_fields"].parts)
-        if prioritization:
-            self._row_sampler = writer.sampler = PrioritizedSampler(self._ring, *prioritization.values())
-            names += ("weights", "keys")
-        else:
-            self._row_sampler = Sampler(self._ring)
+        self._ring = self._step_writer.ring
+        self._row_sampler = Sampler(self._ring)
         self._set_device(device, self._ring.batch_layout.fields)
-        self._batch = batch_type(names)
+        self._batch = batch_type((*_STANDARD, *settings["extra_fields"].parts))
 
     @property
     def capacity(self) -> int:
@@ -154,26 +147,6 @@ class ReplayBuffer(_Replay):
 
     _KIND = "ReplayBuffer"
 
-    def __init__(
-        self,
-        capacity: int,
-        observation_space: Any,
-        action_space: Any,
-        *,
-        num_envs: int | None = None,
-        n_step: int = 1,
-        gamma: float = 0.99,
-        share_observations: bool = False,
-        frame_stack: int = 1,
-        extra_fields: Mapping[str, Any] | None = None,
-        device: Any = None,
-        seed: Seed = None,
-    ) -> None:
-        self._init_replay(
-            capacity, observation_space, action_space, num_envs, n_step, gamma, share_observations,
-            frame_stack, extra_fields, device, seed,
-        )  # fmt: skip
-
     def sample(self, batch_size: int, *, replace: bool = True, out: Any = None) -> Any:
         """A batch with `obs`, `actions`, `rewards`, `next_obs`, `terminated`, `discounts` and any extras.
 
@@ -227,11 +200,15 @@ class PrioritizedReplayBuffer(_Replay):
         alpha: float = 0.6,
         eps: float = 1e-6,
     ) -> None:
-        self._init_replay(
-            capacity, observation_space, action_space, num_envs, n_step, gamma, share_observations,
-            frame_stack, extra_fields, device, seed,
-            alpha=as_real("alpha", alpha, 0, 1), eps=as_real("eps", eps, 0, float(np.finfo(np.float32).max)),
+        alpha, eps = as_real("alpha", alpha, 0, 1), as_real("eps", eps, 0, float(np.finfo(np.float32).max))
+        super().__init__(
+            capacity, observation_space, action_space, num_envs=num_envs, n_step=n_step, gamma=gamma,
+            share_observations=share_observations, frame_stack=frame_stack, extra_fields=extra_fields,
+            device=device, seed=seed,
         )  # fmt: skip
+        self._settings |= {"alpha": alpha, "eps": eps, "device": self._settings.pop("device")}
+        self._row_sampler = self._step_writer.sampler = PrioritizedSampler(self._ring, alpha, eps)
+        self._batch = batch_type((*self._batch._fields, "weights", "keys"))
 
     def sample(self, batch_size: int, *, beta: float = 0.4, out: Any = None) -> Any:
         """A batch as from `ReplayBuffer`, and also `weights` and `keys`.

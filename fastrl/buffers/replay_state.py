@@ -23,7 +23,7 @@ def replay_state(writer: TransitionWriter) -> State:
         state["frame_count"] = frames.size
         state |= {f"frames.{name}": view[: frames.size] for name, view in frames.columns.items()}
     if isinstance(sampler, PrioritizedSampler):
-        state |= {"priorities": sampler.tree.leaves[: ring.size], "largest_priority": sampler.max_weight}
+        state |= {"priorities": sampler.leaves[: ring.size], "largest_priority": sampler.max_weight}
     return state
 
 
@@ -78,11 +78,11 @@ def _restore_frames(writer: TransitionWriter, frames: FramePool, reader: StateRe
 def _restore_priorities(
     sampler: PrioritizedSampler, size: int, reader: StateReader, slot_map: SlotMap
 ) -> None:
-    leaves = sampler.tree.leaves
+    leaves = sampler.leaves
     column = reader.column("priorities", (reader.count("size"),))
     copy_rows(leaves, column, slot_map, "priorities")
     for chunk in chunks_of(leaves[:size]):
         allowed = (chunk >= 0) & (chunk <= _MAX_WEIGHT)
         refuse_values("state['priorities']", chunk, ~allowed, f"numbers from 0 to {_MAX_WEIGHT}")
     sampler.max_weight = as_real("state['largest_priority']", reader.get("largest_priority"), 1, _MAX_WEIGHT)
-    sampler.tree.rebuild(size)
+    sampler.rebuild()

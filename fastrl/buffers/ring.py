@@ -9,7 +9,6 @@ from fastrl._core.checks import as_bool, as_choice, as_int, describe
 from fastrl._spaces import as_named_leaves, named_fields
 from fastrl.buffers.base import Buffer, Seed
 from fastrl.buffers.batch import batch_type
-from fastrl.buffers.state import State, StateReader, restore_ring, ring_state
 
 Eviction = Literal["fifo", "reservoir"]
 EVICTIONS = ("fifo", "reservoir")
@@ -92,9 +91,3 @@ class RingBuffer(RingFront, Buffer):
         with self._locked():
             arrays = self._ring.take()
         return self._batch(*self._to_device(arrays))
-
-    def _state(self) -> State:
-        return ring_state(self._ring)
-
-    def _restore(self, reader: StateReader) -> None:
-        restore_ring(self._ring, reader)

@@ -14,11 +14,7 @@ def repeat(env: Any, times: int, function: Callable[..., Any], *args: Any) -> li
 
 
 def has_attr(env: Any, name: str) -> bool:
-    try:
-        env.get_wrapper_attr(name)
-    except AttributeError:
-        return False
-    return True
+    return env.has_wrapper_attr(name)
 
 
 def get_attr(env: Any, name: str) -> Any:

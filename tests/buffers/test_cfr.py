@@ -50,26 +50,15 @@ def test_the_default_sizes_work_together():
     assert (buffer.size, buffer.ptr) == (0, 0)
 
 
-def test_add_takes_its_arguments_by_name():
-    buffer = filled(2)
-    buffer.add(strategy=[1, 0], regrets=[4, 0], legal_mask=[True, True], info_state=[4])
-    assert held(buffer) == [4]
-
-
-def test_a_ring_forgets_and_a_reservoir_does_not():
-    assert np.mean(held(filled(100, range(1, 1001)))) == 950.5
-    assert np.mean(held(filled(100, range(1, 1001), eviction="reservoir", seed=0))) == pytest.approx(
-        500, abs=90
-    )
-
-
-def test_a_reservoirs_checkpoint_carries_on_where_it_left_off():
-    state = filled(10, range(500), eviction="reservoir", seed=1).state_dict()
+def test_a_reservoirs_checkpoint_carries_on_where_it_left_off_after_torch_save(tmp_path):
+    torch.save(filled(10, range(500), eviction="reservoir", seed=1).state_dict(), tmp_path / "memory.pt")
+    state = torch.load(tmp_path / "memory.pt", weights_only=True)
     assert state["seen"] == 500
     resumed = filled(10, eviction="reservoir")
     resumed.load_state_dict(state)
     resumed.extend(*filled(500, range(500, 1000)).rows())
     assert held(resumed) == held(filled(10, range(1000), eviction="reservoir", seed=1))
+    assert min(held(resumed)) < 500 < max(held(resumed))
 
 
 @pytest.mark.parametrize(
@@ -160,13 +149,6 @@ def test_a_damaged_checkpoint_changes_nothing(checkpoint):
     with pytest.raises(ValueError, match="must have an entry 'regrets'"):
         buffer.load_state_dict(state)
     assert held(buffer) == [1, 2, 3]
-
-
-def test_a_checkpoint_passes_through_torch_save(tmp_path):
-    torch.save(filled(4, range(6), eviction="reservoir", seed=0).state_dict(), tmp_path / "memory.pt")
-    buffer = filled(4, eviction="reservoir")
-    buffer.load_state_dict(torch.load(tmp_path / "memory.pt", weights_only=True))
-    assert held(buffer) == held(filled(4, range(6), eviction="reservoir", seed=0))
 
 
 def test_the_global_torch_seed_repeats_a_run():

@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from fastrl import PrioritizedReplayBuffer
-from fastrl._core.buffers.sum_tree import SumTree
+from fastrl._core.buffers.field import Field
+from fastrl._core.buffers.priorities import PrioritizedSampler
+from fastrl._core.buffers.ring import Ring
 
 NUMBER = ((), "int64")
 
@@ -33,13 +35,14 @@ def shares(buffer):
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=600).filter(any), st.integers(0, 100))
 def test_the_tree_finds_what_a_running_sum_finds(simd, weights, unused):
-    tree = SumTree(len(weights) + unused)
+    ring = Ring([Field("x", (), np.dtype(bool))], len(weights) + unused)
+    ring.set_counts(len(weights), len(weights))
+    tree = PrioritizedSampler(ring, 1, 0)
     tree.leaves[: len(weights)] = weights
-    tree.rebuild(len(weights))
-    assert tree.total == sum(weights)
+    tree.rebuild()
     masses = np.arange(0, sum(weights), 0.5)
     assert list(map(tree.slot_at, masses)) == np.searchsorted(np.cumsum(weights), masses, "right").tolist()
-    assert tree.slot_at(tree.total) == tree.slot_at(math.inf) == np.flatnonzero(weights)[-1]
+    assert tree.slot_at(sum(weights)) == tree.slot_at(math.inf) == np.flatnonzero(weights)[-1]
 
 
 @given(

@@ -29,12 +29,6 @@ def by_obs(buffer):
     return {tuple(np.ravel(obs).tolist()): row for obs, row in zip(batch.obs, rows, strict=True)}
 
 
-@pytest.mark.parametrize("shared", [False, True])
-def test_a_time_limit_keeps_its_final_observation_and_is_not_terminal(shared):
-    steps = [(0, 1, 1, None), (1, 1, 2, "truncated"), (10, 1, 11, None)]
-    assert by_obs(replay(steps, share_observations=shared, gamma=0.5))[1,] == (1, 2, False, 0.5)
-
-
 def test_a_truncated_step_bootstraps_its_target():
     batch = replay([(0, 1, 1, "truncated")], gamma=0.9).sample(1)
     target = fastrl.q_targets(

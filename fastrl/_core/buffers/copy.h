@@ -42,7 +42,7 @@ FASTRL_INLINE void copy_bytes(char *to, const char *from, intptr_t n) {
 /* Row `slots[i]` goes to entry i of each column's array, for i in [0, count). */
 typedef struct {
     const char *rows;
-    intptr_t stride, filled;
+    intptr_t stride;
     const int64_t *slots;
     intptr_t count;
     const Column *columns;
@@ -122,10 +122,12 @@ static inline void gather_long(Gather g) {
     }
 }
 
-static inline void gather_rows(Gather g) {
+static inline void gather_rows(const char *rows, intptr_t stride, intptr_t filled, const int64_t *slots,
+                               intptr_t count, const Column *columns, char *const *arrays, intptr_t width) {
+    const Gather g = {rows, stride, slots, count, columns, arrays, width};
     if (g.stride > LONG_ROW) gather_long(g);
     else if (g.stride <= NARROW_ROW) gather_narrow(g);
-    else if (g.stride * g.filled > HUGE_STORAGE) gather_huge(g);
+    else if (g.stride * filled > HUGE_STORAGE) gather_huge(g);
     else gather_wide(g);
 }
 

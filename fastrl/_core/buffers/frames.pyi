@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Final
 
 from numpy.typing import NDArray
 from typing_extensions import Self, disjoint_base
@@ -9,10 +9,7 @@ from fastrl._core.buffers.layout import Layout
 
 @disjoint_base
 class FramePool:
-    @property
-    def layout(self) -> Layout: ...
-    @property
-    def columns(self) -> Mapping[str, NDArray[Any]]: ...
-    @property
-    def size(self) -> int: ...
+    layout: Final[Layout]
+    columns: Final[Mapping[str, NDArray[Any]]]
+    size: Final[int]
     def __new__(cls, fields: Iterable[Field], stack: int, expected: int, spare: int, what: str) -> Self: ...

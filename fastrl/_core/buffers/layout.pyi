@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import Any, final
+from typing import Any, Final, final
 
 from numpy.typing import NDArray
 from typing_extensions import Self
@@ -8,11 +8,8 @@ from fastrl._core.buffers.field import Field
 
 @final
 class Layout:
-    @property
-    def fields(self) -> tuple[Field, ...]: ...
-    @property
-    def names(self) -> tuple[str, ...]: ...
-    @property
-    def stride(self) -> int: ...
+    fields: Final[tuple[Field, ...]]
+    names: Final[tuple[str, ...]]
+    stride: Final[int]
     def __new__(cls, fields: Iterable[Field]) -> Self: ...
     def check(self, index: int, values: NDArray[Any]) -> None: ...

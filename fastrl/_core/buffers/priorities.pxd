@@ -5,7 +5,8 @@ from fastrl._core.buffers.sum_tree cimport SumTree
 
 
 cdef class PrioritizedSampler(Sampler):
-    cdef readonly SumTree tree
+    cdef SumTree tree
+    cdef readonly object leaves
     cdef public double max_weight
     cdef double alpha, eps
 

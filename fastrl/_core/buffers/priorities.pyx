@@ -4,6 +4,7 @@ import numpy as np
 
 from fastrl._core.buffers.field import Field
 from fastrl._core.checks import refuse_values
+from fastrl._core.memory import allocate
 
 cimport numpy as cnp
 from libc.float cimport FLT_MAX
@@ -14,7 +15,7 @@ from fastrl._core.buffers.layout cimport Layout, Scratch, integers, reserve
 from fastrl._core.buffers.ring cimport Ring, wait_to_write
 from fastrl._core.buffers.samplers cimport Draw, Sampler
 from fastrl._core.buffers.storage cimport Storage, key_of, slot_of
-from fastrl._core.buffers.sum_tree cimport SumTree
+from fastrl._core.buffers.sum_tree cimport FAN, add_children, find, set_leaves, total
 from fastrl._core.checks cimport as_dtype, check_dims
 from fastrl._core.cpu cimport simd_level
 from fastrl._core.rng cimport rng_uniform
@@ -23,28 +24,39 @@ cnp.import_array()
 
 cdef extern from "simd/powers.h" nogil:
     void raise_to_power(int level, double* xs, Py_ssize_t count, double exponent)
+    void __builtin_prefetch(const void* address, int write, int locality)
 
 cdef cnp.dtype INT64 = np.dtype(np.int64)
 cdef cnp.dtype FLOAT64 = np.dtype(np.float64)
 
 
 cdef class PrioritizedSampler(Sampler):
-    """A row's weight in the tree is (priority + eps) ** alpha, and a new row gets `max_weight`.
+    """A row's weight, its entry of `leaves`, is (priority + eps) ** alpha, and a new row gets `max_weight`.
 
     A draw's scratch has the tree weight of each chosen row, and then the least of those.
     """
 
     def __cinit__(self, Ring ring not None, double alpha, double eps):
-        self.tree = SumTree(ring.capacity)
+        lengths = [ring.capacity]
+        while len(lengths) == 1 or lengths[len(lengths) - 1] > 1:
+            lengths.append(-(-lengths[len(lengths) - 1] // FAN))
+        lengths = [length + -length % FAN for length in lengths]
+        memory = allocate(f"capacity {ring.capacity}", 8 * (sum(lengths) + FAN)).view(np.float64)
+        cdef double* base = <double*>cnp.PyArray_DATA(memory)
+        cdef Py_ssize_t start = (-<size_t>base % 64) // 8
+        self.leaves, self.tree.depth = memory[start:start + ring.capacity], len(lengths) - 1
+        for level, length in enumerate(lengths):
+            self.tree.levels[level] = base + start
+            start += length
         self.outputs = Layout([Field("weights", (), np.dtype(np.float32)), Field("keys", (), INT64)])
         self.alpha, self.eps, self.max_weight = alpha, eps, 1
 
     cdef void on_write(self, int64_t slot) noexcept nogil:
-        self.tree.set(&slot, &self.max_weight, 1)
+        set_leaves(&self.tree, &slot, &self.max_weight, 1)
 
     cdef int begin(self, Draw* draw) except -1 nogil:
         Sampler.begin(self, draw)
-        if not self.tree.sum() > 0:
+        if not total(&self.tree) > 0:
             raise ValueError("Cannot sample while every priority is 0; an eps above 0 prevents that.")
         return 0
 
@@ -55,12 +67,12 @@ cdef class PrioritizedSampler(Sampler):
         """Stratified: one slot from each of equal shares of the total weight."""
         cdef Py_ssize_t i
         cdef double* masses = <double*>draw.scratch
-        cdef double share = self.tree.sum() / draw.count, least = masses[draw.count] if start else INFINITY
+        cdef double share = total(&self.tree) / draw.count, least = masses[draw.count] if start else INFINITY
         for i in range(start, stop):
             masses[i] = (i + rng_uniform(&self.ring.rng)) * share
-        self.tree.find(masses + start, draw.slots + start, stop - start)
+        find(&self.tree, masses + start, draw.slots + start, stop - start)
         for i in range(start, stop):
-            masses[i] = self.tree.leaf(draw.slots[i])
+            masses[i] = self.tree.levels[0][draw.slots[i]]
             least = min(least, masses[i])
         masses[draw.count] = least
 
@@ -87,7 +99,7 @@ cdef class PrioritizedSampler(Sampler):
         for i in range(count):
             largest = max(largest, priorities[i])
         self.max_weight = largest
-        self.tree.set(slots, priorities, count)
+        set_leaves(&self.tree, slots, priorities, count)
 
     def update(self, keys, priorities):
         """Set the priority of each key whose row is still stored, and return how many that was."""
@@ -116,8 +128,23 @@ cdef class PrioritizedSampler(Sampler):
                 raise ValueError(f"keys must come from this buffer's batches, got {key} at index {i}.")
             slot = slot_of(&storage, key)
             if slot >= 0:
-                self.tree.prefetch(slot)
+                __builtin_prefetch(self.tree.levels[0] + slot, 0, 2)
                 slots[applied], kept[applied] = slot, priority
                 applied += 1
         self.set_priorities(slots, kept, applied)
         return applied
+
+    def rebuild(self):
+        """Sum the tree again, after the filled slots' `leaves` were written directly."""
+        cdef Py_ssize_t node, size = self.ring.storage.size
+        cdef int level
+        for level in range(self.tree.depth):
+            size = (size + FAN - 1) // FAN
+            for node in range(size):
+                self.tree.levels[level + 1][node] = add_children(self.tree.levels[level] + node * FAN)
+
+    def slot_at(self, double mass):
+        cdef int64_t slot
+        mass = mass if mass > 0 else 0
+        find(&self.tree, &mass, &slot, 1)
+        return slot

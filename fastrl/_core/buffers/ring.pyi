@@ -1,5 +1,5 @@
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,24 +13,15 @@ from fastrl._core.buffers.layout import Layout
 class Ring:
     first_key: int
     rng_words: NDArray[np.uint64]
-    @property
-    def layout(self) -> Layout: ...
-    @property
-    def batch_layout(self) -> Layout: ...
-    @property
-    def frames(self) -> FramePool | None: ...
-    @property
-    def capacity(self) -> int: ...
-    @property
-    def size(self) -> int: ...
-    @property
-    def ptr(self) -> int: ...
-    @property
-    def seen(self) -> int: ...
-    @property
-    def arrivals(self) -> NDArray[np.int64] | None: ...
-    @property
-    def columns(self) -> Mapping[str, NDArray[Any]]: ...
+    layout: Final[Layout]
+    batch_layout: Final[Layout]
+    frames: Final[FramePool | None]
+    capacity: Final[int]
+    size: Final[int]
+    ptr: Final[int]
+    seen: Final[int]
+    arrivals: Final[NDArray[np.int64] | None]
+    columns: Final[Mapping[str, NDArray[Any]]]
     def __new__(
         cls,
         fields: Sequence[Field],

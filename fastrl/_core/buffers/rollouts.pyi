@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, final
+from typing import Any, Final, final
 
 import numpy as np
 from typing_extensions import Self, disjoint_base
@@ -12,8 +12,7 @@ def missing_final_value() -> ValueError: ...
 
 @final
 class RolloutWriter:
-    @property
-    def ring(self) -> Ring: ...
+    ring: Final[Ring]
     def __new__(
         cls,
         steps: int,

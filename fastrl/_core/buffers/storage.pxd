@@ -13,21 +13,12 @@ cdef extern from "buffers/copy.h" nogil:
         Py_ssize_t offset
         Py_ssize_t nbytes
 
-    ctypedef struct Gather:
-        const char* rows
-        Py_ssize_t stride
-        Py_ssize_t filled
-        const int64_t* slots
-        Py_ssize_t count
-        const Column* columns
-        char** arrays
-        Py_ssize_t width
-
     enum:
         LONG_ROW
 
     void copy_bytes(char* to, const char* source, Py_ssize_t n)
-    void gather_rows(Gather gather)
+    void gather_rows(const char* rows, Py_ssize_t stride, Py_ssize_t filled, const int64_t* slots,
+                     Py_ssize_t count, const Column* columns, char** arrays, Py_ssize_t width)
     void gather_stacks(const char* rows, Py_ssize_t stride, Py_ssize_t nbytes, const int64_t* first,
                        const int64_t* second, Py_ssize_t count, char* to_first, char* to_second)
     void scatter_rows(char* rows, Py_ssize_t stride, Py_ssize_t start, Py_ssize_t count,
@@ -116,5 +107,5 @@ cdef inline void append_rows(Storage* storage, Rng* rng, char** arrays, Py_ssize
 cdef inline void read_rows(const Storage* storage, const int64_t* slots, Py_ssize_t count, char** arrays,
                            Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
     """Gather the columns [first, stop) of `count` filled slots into their arrays."""
-    gather_rows(Gather(storage.rows, storage.stride, storage.size, slots, count, storage.columns + first,
-                       arrays + first, stop - first))
+    gather_rows(storage.rows, storage.stride, storage.size, slots, count, storage.columns + first,
+                arrays + first, stop - first)

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, final
+from typing import Any, Final, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +12,10 @@ from fastrl._core.buffers.samplers import Sampler
 @final
 class TransitionWriter:
     sampler: Sampler | None
-    @property
-    def ring(self) -> Ring: ...
-    @property
-    def episode_steps(self) -> NDArray[np.int64]: ...
-    @property
-    def episode_keys(self) -> NDArray[np.int64]: ...
-    @property
-    def episode_frames(self) -> NDArray[np.int64]: ...
+    ring: Final[Ring]
+    episode_steps: Final[NDArray[np.int64]]
+    episode_keys: Final[NDArray[np.int64]]
+    episode_frames: Final[NDArray[np.int64]]
     def __new__(
         cls,
         capacity: int,

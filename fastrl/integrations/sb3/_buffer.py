@@ -76,9 +76,6 @@ class Adapter(BaseBuffer):
         view = table_of(self._buffer).columns[name]
         return view.reshape(self.buffer_size, self.n_envs, *view.shape[1:])
 
-    def _observation_columns(self, name: str) -> Any:
-        return self._space.assemble(self._column(field.name) for field in self._space.fields(name))
-
     def __getstate__(self) -> dict[str, Any]:
         return {name: v for name, v in vars(self).items() if name != "_space"} | {"version": FORMAT.version}
 

@@ -35,11 +35,9 @@ def _model_building(buffer: object) -> OffPolicyAlgorithm | None:
     return None
 
 
-def _read_only(columns: Any) -> Any:
-    if isinstance(columns, dict):
-        return {key: _read_only(column) for key, column in columns.items()}
-    columns.flags.writeable = False
-    return columns
+def _read_only(column: NDArray[Any]) -> NDArray[Any]:
+    column.flags.writeable = False
+    return column
 
 
 class ReplayBuffer(Adapter, buffers.ReplayBuffer):
@@ -170,7 +168,9 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
     def _stored_observations(self, name: str) -> Any:
         if self.optimize_memory_usage:
             raise AttributeError("With optimize_memory_usage, observations can be read only by sample().")
-        return _read_only(self._observation_columns(name))
+        return self._space.assemble(
+            _read_only(self._column(field.name)) for field in self._space.fields(name)
+        )
 
     @property
     def observations(self) -> Any:  # type: ignore[override]

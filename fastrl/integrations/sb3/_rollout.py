@@ -63,7 +63,7 @@ class RolloutBuffer(Adapter, buffers.RolloutBuffer):
 
     @property
     def observations(self) -> Any:  # type: ignore[override]
-        return self._observation_columns("obs")
+        return self._space.assemble(self._column(field.name) for field in self._space.fields("obs"))
 
     def reset(self) -> None:
         self._buffer.clear()
