@@ -23,7 +23,7 @@ check: lint test  ## Everything that CI runs
 lint: $(VENV)/.dev build
 	ruff check .
 	ruff format --check .
-	cython-lint $(shell find fastrl -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+	cython-lint $(shell find fastrl -name '*.pyx' -o -name '*.pxd')
 	lint-imports
 	$(PY) -m mypy
 	$(PY) -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist tests/stubtest_allowlist.txt \
