@@ -11,8 +11,8 @@ from fastrl.optical._comparison import Comparison, compare
 from fastrl.optical._env import OpticalEnv, OpticalVectorEnv
 from fastrl.optical._evaluation import Blocking, blocking
 from fastrl.optical._game import RwaGame
+from fastrl.optical._grwa.subproc import SubprocEnv
 from fastrl.optical._plan import TickTraffic
-from fastrl.optical._subproc import SubprocEnv
 from fastrl.optical._topology import Topology
 
 __all__ = [

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from fastrl._core.checks import as_bool, as_choice, as_int, as_iterable, as_text, describe
 from fastrl._util.files import StrPath, as_path
 from fastrl._util.text import read_text
-from fastrl.optical._formats import parse
-from fastrl.optical._listing import MAX_BYTES, MAX_LINKS, MAX_NODES, links_with_lengths, node_name
 from fastrl.optical._networks import NETWORKS
+from fastrl.optical._readers import parse
+from fastrl.optical._readers.listing import MAX_BYTES, MAX_LINKS, MAX_NODES, links_with_lengths, node_name
 from fastrl.optical._routes import ORDERS, GivenPaths, Routes, find_routes
 
 
@@ -53,7 +53,8 @@ class Topology:
         self._directed = as_bool("directed", directed)
         declared = None if nodes is None else _checked_nodes(as_iterable("nodes", nodes))
         self._links = _checked_links(as_iterable("links", links), declared, self._directed, _lines)
-        self._nodes = _ordered(declared or dict.fromkeys(end for link in self._links for end in link[:2]))
+        ends = dict.fromkeys(end for link in self._links for end in link[:2])
+        self._nodes = _ordered(declared or _checked_nodes(ends))
         self._numbers = {node: number for number, node in enumerate(self._nodes)}
         self._demands: NDArray[np.float64] | None = None
         self._arcs = {(self._numbers[a], self._numbers[b]): length for a, b, length in self._links}
@@ -241,17 +242,12 @@ def _checked_nodes(nodes: Iterable[object]) -> dict[str, None]:
         if name in names:
             raise ValueError(f"node {describe(name)} is listed twice.")
         names[name] = None
-    _check_node_count(names)
+    if len(names) > MAX_NODES:
+        raise ValueError(f"a network may have at most {MAX_NODES} nodes, got more.")
     return names
 
 
-def _check_node_count(names: Mapping[str, None]) -> None:
-    if len(names) > MAX_NODES:
-        raise ValueError(f"a network may have at most {MAX_NODES} nodes, got more.")
-
-
 def _ordered(names: Mapping[str, None]) -> tuple[str, ...]:
-    _check_node_count(names)
     if all(name.isdecimal() and len(name) < 100 for name in names):
         return tuple(sorted(names, key=int))
     return tuple(names)

@@ -10,7 +10,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.sax import make_parser
 
 from fastrl._core.checks import describe
-from fastrl.optical._listing import MAX_NESTING, Listing, as_number, node_name
+from fastrl.optical._readers.listing import MAX_NESTING, Listing, as_number, node_name
 
 _EARTH_RADIUS = 6371.0  # km
 

@@ -1,16 +1,14 @@
 """Games side by side in worker processes, with the interface of GRWA's `SubprocEnv`."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
-from fastrl._core.checks import as_int, describe, is_iterable
-from fastrl.optical._game import PAUSE, RwaGame
+from fastrl._core.checks import as_int, as_iterable, describe
+from fastrl.optical._grwa.worker import WorkerGame, is_game
 from fastrl.parallel._workers.group import EnvGroup
 
 Results = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]
@@ -32,9 +30,9 @@ class SubprocEnv:
     def __init__(self, envs: Iterable[Any], *, workers: int | None = None) -> None:
         games = _as_games(envs)
         seeds = np.random.randint(2**63, size=len(games)).tolist()
-        factories = [partial(_Seat, *each) for each in zip(games, seeds, strict=True)]
+        factories = [partial(WorkerGame, *each) for each in zip(games, seeds, strict=True)]
         self._group = EnvGroup("envs", factories, workers=workers)
-        self._ranges: list[tuple[int, int] | None] = self._group.call(_Seat.action_range)
+        self._ranges: list[tuple[int, int] | None] = self._group.call(WorkerGame.action_range)
         self.num_envs = len(games)
 
     @property
@@ -47,7 +45,7 @@ class SubprocEnv:
         return self._group.closed
 
     def reset(self) -> Results:
-        return _stack_results(self._group.call(_Seat.reset))
+        return _stack_results(self._group.call(WorkerGame.reset))
 
     def step_async(self, actions: Iterable[Any]) -> None:
         """Send an action to each game. If one is out of range, no game moves."""
@@ -55,7 +53,7 @@ class SubprocEnv:
         for index, (action, bounds) in enumerate(zip(actions, self._ranges, strict=True)):
             if bounds is not None:
                 actions[index] = as_int(f"actions[{index}]", _unwrapped(action), *bounds)
-        self._group.call_async(_Seat.step, [(action,) for action in actions])
+        self._group.call_async(WorkerGame.step, [*zip(actions)])
 
     def step_wait(self, timeout: float | None = None) -> Results:
         """Collect the step. After a `TimeoutError` it is still pending."""
@@ -63,19 +61,19 @@ class SubprocEnv:
 
     def k_shortest_paths(self, src_dst: Iterable[Sequence[Any]]) -> list[Any]:
         """Each game's candidate paths for its (source, destination) pair."""
-        return self._group.call(_Seat.paths, [(pair,) for pair in self._one_each("src_dst", src_dst)])
+        return self._group.call(WorkerGame.paths, [*zip(self._one_each("src_dst", src_dst))])
 
     def exist_rw_allocation(
         self, path_list: Iterable[Any]
     ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """The first fit in each game's list of paths, as (N,) arrays: found, path index and wavelength."""
-        answers = self._group.call(_Seat.fit, [(paths,) for paths in self._one_each("path_list", path_list)])
+        answers = self._group.call(WorkerGame.fit, [*zip(self._one_each("path_list", path_list))])
         found, path_index, wave_index = map(np.array, zip(*answers, strict=True))
         return found, path_index, wave_index
 
     def net(self) -> list[Any]:
         """A copy of each game's `net`."""
-        return self._group.call(_Seat.net)
+        return self._group.call(WorkerGame.net)
 
     def close(self, timeout: float | None = None) -> None:
         """Close every game and end the workers, by force after `timeout` seconds. It can be repeated."""
@@ -99,21 +97,15 @@ class SubprocEnv:
         return entries
 
 
-def _is_game(value: object) -> bool:
-    return hasattr(value, "step") and hasattr(value, "reset") and not isinstance(value, type)
-
-
 def _as_games(envs: Iterable[Any]) -> list[Any]:
-    if not is_iterable(envs):
-        raise TypeError(f"envs must be a list of games or of functions that make them, got {describe(envs)}.")
-    games = list(envs)
+    games = list(as_iterable("envs", envs, "a list of games or of functions that make them"))
     first: dict[int, int] = {}
     for index, game in enumerate(games):
-        if not (_is_game(game) or callable(game)):
+        if not (is_game(game) or callable(game)):
             raise TypeError(
                 f"envs[{index}] must be a game or a function that makes one, got {describe(game)}."
             )
-        if _is_game(game) and first.setdefault(id(game), index) != index:
+        if is_game(game) and first.setdefault(id(game), index) != index:
             raise ValueError(f"envs[{index}] must be a game of its own, got envs[{first[id(game)]}] again.")
     return games
 
@@ -150,62 +142,3 @@ def _stack(what: str, values: Sequence[object]) -> NDArray[Any]:
                 f"shape {rows[0].shape}."
             )
     return np.stack(rows)
-
-
-class _Seat:
-    """A game in its worker. It keeps its own global generator, so that its neighbours do not affect it."""
-
-    def __init__(self, game: Any, seed: int) -> None:
-        self._bits = np.random.MT19937(seed)
-        self._game = game
-        if not _is_game(game):
-            self._game = self._enter()()
-        if not _is_game(self._game):
-            raise TypeError(
-                f"The function must return a game with reset and step, got {describe(self._game)}."
-            )
-
-    def _enter(self) -> Any:
-        np.random.set_bit_generator(self._bits)  # type: ignore[attr-defined]
-        return self._game
-
-    def action_range(self) -> tuple[int, int] | None:
-        if isinstance(self._game, RwaGame):
-            return PAUSE, self._game.NO_ACTION
-        space = getattr(self._game, "action_space", None)
-        return (int(space.start), int(space.start + space.n) - 1) if isinstance(space, Discrete) else None
-
-    def reset(self) -> tuple[Any, ...]:
-        result = self._enter().reset()
-        if isinstance(result, tuple | list) and len(result) == 4:
-            return tuple(result)
-        if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping):
-            return result[0], 0, False, result[1]
-        return result, 0, False, None
-
-    def step(self, action: Any) -> tuple[Any, ...]:
-        obs, reward, *flags, info = self._enter().step(action)
-        if len(flags) not in (1, 2):
-            raise TypeError(f"step must return four or five values, got {len(flags) + 3}.")
-        done = any(flags)
-        if not done or (isinstance(self._game, RwaGame) and action == PAUSE):
-            return obs, reward, done, info
-        final = deepcopy({"final_obs": obs, "final_info": info})  # the reset may reuse their memory
-        if isinstance(info, Mapping):
-            final = {**final["final_info"], **final}
-        if len(flags) == 2:
-            final |= {"terminated": bool(flags[0]), "truncated": bool(flags[1])}
-        return self.reset()[0], reward, True, final
-
-    def paths(self, pair: Sequence[Any]) -> Any:
-        return self._enter().k_shortest_paths(*pair)
-
-    def fit(self, paths: Any) -> Any:
-        return self._enter().net.exist_rw_allocation(paths)
-
-    def net(self) -> Any:
-        return self._game.net
-
-    def close(self) -> None:
-        if hasattr(self._game, "close"):
-            self._game.close()

@@ -1,7 +1,8 @@
 """What the readers hand to `Topology`, which checks the network itself, and the limits on its size."""
 
+import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,3 +53,12 @@ def as_number(text: str) -> float | str:
         return float(text.replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return text
+
+
+def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, stripped, with their numbers."""
+    number, position = 1, 0
+    for line in re.finditer(r"\S.*", text):
+        number += text.count("\n", position, line.start())
+        position = line.start()
+        yield number, line[0].rstrip()
