@@ -1,8 +1,8 @@
 """Arrays for the results of calls that are made over and over.
 
-The C library hands large blocks back to the system when they are freed, and taking their pages again costs
-fifteen times as much as filling them with a batch. A large result is therefore a view of a block that this
-module also holds, and uses again once no view of it is left.
+The C library hands large blocks back to the system when they are freed, and the page faults of taking them
+again cost fifteen times as much as filling them with a batch. A large result is therefore a view of a block
+in this module's pool, which is reused once no view of it is left.
 """
 
 cimport numpy as cnp

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector import AutoresetMode
-from numpy.typing import NDArray
 
 from fastrl._core.checks import as_int, describe
 from fastrl._core.envs.callbacks import Callbacks
+from fastrl._spaces import as_leaf
 from fastrl.envs._array import ArrayVectorEnv
 from fastrl.parallel._batch import ARRAY_SPACES
 
@@ -24,15 +24,6 @@ def _as_array_space(name: str, space: Any) -> Any:
     if not (dtype := np.dtype(space.dtype)).isnative or dtype.char in "eg":
         raise TypeError(f"{name} must have a dtype that Numba supports, such as float32, got {dtype}.")
     return space
-
-
-def _integer_bounds(space: Any) -> NDArray[np.int64] | None:
-    if isinstance(space, spaces.Box):
-        return None
-    count = space.nvec if isinstance(space, spaces.MultiDiscrete) else space.n
-    low, count = (0, 2) if isinstance(space, spaces.MultiBinary) else (space.start, count)
-    lowest = np.full(space.shape, low, np.int64)
-    return np.array([lowest, lowest + np.int64(count) - 1])
 
 
 class NumbaVectorEnv(ArrayVectorEnv):
@@ -84,9 +75,10 @@ class NumbaVectorEnv(ArrayVectorEnv):
     def _make_dynamics(self) -> Callbacks:
         from fastrl._core.envs.numba_env import compile_env
 
-        obs_space, action_space = self.single_observation_space, self.single_action_space
-        bounds = _integer_bounds(action_space)
-        obs = obs_space.shape or (), np.dtype(obs_space.dtype)
-        action = action_space.shape or (), np.dtype(action_space.dtype if bounds is None else np.int64)
-        cfuncs = compile_env(*self._sources, self._state.shape[1], obs, action)
-        return Callbacks(cfuncs, self._state, self._generators, obs, action, bounds)
+        obs, space = as_leaf("observation_space", self.single_observation_space), self.single_action_space
+        if isinstance(space, spaces.MultiBinary):
+            space = spaces.MultiDiscrete(np.full(space.shape, 2))
+        action = as_leaf("action_space", space).field("actions")
+        layouts = (obs.shape, obs.dtype), (action.shape, action.dtype)
+        cfuncs = compile_env(*self._sources, self._state.shape[1], *layouts)
+        return Callbacks(cfuncs, self._state, self._generators, *layouts, action.bounds)

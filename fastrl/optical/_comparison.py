@@ -39,22 +39,22 @@ class Comparison:
     def save(self, folder: StrPath) -> list[Path]:
         """Write blocking.csv, pairs.csv (counts for each pair of nodes) and blocking.png; return their paths.
 
-        Without the extra `plot`, a warning says that the picture was left out.
+        Without the extra `plot`, a warning says that the plot was left out.
         """
-        home = as_path("folder", folder)
-        make_folder("folder", home)
-        table, pairs, picture = home / "blocking.csv", home / "pairs.csv", home / "blocking.png"
+        directory = as_path("folder", folder)
+        make_folder("folder", directory)
+        table, pairs, plot = directory / "blocking.csv", directory / "pairs.csv", directory / "blocking.png"
         write_csv(table, COLUMNS, ([getattr(result, name) for name in COLUMNS] for result in self.results))
         write_csv(pairs, ("policy", "load", "source", "destination", "offered", "lost"), self._pair_rows())
         try:
             figure = self._figure()
         except MissingExtraError as error:
-            warnings.warn(f"{picture.name} was left out. {error}", stacklevel=2)
+            warnings.warn(f"{plot.name} was left out. {error}", stacklevel=2)
             return [table, pairs]
-        with atomic_write(picture) as file, warnings.catch_warnings():
+        with atomic_write(plot) as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             figure.savefig(file, format="png", dpi=120)
-        return [table, pairs, picture]
+        return [table, pairs, plot]
 
     def _title(self) -> str:
         return f"{self.topology.name}, {self.wavelengths} wavelengths"
@@ -74,19 +74,19 @@ class Comparison:
         series: dict[str, list[tuple[float, float, float]]] = {}
         for result in self.results:
             series.setdefault(result.policy, []).append((result.load, 100 * result.mean, 100 * result.ci95))
-        title, measure = self._title(), "blocking, % (with 95% intervals)"
+        title, label = self._title(), "blocking, % (with 95% intervals)"
         if len(series) == len(self.results):
             _, means, errors = np.concatenate(list(series.values())).T
             axes.barh(range(len(series)), means, xerr=errors, capsize=3)
             axes.set_yticks(range(len(series)), list(series), parse_math=False)
-            axes.set(xlabel=measure, ylim=(len(series) - 0.5, -0.5))
+            axes.set(xlabel=label, ylim=(len(series) - 0.5, -0.5))
             title += f", {self.results[0].load:g} Erlang"
         else:
             curves = [
                 axes.errorbar(*np.transpose(sorted(points)), marker="o", ms=4, capsize=3)
                 for points in series.values()
             ]
-            axes.set(xlabel="load, Erlang", ylabel=measure)
+            axes.set(xlabel="load, Erlang", ylabel=label)
             if all(result.mean > 0 for result in self.results):
                 axes.set_yscale("log")
             axes.grid(alpha=0.3, which="both")
@@ -116,7 +116,7 @@ def compare(
     network = as_topology(topology)
     if on_result is not None and not callable(on_result):
         raise TypeError(f"on_result must be a function, got {describe(on_result)}.")
-    checked = dict.fromkeys(map(as_load, _several("loads", loads)))
+    checked = dict.fromkeys(map(as_load, _as_list("loads", loads)))
     named = _named(policies)
     if seed is None or isinstance(seed, np.random.Generator):
         seed = int(as_generator(seed).integers(2**63))
@@ -132,7 +132,7 @@ def compare(
     return Comparison(network, wavelengths, tuple(results))
 
 
-def _several(name: str, values: Iterable[Any]) -> list[Any]:
+def _as_list(name: str, values: Iterable[Any]) -> list[Any]:
     if isinstance(values, str) or not is_iterable(values):
         raise TypeError(f"{name} must be a list, got {describe(values)}.")
     if not (entries := list(values)):
@@ -142,7 +142,7 @@ def _several(name: str, values: Iterable[Any]) -> list[Any]:
 
 def _named(policies: Iterable[Policy] | Mapping[str, Policy]) -> dict[str, Policy]:
     named: dict[str, Policy] = {}
-    for entry in _several("policies", policies):
+    for entry in _as_list("policies", policies):
         policy = policies[entry] if isinstance(policies, Mapping) else entry
         name = as_policy(policy)[0]
         name = str(entry) if isinstance(policies, Mapping) else name

@@ -51,7 +51,7 @@ class RwaGame:
     """Routing and wavelength assignment in whole ticks. `reset` and `step` both return four values.
 
     Action `p * wave_num + w` asks for candidate path p and wavelength w, and `NO_ACTION` for nothing.
-    Action -1 pauses: nothing changes, and the answer has no request, reward 0, done true and info None.
+    Action -1 pauses: nothing changes, and the result has no request, reward 0, done true and info None.
 
     Args:
         net_config: A `Topology`, a built-in name, a file or a networkx graph. May be passed as `net`.

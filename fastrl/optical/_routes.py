@@ -47,9 +47,9 @@ def find_routes(lengths: NDArray[np.float64], k: int, order: str, given: GivenPa
     sizes = [array("i") for _ in range(nodes * nodes)]
     total = 0
     for high, low in combinations(reversed(range(nodes)), 2):
-        there = forward.paths(low, high, k)
-        back = there if symmetric else backward.paths(low, high, k)
-        for ends, found in (((low, high), there), ((high, low), [path[::-1] for path in back])):
+        outward = forward.paths(low, high, k)
+        back = outward if symmetric else backward.paths(low, high, k)
+        for ends, found in (((low, high), outward), ((high, low), [path[::-1] for path in back])):
             pair, paths = ends[0] * nodes + ends[1], given.get(ends, found)[:k]
             visits[pair].fromlist([node for path in paths for node in path])
             sizes[pair].extend(map(len, paths))

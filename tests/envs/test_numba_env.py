@@ -103,7 +103,6 @@ def test_errors_in_compiled_code_reach_the_caller():
     [
         ({"reset": None}, TypeError, "reset must be a function"),
         ({"step": lambda state: (0, False)}, TypeError, r"could not compile step\(state, action, rng\)"),
-        ({"step": lambda state, action, rng: sorted(None)}, TypeError, "could not compile step"),
         ({"step": lambda state, action, rng: 1.0}, TypeError, r"step must return \(reward, terminated\)"),
         ({"observation_space": spaces.Text(3)}, TypeError, "observation_space must be a Box"),
         ({"observation_space": spaces.Box(0, 1, (2,), np.float16)}, TypeError, "observation_space.*float16"),

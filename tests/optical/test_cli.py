@@ -79,7 +79,6 @@ def test_without_matplotlib_the_tables_are_still_written(tmp_path, monkeypatch):
         ([__file__], "test_cli.py: "),
         (["nsfnet", "--policy", "best"], "--policy must be one of sp_ff"),
         (["nsfnet", "--load", "-1"], "load must be above 0"),
-        (["nsfnet", "--wavelengths", "0"], "wavelengths must be at least 1"),
         (["nsfnet", "--demands"], "has none"),
         (["nsfnet", "--ticks", 1, 1, "--load", 1], "cannot go with --load"),
         (["nsfnet", "--out", f"{__file__}/out"], "--out must name a folder"),

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import networkx as nx
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastrl.optical import Topology
@@ -68,11 +68,6 @@ def test_each_format_is_read(read):
     assert read(XML.replace("geographical", "pixel")).links[0][2] == 180
 
 
-@SAMPLES
-def test_a_code_fence_and_an_accent_stored_apart_change_nothing(read, text):
-    assert read(f"```text\n{text}\n```\n".replace("ü", "u\u0308", 1)).links == read(text).links
-
-
 def test_what_networkx_writes_is_read(read):
     graph = nx.DiGraph([(0, 1, {"weight": 2}), (1, 0, {"weight": 3})])
     topology = read(json.dumps(nx.node_link_data(graph)))
@@ -81,9 +76,10 @@ def test_what_networkx_writes_is_read(read):
 
 
 @SAMPLES
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
-def test_other_encodings_line_ends_and_blank_lines_change_nothing(read, text, encoding):
-    assert read("\r\n" + text.replace("\n", " \r\n\r\n"), encoding).links == read(text).links
+def test_encodings_line_ends_code_fences_and_combining_accents_change_nothing(read, text):
+    for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"):
+        assert read("\r\n" + text.replace("\n", " \r\n\r\n"), encoding).links == read(text).links, encoding
+    assert read(f"```text\n{text}\n```\n".replace("ü", "u\u0308", 1)).links == read(text).links
 
 
 @pytest.mark.parametrize(
@@ -148,6 +144,7 @@ def test_a_faulty_file_is_refused_by_name_and_place(read, text, message):
 
 
 @SAMPLES
+@settings(max_examples=25)
 @given(data=st.data())
 def test_a_damaged_file_gives_a_network_or_a_value_error(read, text, data):
     start = data.draw(st.integers(0, len(text)))

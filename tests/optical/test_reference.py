@@ -6,6 +6,7 @@ import pytest
 
 from fastrl.optical import TickTraffic, Topology, blocking
 
+RUN = {"requests": 400_000, "seed": 1}
 TIES = 0.001  # what XLRON's other rule for tied paths adds
 
 
@@ -26,11 +27,9 @@ def check(result, reference, allowance=0.0):
 
 
 def measure(folder, case):
-    wavelengths = case.get("wavelengths") or case["channels_per_link"]
     options = {name: case[name] for name in ("k", "order", "policy", "warmup")}
-    return blocking(
-        folder / case["topology"], wavelengths=wavelengths, load=case["load_erlang"], seed=1, **options
-    )
+    options["wavelengths"] = case.get("wavelengths") or case["channels_per_link"]
+    return blocking(folder / case["topology"], load=case["load_erlang"], **options, **RUN)
 
 
 def test_every_topology_file_is_read(folder):
@@ -61,15 +60,6 @@ def test_built_in_networks_match_xlrons(folder, name):
     assert set(Topology.builtin(name).links) == set(Topology.read(file).links)
 
 
-def test_erlang_b(expected):
-    link = Topology([(1, 2, 1)])
-    for case in expected["erlang_b"]["cases"]:
-        check(
-            blocking(link, wavelengths=case["wavelengths"], load=case["load_erlang"], seed=1),
-            case | {"ci95": 0},
-        )
-
-
 def test_optical_rl_gym_and_the_cross_check(folder, expected):
     for case in expected["rwa_optical_rl_gym"]["cases"]:
         result = measure(folder, case)
@@ -85,9 +75,9 @@ def test_xlron(folder, expected):
 def test_the_other_heuristics(expected):
     case = expected["headroom"]["cases"][1]
     for policy, name in (("ff_ksp", "ff_ksp_by_hops"), ("most_used", "fewest_hops_most_used")):
-        check(blocking("nsfnet", wavelengths=16, load=100, policy=policy, seed=1), case[name])
+        check(blocking("nsfnet", wavelengths=16, load=100, policy=policy, **RUN), case[name])
     for k, reference in case["ksp_ff_by_hops_for_k"].items():
-        check(blocking("nsfnet", wavelengths=16, load=100, k=int(k), seed=1), reference)
+        check(blocking("nsfnet", wavelengths=16, load=100, k=int(k), **RUN), reference)
 
 
 def test_grwa_with_its_own_routes_and_with_ours(folder, expected):

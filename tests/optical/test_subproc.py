@@ -41,11 +41,17 @@ def games():
     return Counter
 
 
-@pytest.fixture
-def env():
+@pytest.fixture(scope="module")
+def shared():
+    np.random.seed(0)
     with SubprocEnv([games()] * 2, workers=2) as env:
-        env.reset()
         yield env
+
+
+@pytest.fixture
+def env(shared):
+    shared.reset()
+    return shared
 
 
 def step(env, actions):
@@ -56,7 +62,7 @@ def step(env, actions):
 def test_the_first_fit_baseline_runs_as_it_does_on_lone_games():
     makers = [partial(RwaGame, "nsfnet", 2, 1, 30, 25, 3, seed=seed) for seed in range(3)]
     lone = [make() for make in makers]
-    with SubprocEnv([*makers[:2], makers[2]()]) as env:
+    with SubprocEnv([*makers[:2], makers[2]()], workers=1) as env:
         obs, rewards, dones, infos = env.reset()
         assert obs.tolist() == [list(game.reset()[0]) for game in lone]
         assert (rewards.tolist(), dones.tolist(), infos.tolist()) == ([0] * 3, [False] * 3, [None] * 3)
@@ -84,14 +90,11 @@ def test_the_first_fit_baseline_runs_as_it_does_on_lone_games():
         assert step(env, np.zeros((3, 1), int))[1].tolist() == [game.step(0)[1] for game in lone]
 
 
-def test_an_episodes_last_reward_observation_and_info_arrive_silently(capfd):
-    with SubprocEnv([games()()]) as env:
-        env.reset()
-        step(env, [0])
-        obs, rewards, dones, infos = step(env, [0])
-    assert (obs.tolist(), rewards.tolist(), dones.tolist()) == ([[0]], [5], [True])
+def test_an_episodes_last_reward_observation_and_info_arrive(env):
+    step(env, [0, 0])
+    obs, rewards, dones, infos = step(env, [0, 0])
+    assert (obs.tolist(), rewards.tolist(), dones.tolist()) == ([[0], [0]], [5, 5], [True, True])
     assert infos[0] == {"seen": 2, "final_obs": [2], "final_info": {"seen": 2}}
-    assert capfd.readouterr() == ("", "")
 
 
 def test_an_error_names_its_game_and_leaves_the_others_running(env):
@@ -104,24 +107,19 @@ def test_an_error_names_its_game_and_leaves_the_others_running(env):
 
 def test_a_failing_constructor_is_named():
     with pytest.raises(WorkerError, match="Environment 1 raised ZeroDivisionError"):
-        SubprocEnv([games(), lambda: 1 / 0])
+        SubprocEnv([games(), lambda: 1 / 0], workers=1)
 
 
-def test_a_killed_worker_is_reported_and_closing_finishes(env):
+def test_a_stuck_worker_and_a_killed_one_are_reported_and_closing_ends_both():
+    env = SubprocEnv([games()] * 2, workers=2)
     pids = [pid for pid, _ in env.net()]
+    env.step_async([lambda game: time.sleep(600)] * 2)
+    with pytest.raises(TimeoutError, match="environment 1"):
+        env.step_wait(timeout=0.1)
     os.kill(pids[1], signal.SIGKILL)
     with pytest.raises(WorkerDiedError, match=r"environment 1 .*SIGKILL"):
-        step(env, [0, 0])
-    env.close()
-    assert not any(map(psutil.pid_exists, pids))
-
-
-def test_closing_with_a_limit_ends_a_stuck_worker(env):
-    pids = [pid for pid, _ in env.net()]
-    env.step_async([0, lambda game: time.sleep(600)])
-    with pytest.raises(TimeoutError, match="environment 1"):
-        env.step_wait(timeout=0.3)
-    env.close(timeout=0.2)
+        env.step_wait()
+    env.close(timeout=0.1)
     assert not any(map(psutil.pid_exists, pids))
 
 
@@ -150,16 +148,16 @@ def test_any_observation_is_stacked_and_a_mismatch_is_named(env):
         step(env, [0, observing([1, 2])])
 
 
-def test_games_draw_apart_and_repeatably_from_the_global_generator():
-    def draws(workers):
-        np.random.seed(0)
-        with SubprocEnv([games()] * 2, workers=workers) as env:
-            later = step(env, [lambda game: (np.random.random(), 0, False, None)] * 2)[0]
-            return [*(draw for _, draw in env.net()), *later]
+def test_games_draw_apart_and_repeatably_from_the_global_generator(env):
+    def draws(env):
+        later = step(env, [lambda game: (np.random.random(), 0, False, None)] * 2)[0]
+        return [*(draw for _, draw in env.net()), *later]
 
-    together = draws(1)
+    np.random.seed(0)
+    with SubprocEnv([games()] * 2, workers=1) as one_worker:
+        together = draws(one_worker)
     assert len(set(together)) == 4
-    assert draws(2) == together
+    assert draws(env) == together
 
 
 def test_a_gymnasium_env_is_a_game():
@@ -171,13 +169,15 @@ def test_a_gymnasium_env_is_a_game():
     assert (dones[0], info["terminated"], info["truncated"]) == (True, False, True)
 
 
-def test_closing_collects_a_pending_step_and_closes_each_game_once(tmp_path):
-    env = SubprocEnv([partial(games(), str(tmp_path / "log"))] * 3)
-    env.step_async([0, 0, 0])
+def test_closing_collects_a_pending_step_and_closes_each_game_once_in_silence(tmp_path, capfd):
+    env = SubprocEnv([partial(games(), str(tmp_path / "log"))] * 3, workers=1)
+    step(env, [0, 0, 0])
+    env.step_async([0, 0, 0])  # which ends the episodes
     env.close()
     env.close()
     assert env.closed
     assert (tmp_path / "log").read_text() == "closed\n" * 3
+    assert capfd.readouterr() == ("", "")
     with pytest.raises(RuntimeError, match="closed"):
         env.step_async([0, 0, 0])
 

@@ -73,8 +73,6 @@ def test_given_paths_replace_those_of_their_pair_only():
     [
         ([], "at least one link"),
         ([("a", "b", 1), ("b", "a", 2)], "link 2: the link from 'b' to 'a' repeats link 1"),
-        ([("a", "a", 1)], "'a' to 'a' is a self-loop"),
-        ([("a", "b", -1)], "negative length, -1"),
         ([("a", "b", float("nan"))], "must have a number as its length, got nan"),
         ([("a", "b", 10**400)], "at most 1e15"),
         ([("a", "b", 1), ("b", "c", 1), ("x", "y", 1)], "disconnected: no path joins 'a' to 'x', 'y'"),

@@ -87,7 +87,8 @@ cdef class Games(Dynamics):
         self.stride = (sum(sizes) + 63) // 64 * 64 | 64  # an odd number of cache lines spreads over the sets
         actions = plan.k * plan.wavelengths + 1
         obs_bytes = actions * len(FEATURES) * sizeof(float)
-        check_fits(f"Running {num_envs} environments of this size", num_envs * (self.stride + obs_bytes))
+        settings = f"num_envs={num_envs} with k={plan.k} and wavelengths={plan.wavelengths}"
+        check_fits(settings, num_envs * (self.stride + obs_bytes))
         obs = (actions, len(FEATURES)), np.float32
         super().__init__(num_envs, obs, ((), np.int64), (0, actions - 1), actions)
         self.plan, self.state = plan, np.zeros((num_envs, self.stride // 8), np.uint64)

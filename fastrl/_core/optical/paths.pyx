@@ -1,7 +1,7 @@
-"""The k cheapest loop-free paths of a graph, with ties settled by the sequence of node numbers.
+"""The k shortest loop-free paths of a graph, with ties settled by the sequence of node numbers.
 
 Yen's algorithm (1971) in Lawler's form (1972). A branch waits in the queue under a lower bound and is
-searched only if it reaches the front; most are then settled by the tree of cheapest paths to the target.
+searched only if it reaches the front; most are then settled by the tree of shortest paths to the target.
 """
 
 from heapq import heappop, heappush
@@ -38,32 +38,32 @@ cdef class PathFinder:
     def paths(self, int source, int target, Py_ssize_t k):
         """Up to `k` tuples of nodes, best first. Calls in a row with one target share their work."""
         cdef list found = []
-        cdef list queue = [(0, (source,), 0, ())]  # cost, nodes, index of the fork, nodes barred after it
+        cdef list queue = [(0, (source,), 0, ())]  # cost, nodes, the spur index, nodes barred after it
         cdef tuple path, barred
-        cdef Py_ssize_t fork
+        cdef Py_ssize_t spur
         if target != self.target:
             self.target = target
             self.search(&self.tree[0], -1)
         while queue and len(found) < k:
-            _, path, fork, barred = heappop(queue)
-            if len(path) == fork + 1:  # a prefix sorts before its extensions, so ties keep their order
+            _, path, spur, barred = heappop(queue)
+            if len(path) == spur + 1:  # a prefix sorts before its extensions, so ties keep their order
                 self.finish(queue, path, barred)
             else:
                 found.append(path)
                 if len(found) < k:
-                    self.branch(queue, path, fork, barred)
+                    self.branch(queue, path, spur, barred)
         return found
 
-    cdef int branch(self, list queue, tuple path, Py_ssize_t fork, tuple barred) except -1:
-        """Queue the sets of paths that first leave `path` at each of its nodes from `fork` on."""
+    cdef int branch(self, list queue, tuple path, Py_ssize_t spur, tuple barred) except -1:
+        """Queue the sets of paths that first leave `path` at each of its nodes from `spur` on."""
         cdef int64_t spent = 0
         cdef int node, after, step
         cdef Py_ssize_t i
         for i in range(len(path) - 1):
             node, after = path[i], path[i + 1]
             self.closed[node] = True
-            if i >= fork:
-                barred = barred + (after,) if i == fork else (after,)
+            if i >= spur:
+                barred = barred + (after,) if i == spur else (after,)
                 mark(self.barred, barred, True)
                 step = self.best_step(node, &self.tree[0], True)
                 mark(self.barred, barred, False)
@@ -107,7 +107,7 @@ cdef class PathFinder:
         return rest
 
     cdef int best_step(self, int node, const int64_t* remaining, bint first) noexcept:
-        """The open neighbour with the cheapest way to the target, the lowest on a tie, or -1."""
+        """The open neighbour with the shortest path to the target, the lowest on a tie, or -1."""
         cdef int64_t cost, least = INT64_MAX
         cdef int arc, head, best = -1
         for arc in range(self.first_out[node], self.first_out[node + 1]):
@@ -120,7 +120,7 @@ cdef class PathFinder:
         return best
 
     cdef void search(self, int64_t* remaining, int goal) noexcept:
-        """Dijkstra's algorithm backwards from the target, until the best way from `goal` is known."""
+        """Dijkstra's algorithm backwards from the target, until the shortest path from `goal` is known."""
         cdef int64_t cost, enough = INT64_MAX
         cdef int i, nearest, node, arc, tail, size = 1
         for i in range(self.closed.shape[0]):

@@ -37,7 +37,7 @@ cdef inline void provision(const Network* net, State* env, Lightpath lightpath) 
 
 
 cdef inline void release_at_random(const Network* net, State* env) noexcept nogil:
-    """Release the lightpaths that leave before the next Poisson arrival.
+    """Release the lightpaths that depart before the next Poisson arrival.
 
     Exponential holding times have no memory: with n requests under way, the next event is an arrival with
     probability load / (load + n), and otherwise the end of any one of the n. That needs no clock and no
@@ -59,7 +59,7 @@ cdef inline void release_at_random(const Network* net, State* env) noexcept nogi
 
 
 cdef inline void release_until(const Network* net, State* env, int64_t tick) noexcept nogil:
-    """Release the lightpaths of tick traffic, which form a heap, that leave on `tick` or before."""
+    """Release the lightpaths of tick traffic, which form a heap, that depart on `tick` or before."""
     cdef int64_t* ticks = env.departures
     cdef Py_ssize_t slot, child
     while env.active and ticks[0] <= tick:

@@ -41,7 +41,7 @@ FASTRL_INLINE void rwa_neighbours(const Candidate *path, uint16_t *restrict sums
     }
 }
 
-FASTRL_INLINE void rwa_write_fitting(const Candidate *path, float *restrict rows, uint8_t *restrict mask) {
+FASTRL_INLINE void rwa_write_legal(const Candidate *path, float *restrict rows, uint8_t *restrict mask) {
     memset(rows, 0, path->width * RWA_FEATURES * sizeof(float));
     memset(mask, 0, path->width);
     if (!path->fits) return;
@@ -59,14 +59,14 @@ FASTRL_INLINE void rwa_write_fitting(const Candidate *path, float *restrict rows
 }
 
 static void rwa_rows_scalar(const Candidate *path, float *rows, uint8_t *mask) {
-    rwa_write_fitting(path, rows, mask);
+    rwa_write_legal(path, rows, mask);
 }
 
 #ifdef FASTRL_X86
 #include <immintrin.h>
 
 FASTRL_TARGET_AVX2 static void rwa_rows_avx2(const Candidate *path, float *rows, uint8_t *mask) {
-    rwa_write_fitting(path, rows, mask);
+    rwa_write_legal(path, rows, mask);
 }
 
 /* Writes every row once, with no branch on what fits. A row is three pairs of floats, so eight rows are

@@ -67,8 +67,8 @@ class SubprocEnv:
         self, path_list: Iterable[Any]
     ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """The first fit in each game's list of paths, as (N,) arrays: found, path index and wavelength."""
-        answers = self._group.call(WorkerGame.fit, [*zip(self._one_each("path_list", path_list))])
-        found, path_index, wave_index = map(np.array, zip(*answers, strict=True))
+        results = self._group.call(WorkerGame.fit, [*zip(self._one_each("path_list", path_list))])
+        found, path_index, wave_index = map(np.array, zip(*results, strict=True))
         return found, path_index, wave_index
 
     def net(self) -> list[Any]:
