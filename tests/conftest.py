@@ -48,5 +48,5 @@ def no_plots(monkeypatch):
     for name in ("matplotlib.figure", "tensorboard"):
         monkeypatch.setitem(sys.modules, name, None)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r".*\.png (is|was) left out")
+        warnings.filterwarnings("ignore", r".*\.png is left out")
         yield

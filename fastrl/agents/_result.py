@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fastrl.agents._policy import Policy
+from fastrl.agents._nn.policy import Policy
 
 
 @dataclass(frozen=True)

@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastrl._core.checks import describe
-from fastrl._util.files import StrPath, as_path
-from fastrl.agents._architecture import Architecture
-from fastrl.agents._checkpoint import Checkpoints
-from fastrl.agents._claim import claim
-from fastrl.agents._folder import RunFolder
-from fastrl.agents._interrupt import deferring_ctrl_c
-from fastrl.agents._policy import Policy
+from fastrl._util.files import StrPath
+from fastrl.agents._algorithms import ALGORITHMS
+from fastrl.agents._nn.policy import Policy
 from fastrl.agents._result import Interrupted, Result
-from fastrl.agents._settings import A2CSettings, DQNSettings, PPOSettings
-from fastrl.agents._transfer import weights_from
+from fastrl.agents._run.progress import Progress
+from fastrl.agents._run.run import Run
+from fastrl.agents._run.settings import Settings
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from fastrl.agents._envs import AnyEnv, Envs
+    from fastrl.agents._envs.view import AnyEnv, Envs
 
 
 def train(
     env: str | AnyEnv,
-    settings: DQNSettings | PPOSettings | A2CSettings,
+    settings: Settings,
     *,
     network: nn.Module | None = None,
     start_from: Policy | nn.Module | None = None,
@@ -47,8 +44,8 @@ def train(
         network: Your own module in place of the built-in network; it is trained in place. From a float32
             batch of observations it returns (B, A) action values for DQN, and for PPO and A2C a pair: (B, A)
             logits or means, and (B,) values.
-        start_from: First weights for the built-in network: a policy, or a module whose layers have its shapes
-            in its order. They are copied.
+        start_from: Initial weights for the built-in network: a policy, or a module whose layers have its
+            shapes in its order. They are copied.
         eval_env: Where policies are evaluated. By default a second environment is made from the id; without
             an id, `env` itself is used, and its episodes start again after each evaluation.
         env_kwargs: Arguments for the environments that are made from an id.
@@ -62,78 +59,52 @@ def train(
         Interrupted: After Ctrl-C, once the run's files are saved.
         FloatingPointError: If training diverges. The best policy until then stays in `out`.
     """
-    from fastrl.agents import _dqn, _on_policy
-    from fastrl.agents._learner import make_learner
-    from fastrl.agents._opening import open_envs
-    from fastrl.agents._run import GivenUpError, Run
+    from fastrl.agents._envs.opening import open_envs  # which loads Gymnasium
 
-    if not isinstance(settings, DQNSettings | PPOSettings | A2CSettings):
-        raise TypeError(
-            f"settings must be DQNSettings, PPOSettings or A2CSettings, got {describe(settings)}."
-        )
-    if on_progress is not None and not callable(on_progress):
-        raise TypeError(f"on_progress must be a function, got {describe(on_progress)}.")
+    algorithm = next((each for each in ALGORITHMS if isinstance(settings, each.settings)), None)
+    if algorithm is None:
+        *others, last = (each.settings.__name__ for each in ALGORITHMS)
+        raise TypeError(f"settings must be {', '.join(others)} or {last}, got {describe(settings)}.")
     if env_kwargs is not None and not isinstance(env_kwargs, Mapping):
         raise TypeError(f"env_kwargs must be a dictionary, got {describe(env_kwargs)}.")
     if env_kwargs and not isinstance(env, str) and not isinstance(eval_env, str):
         raise ValueError("env_kwargs needs env to be an id, got an environment that is already made.")
     kwargs = dict(env_kwargs or {})
-    path = None if out is None else as_path("out", out)
-    algorithm: Any = _dqn if isinstance(settings, DQNSettings) else _on_policy
 
     with ExitStack() as stack:
-        saved = claim(stack, path, resume)
+        run = Run(stack, out, resume, on_progress)
         eval_env = env if eval_env is None else eval_env
         envs, eval_envs = open_envs(stack, env, eval_env, settings.num_envs, kwargs)
         settings = replace(settings, num_envs=envs.num_envs)
-
         run_rng, learner_rng = np.random.default_rng(settings.seed).spawn(2)
-        architecture = Architecture.of(settings, envs.observations, envs.actions, custom=network is not None)
-        start = None if start_from is None else weights_from("start_from", start_from, architecture)
-        learner = make_learner(settings, architecture, network, learner_rng, start)
-        shared = eval_env is env and not isinstance(env, str)
-        run = Run(
-            settings, envs, eval_envs, learner, run_rng,
-            shared=shared, columns=algorithm.METRICS, on_progress=on_progress,
+        learner = algorithm.make_learner(
+            settings, envs.observations, envs.actions, learner_rng, network, start_from
+        )
+        progress = Progress(
+            run, settings, envs, eval_envs, learner.policy, run_rng,
+            shared=eval_env is env and not isinstance(env, str), metrics=algorithm.metrics,
         )  # fmt: skip
         stack.enter_context(learner.running(run.poll))
-        memory = algorithm.make_memory(envs, settings, run_rng)
-        checkpoints = folder = None
-        if path is not None:
-            task = _task(_name(env), kwargs, envs, network)
-            checkpoints = Checkpoints(path, settings, task, run, learner, memory)
-            if saved is not None:
-                checkpoints.restore(saved)
-                del saved
+        memory = algorithm.memory(settings, envs, run_rng)
+        about = {"env": _name(env), "env_kwargs": kwargs}
+        run.attach(settings, about | _task(envs, network), progress, learner, memory)
 
-        stack.enter_context(deferring_ctrl_c(run))
-        if path is not None:
-            folder = stack.enter_context(closing(RunFolder(path, settings, _name(env), kwargs, learner.name)))
-        run.start(folder, checkpoints)
-        whole = True
-        try:
-            algorithm.loop(run, settings, learner, memory)
-        except GivenUpError:
-            pass
-        except KeyboardInterrupt:
-            run.interrupted, whole = True, False
-        policy = run.finish(whole=whole)
-        eval_return = float("nan") if run.interrupted else run.final_return(policy)
+        progress.start(about | {"learner": learner.name})
+        with run.until_stopped():
+            algorithm.loop(settings, progress, learner, memory)
+        policy, eval_return = progress.finish()
 
-    result = Result(policy, eval_return, envs.steps, run.seconds, learner.name, run.metrics, path)
+    result = Result(policy, eval_return, envs.steps, run.seconds, learner.name, run.metrics, run.out)
     if run.interrupted:
         raise Interrupted(result)
     return result
 
 
-def _task(env: str, kwargs: dict[str, Any], envs: Envs, network: nn.Module | None) -> dict[str, Any]:
-    """What a resumed run must have in common with the saved one, besides its settings."""
+def _task(envs: Envs, network: nn.Module | None) -> dict[str, Any]:
+    """What else a resumed run must have in common with the saved one."""
     weights = {} if network is None else network.state_dict()
     return {
-        "env": env,
-        "env_kwargs": kwargs,
-        "observations": envs.observations.parts,
-        "actions": envs.actions.layout,
+        **envs.description(),
         "action masks": envs.mask is not None,
         "network": {name: list(weight.shape) for name, weight in weights.items()} or "built-in",
     }

@@ -1,20 +1,77 @@
-"""The folders under runs/, for a command that is given no --out."""
+"""What the commands that start a run share: their options, their folder in runs/, and how they end."""
 
 import itertools
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+from rich.progress import Progress
+
+from fastrl.agents import Interrupted
+from fastrl.agents._run.checkpoint import Saved
+from fastrl.cli._output import aside, print_json, waiting_bar
+
+Out = Annotated[
+    Path | None, typer.Option(help="Folder for the run's files.", show_default="a new one in runs/")
+]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Go on with the run in --out, or the latest in runs/.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+Outcome = TypeVar("Outcome")
 
 _RUNS = Path("runs")
+
+
+def saved_run(algorithm: str, subject: str, out: Path | None) -> Saved:
+    """The checkpoint in `out`, or in the latest folder of this algorithm and environment or game."""
+    saved = Saved(out or _latest_folder(f"{algorithm}-{subject}"))
+    saved.check_algorithm(algorithm)
+    return saved
+
+
+def run_in_folder(
+    algorithm: str, subject: str, out: Path | None, work: Callable[[Path, Progress], Outcome]
+) -> tuple[Outcome, bool]:
+    """What `work` gives for a folder and a progress bar, and whether Ctrl-C cut it short."""
+    with ExitStack() as stack:
+        stack.enter_context(aside())
+        out = out or stack.enter_context(_new_folder(f"{algorithm}-{subject}"))
+        try:
+            return work(out, stack.enter_context(waiting_bar())), False
+        except Interrupted as interrupt:
+            return interrupt.result, True
+        except FloatingPointError as error:
+            stack.close()
+            print(f"Error: {error}", file=sys.stderr)
+            raise typer.Exit(1) from None
+
+
+def finish(
+    summary: dict[str, Any] | list[str], out: Path | None, *, interrupted: bool, resumable: bool
+) -> None:
+    """Print a run's summary, which is JSON or lines of text, and exit with 130 if it was interrupted."""
+    if isinstance(summary, dict):
+        print_json(summary | {"interrupted": interrupted, "out": str(out)})
+    else:
+        print(*summary, f"The policy, settings and metrics are in {out}", sep="\n")
+        if interrupted and resumable:
+            print("To go on, repeat the command with --resume.")
+    if interrupted:
+        raise typer.Exit(130)
 
 
 def _stem(name: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name)[:100]
 
 
-def latest_folder(name: str) -> Path:
-    """Of the folders that `new_folder` made for this name, the one that changed last."""
+def _latest_folder(name: str) -> Path:
+    """Of the folders that `_new_folder` made for this name, the one that changed last."""
     pattern = re.compile(rf"{re.escape(_stem(name))}-\d+")
     folders = [path for path in _RUNS.glob("*") if pattern.fullmatch(path.name) and path.is_dir()]
     if not folders:
@@ -25,7 +82,7 @@ def latest_folder(name: str) -> Path:
 
 
 @contextmanager
-def new_folder(name: str) -> Iterator[Path]:
+def _new_folder(name: str) -> Iterator[Path]:
     """runs/NAME-1, or the next free number. It is removed again if the run never started."""
     made_runs = not _RUNS.exists()
     _RUNS.mkdir(exist_ok=True)

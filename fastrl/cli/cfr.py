@@ -6,20 +6,18 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.progress import Progress
 
-from fastrl.agents import Interrupted
-from fastrl.agents._checkpoint import Saved
 from fastrl.agents.cfr import CFRSettings, Solution, solve
 from fastrl.cli._options import given, with_options
-from fastrl.cli._output import aside, print_json, user_errors, waiting_bar
-from fastrl.cli._runs import latest_folder, new_folder
+from fastrl.cli._output import user_errors
+from fastrl.cli._runs import AsJson, Out, Resume, finish, run_in_folder, saved_run
 
 
 def register(app: typer.Typer) -> None:
@@ -27,52 +25,29 @@ def register(app: typer.Typer) -> None:
         game: Annotated[
             str, typer.Argument(metavar="GAME", help="An OpenSpiel game, or module:name for your own.")
         ],
-        out: Annotated[
-            Path | None, typer.Option(help="Folder for the run's files.", show_default="a new one in runs/")
-        ] = None,
-        resume: Annotated[
-            bool, typer.Option("--resume", help="Go on with the run in --out, or the latest in runs/.")
-        ] = False,
-        as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
+        out: Out = None,
+        resume: Resume = False,
+        as_json: AsJson = False,
         **options: Any,
     ) -> None:
         """Solve a game of imperfect information by Deep CFR."""
+
+        def work(out: Path, bar: Progress) -> Solution:
+            played = _own_game(game) if re.fullmatch(r"\w[\w.]*:\w+", game) else game
+            return solve(played, settings, out=out, resume=resume, on_progress=_show_progress(bar, settings))
+
         atexit.register(gc.freeze)  # or Python's last collections would outlast the saving after Ctrl-C
         with user_errors():
-            changes = given(options)
+            changes, name = given(options), game.partition("(")[0]
             if resume:  # what the command leaves out stays as it was
-                out = out or latest_folder(_folder_name(game))
-                saved = Saved(out)
-                saved.check_algorithm(CFRSettings.algorithm)
-                changes = saved.settings | changes
+                saved = saved_run(CFRSettings.algorithm, name, out)
+                out, changes = saved.out, saved.settings | changes
             settings = CFRSettings(**changes)
-            solution, interrupted = _solve(game, settings, out, resume)
-        _show(solution, game, settings, interrupted=interrupted, as_json=as_json)
-        if interrupted:
-            raise typer.Exit(130)
+            solution, interrupted = run_in_folder(CFRSettings.algorithm, name, out, work)
+        summary = _json(solution, game, settings) if as_json else _text(solution, interrupted)
+        finish(summary, solution.out, interrupted=interrupted, resumable=settings.checkpoint_every > 0)
 
     app.command("cfr")(with_options(cfr, CFRSettings))
-
-
-def _folder_name(game: str) -> str:
-    return f"cfr-{game.partition('(')[0]}"
-
-
-def _solve(game: str, settings: CFRSettings, out: Path | None, resume: bool) -> tuple[Solution, bool]:
-    """The solution, and whether Ctrl-C cut the run short."""
-    with ExitStack() as stack:
-        stack.enter_context(aside())
-        played = _own_game(game) if re.fullmatch(r"\w[\w.]*:\w+", game) else game
-        out = out or stack.enter_context(new_folder(_folder_name(game)))
-        try:
-            on_progress = stack.enter_context(_progress(settings))
-            return solve(played, settings, out=out, resume=resume, on_progress=on_progress), False
-        except Interrupted as interrupt:
-            return interrupt.result, True
-        except FloatingPointError as error:
-            stack.close()
-            print(f"Error: {error}", file=sys.stderr)
-            raise typer.Exit(1) from None
 
 
 def _own_game(text: str) -> Any:
@@ -86,43 +61,31 @@ def _own_game(text: str) -> Any:
     return found() if callable(found) else found
 
 
-@contextmanager
-def _progress(settings: CFRSettings) -> Iterator[Callable[[dict[str, float]], None]]:
-    with waiting_bar() as bar:
-        task = bar.add_task("cfr", total=settings.iterations)
+def _show_progress(bar: Progress, settings: CFRSettings) -> Callable[[dict[str, float]], None]:
+    task = bar.add_task("cfr", total=settings.iterations)
 
-        def show(row: dict[str, float]) -> None:
-            iteration, judged = row["iteration"], not math.isnan(row["nash_conv"])
-            bar.update(task, completed=iteration)
-            figure = f"NashConv {row['nash_conv']:.4f}" if judged else f"{row['rows']:,} rows stored"
-            if judged:
-                bar.update(task, description=f"cfr, {figure}")
-            tenth = iteration * 10 // settings.iterations > (iteration - 1) * 10 // settings.iterations
-            if not bar.console.is_terminal and (judged or tenth):  # a log has no moving bar
-                print(f"iteration {iteration:>6,}: {figure}", file=sys.stderr)
-            bar.start()
+    def show(row: dict[str, float]) -> None:
+        iteration, evaluated = row["iteration"], not math.isnan(row["nash_conv"])
+        bar.update(task, completed=iteration)
+        figure = f"NashConv {row['nash_conv']:.4f}" if evaluated else f"{row['rows']:,} rows stored"
+        if evaluated:
+            bar.update(task, description=f"cfr, {figure}")
+        tenth = iteration * 10 // settings.iterations > (iteration - 1) * 10 // settings.iterations
+        if not bar.console.is_terminal and (evaluated or tenth):  # a log has no moving bar
+            print(f"iteration {iteration:>6,}: {figure}", file=sys.stderr)
+        bar.start()
 
-        yield show
+    return show
 
 
-def _show(solution: Solution, game: str, settings: CFRSettings, *, interrupted: bool, as_json: bool) -> None:
-    if as_json:
-        print_json(
-            {
-                "game": game,
-                "seed": settings.seed,
-                "iterations": solution.iterations,
-                "seconds": solution.seconds,
-                "nash_conv": solution.nash_conv,
-                "interrupted": interrupted,
-                "out": str(solution.out),
-            }
-        )
-        return
+def _json(solution: Solution, game: str, settings: CFRSettings) -> dict[str, Any]:
+    fields = {name: getattr(solution, name) for name in ("iterations", "seconds", "nash_conv")}
+    return {"game": game, "seed": settings.seed, **fields}
+
+
+def _text(solution: Solution, interrupted: bool) -> list[str]:
     ending = "Interrupted after" if interrupted else "Ran"
-    print(f"{ending} {solution.iterations:,} iterations in {solution.seconds:.1f} s.")
-    if not math.isnan(solution.nash_conv):
-        print(f"nash_conv: {solution.nash_conv:.4f}, what best responses would gain against the saved policy")
-    print(f"The policy, settings and metrics are in {solution.out}")
-    if interrupted and settings.checkpoint_every:
-        print("To go on, repeat the command with --resume.")
+    lines = [f"{ending} {solution.iterations:,} iterations in {solution.seconds:.1f} s."]
+    if not math.isnan(gain := solution.nash_conv):
+        lines.append(f"nash_conv: {gain:.4f}, what best responses would gain against the saved policy")
+    return lines

@@ -4,65 +4,60 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.progress import Progress
 
-from fastrl.agents import A2CSettings, DQNSettings, Interrupted, PPOSettings, Result, train
-from fastrl.agents._checkpoint import Saved
+from fastrl.agents import Result, train
+from fastrl.agents._algorithms import ALGORITHMS
+from fastrl.agents._run.settings import Settings
 from fastrl.cli._options import given, with_options
-from fastrl.cli._output import aside, print_json, user_errors, waiting_bar
-from fastrl.cli._runs import latest_folder, new_folder
-
-AnySettings = DQNSettings | PPOSettings | A2CSettings
-_ALGORITHMS: dict[type[AnySettings], str] = {
-    DQNSettings: "Double Dueling DQN, for discrete actions.",
-    PPOSettings: "PPO, for discrete or continuous actions.",
-    A2CSettings: "A2C, for discrete or continuous actions.",
-}
+from fastrl.cli._output import user_errors
+from fastrl.cli._runs import AsJson, Out, Resume, finish, run_in_folder, saved_run
 
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
     app.add_typer(group, name="train", help="Train an agent on a Gymnasium environment.")
-    for kind, text in _ALGORITHMS.items():
-        group.command(kind.algorithm, help=text)(_command(kind))
+    for algorithm in ALGORITHMS:
+        group.command(algorithm.settings.algorithm, help=algorithm.summary)(_command(algorithm.settings))
 
 
-def _command(kind: type[AnySettings]) -> Callable[..., None]:
+def _command(kind: type[Settings]) -> Callable[..., None]:
     presets = f"Settings to start from: {', '.join(kind.presets)}."
 
     def command(
         env: Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id, or module:id for your own.")],
-        out: Annotated[
-            Path | None, typer.Option(help="Folder for the run's files.", show_default="a new one in runs/")
-        ] = None,
-        resume: Annotated[
-            bool, typer.Option("--resume", help="Go on with the run in --out, or the latest in runs/.")
-        ] = False,
+        out: Out = None,
+        resume: Resume = False,
         preset: Annotated[str | None, typer.Option(help=presets)] = None,
         env_arg: Annotated[
             list[str] | None, typer.Option(metavar="NAME=VALUE", help="An argument of the environment.")
         ] = None,
-        as_json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
+        as_json: AsJson = False,
         **options: Any,
     ) -> None:
+        def work(out: Path, bar: Progress) -> Result:
+            show = _show_progress(bar, settings)
+            return train(env, settings, env_kwargs=env_kwargs, out=out, resume=resume, on_progress=show)
+
         with user_errors():
             changes = given(options)
             env_kwargs = dict(map(_env_argument, env_arg or []))
             if resume:  # what the command leaves out stays as it was
-                out = out or latest_folder(f"{kind.algorithm}-{env}")
-                kept, kept_kwargs = _saved_options(out, kind)
-                kept |= kind.presets.get(preset or "", {})
-                changes, env_kwargs = kept | changes, kept_kwargs | env_kwargs
+                saved = saved_run(kind.algorithm, env, out)
+                out, changes = saved.out, saved.settings | kind.presets.get(preset or "", {}) | changes
+                env_kwargs = saved.task.get("env_kwargs", {}) | env_kwargs
+                del saved
             settings = kind.preset("default" if preset is None else preset, **changes)
-            result, interrupted = _train(env, settings, env_kwargs, out, resume)
-        _show(result, env, settings, interrupted=interrupted, as_json=as_json)
-        if interrupted:
-            raise typer.Exit(130)
+            if ":" in env:  # finds a module in the current folder, as `python -m fastrl` does
+                sys.path.append(os.getcwd())
+            result, interrupted = run_in_folder(kind.algorithm, env, out, work)
+        summary = _json(result, env, settings) if as_json else _text(result, interrupted)
+        finish(summary, result.out, interrupted=interrupted, resumable=settings.checkpoint_every > 0)
 
     return with_options(command, kind)
 
@@ -78,72 +73,28 @@ def _env_argument(text: str) -> tuple[str, Any]:
         return name, value
 
 
-def _saved_options(out: Path, kind: type[AnySettings]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings and the environment's arguments of the run in `out`."""
-    saved = Saved(out)
-    saved.check_algorithm(kind.algorithm)
-    return saved.settings, saved.task.get("env_kwargs", {})
+def _show_progress(bar: Progress, settings: Settings) -> Callable[[dict[str, float]], None]:
+    task = bar.add_task(settings.algorithm, total=settings.steps)
+
+    def show(row: dict[str, float]) -> None:
+        bar.update(task, completed=min(row["steps"], settings.steps))
+        if not math.isnan(row["eval_return"]):
+            bar.update(task, description=f"{settings.algorithm}, return {row['eval_return']:.1f}")
+            if not bar.console.is_terminal:  # a log has no moving bar
+                print(f"{row['steps']:>12,} steps: return {row['eval_return']:.1f}", file=sys.stderr)
+        bar.start()
+
+    return show
 
 
-def _train(
-    env: str, settings: AnySettings, env_kwargs: dict[str, Any], out: Path | None, resume: bool
-) -> tuple[Result, bool]:
-    """The result, and whether Ctrl-C cut the run short."""
-    if ":" in env:  # finds a module in the current folder, as `python -m fastrl` does
-        sys.path.append(os.getcwd())
-    with ExitStack() as stack:
-        stack.enter_context(aside())
-        out = out or stack.enter_context(new_folder(f"{settings.algorithm}-{env}"))
-        try:
-            on_progress = stack.enter_context(_progress(settings))
-            result = train(
-                env, settings, env_kwargs=env_kwargs, out=out, resume=resume, on_progress=on_progress
-            )
-            return result, False
-        except Interrupted as interrupt:
-            return interrupt.result, True
-        except FloatingPointError as error:
-            stack.close()
-            print(f"Error: {error}", file=sys.stderr)
-            raise typer.Exit(1) from None
+def _json(result: Result, env: str, settings: Settings) -> dict[str, Any]:
+    fields = {name: getattr(result, name) for name in ("learner", "steps", "seconds", "eval_return")}
+    return {"algorithm": settings.algorithm, "env": env, "seed": settings.seed, **fields}
 
 
-@contextmanager
-def _progress(settings: AnySettings) -> Iterator[Callable[[dict[str, float]], None]]:
-    with waiting_bar() as bar:
-        task = bar.add_task(settings.algorithm, total=settings.steps)
-
-        def show(row: dict[str, float]) -> None:
-            bar.update(task, completed=min(row["steps"], settings.steps))
-            if not math.isnan(row["eval_return"]):
-                bar.update(task, description=f"{settings.algorithm}, return {row['eval_return']:.1f}")
-                if not bar.console.is_terminal:  # a log has no moving bar
-                    print(f"{row['steps']:>12,} steps: return {row['eval_return']:.1f}", file=sys.stderr)
-            bar.start()
-
-        yield show
-
-
-def _show(result: Result, env: str, settings: AnySettings, *, interrupted: bool, as_json: bool) -> None:
-    if as_json:
-        print_json(
-            {
-                "algorithm": settings.algorithm,
-                "env": env,
-                "seed": settings.seed,
-                "learner": result.learner,
-                "steps": result.steps,
-                "seconds": result.seconds,
-                "eval_return": result.eval_return,
-                "interrupted": interrupted,
-                "out": str(result.out),
-            }
-        )
-        return
+def _text(result: Result, interrupted: bool) -> list[str]:
     ending = "Interrupted after" if interrupted else "Trained for"
-    print(f"{ending} {result.steps:,} steps in {result.seconds:.1f} s with the {result.learner} learner.")
-    if not math.isnan(result.eval_return):
-        print(f"eval_return: {result.eval_return:.1f}, the mean of 20 fresh episodes under the saved policy")
-    print(f"The policy, settings and metrics are in {result.out}")
-    if interrupted and settings.checkpoint_every:
-        print("To go on, repeat the command with --resume.")
+    lines = [f"{ending} {result.steps:,} steps in {result.seconds:.1f} s with the {result.learner} learner."]
+    if not math.isnan(mean := result.eval_return):
+        lines.append(f"eval_return: {mean:.1f}, the mean of 20 fresh episodes under the saved policy")
+    return lines

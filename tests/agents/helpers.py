@@ -1,9 +1,7 @@
 import numpy as np
 
-from fastrl.agents import A2CSettings, DQNSettings, PPOSettings, _learner
-from fastrl.agents._architecture import Architecture
-from fastrl.agents._learner import make_learner
-from fastrl.agents._spaces import Actions, Observations
+from fastrl.agents import A2CSettings, DQNSettings, PPOSettings, _algorithms
+from fastrl.agents._nn.encoding import ActionDecoder, ObsEncoder
 
 ALGORITHMS = ["dqn", "ppo", "a2c"]
 LEARNERS = ["native", "torch"]
@@ -20,21 +18,8 @@ def quick(algorithm, **changes):
     return kind(**shared | own | changes)
 
 
-def spy_on_learner(monkeypatch, method):
-    """A list that receives the first argument of each call of this method, whichever learner a run makes."""
-    seen, make = [], _learner.make_learner
-
-    def spied(*arguments):
-        learner = make(*arguments)
-        original = getattr(learner, method)
-        setattr(learner, method, lambda first, *rest: seen.append(first) or original(first, *rest))
-        return learner
-
-    monkeypatch.setattr(_learner, "make_learner", spied)
-    return seen
-
-
 def learner_for(settings, observation_space, action_space, network=None):
-    spaces = Observations.of(observation_space), Actions.of(action_space)
-    architecture = Architecture.of(settings, *spaces, custom=network is not None)
-    return make_learner(settings, architecture, network, np.random.default_rng(settings.seed))
+    """The declared interface between a loop and its network, without the loop."""
+    algorithm = next(each for each in _algorithms.ALGORITHMS if isinstance(settings, each.settings))
+    spaces = ObsEncoder(observation_space), ActionDecoder(action_space)
+    return algorithm.make_learner(settings, *spaces, np.random.default_rng(settings.seed), network)

@@ -5,38 +5,25 @@ import subprocess
 import sys
 
 import pytest
-from gymnasium import spaces
 
-from fastrl.agents import A2CSettings, DQNSettings, PPOSettings
-from fastrl.agents._architecture import Architecture
-from fastrl.agents._choice import picks_native
-from fastrl.agents._spaces import Actions, Observations
-
-WIDE = (1024, 1024)
+from fastrl.agents import A2CSettings, DQNSettings, PPOSettings, train
 
 
 @pytest.mark.parametrize(
-    ("settings", "cores", "asked", "native"),
+    ("kind", "changes", "learner"),
     [
-        (DQNSettings(), 64, "", True),
-        (DQNSettings(learner="torch"), 1, "", False),
-        (DQNSettings(architecture="cnn"), 1, "", False),
-        (DQNSettings(device="cuda"), 1, "", False),
-        (A2CSettings.preset("rwa"), 64, "", True),
-        (PPOSettings(hidden=(256, 256)), 64, "", True),
-        (DQNSettings(hidden=WIDE, batch_size=32), 2, "", True),
-        (DQNSettings(hidden=WIDE, batch_size=256), 2, "", False),
-        (DQNSettings(hidden=WIDE, batch_size=32), 16, "4,2", False),
-        (DQNSettings(hidden=WIDE, batch_size=256), 16, "1", True),
-        (DQNSettings(hidden=WIDE, batch_size=256, threads=1), 16, "", True),
-        (DQNSettings(hidden=WIDE, batch_size=256, learner="native"), 16, "", True),
+        (DQNSettings, {}, "native"),
+        (DQNSettings, {"learner": "torch"}, "torch"),
+        (A2CSettings, {"hidden": (512, 512), "init": "uniform"}, "native"),
+        (DQNSettings, {"hidden": (990, 990), "threads": 2}, "native"),
+        (DQNSettings, {"hidden": (1024, 1024), "threads": 1}, "torch"),
+        (DQNSettings, {"hidden": (1024, 1024), "learner": "native"}, "native"),
+        (PPOSettings, {"hidden": (720, 720), "init": "uniform"}, "torch"),
     ],
 )
-def test_auto_weighs_the_network_the_batch_and_the_threads(settings, cores, asked, native, monkeypatch):
-    monkeypatch.setattr("fastrl.agents._choice.usable_cores", lambda: cores)
-    monkeypatch.setenv("OMP_NUM_THREADS", asked)
-    layouts = Observations.of(spaces.Box(0, 1, (4, 4))), Actions.of(spaces.Discrete(4))
-    assert picks_native(settings, Architecture.of(settings, *layouts, custom=False)) == native
+def test_auto_goes_by_the_number_of_weights_alone(kind, changes, learner):
+    settings = kind(steps=1, num_envs=1, evaluations=0, eval_max_steps=1, **changes)
+    assert train("CartPole-v1", settings).learner == learner
 
 
 PROGRAM = """

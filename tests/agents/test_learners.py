@@ -13,8 +13,7 @@ from torch.distributions import Categorical, Independent, Normal
 
 from fastrl import ReplayBuffer
 from fastrl.agents import A2CSettings, DQNSettings, PPOSettings
-from fastrl.agents._torch.adam import FlatAdam
-from fastrl.agents._torch.networks import dueling
+from fastrl.agents._nn.torch.adam import Optimizer
 from tests.agents.helpers import LEARNERS, learner_for
 
 BOX = spaces.Box(-1, 1, (6,))
@@ -26,31 +25,31 @@ def step_and_compare(optimizer, parameters, loss, max_grad_norm, ours):
     loss.backward()
     nn.utils.clip_grad_norm_(parameters, max_grad_norm)
     optimizer.step()
-    assert_allclose(ours, nn.utils.parameters_to_vector(parameters).detach(), atol=1e-4)
+    for mine, expected in zip(ours, parameters, strict=True):
+        assert_allclose(mine.detach(), expected.detach(), atol=1e-4)
 
 
 @pytest.mark.parametrize("max_grad_norm", [0.1, 1000])
-def test_flat_adam_matches_torch(max_grad_norm):
+def test_a_step_is_clipping_and_then_adam(max_grad_norm):
     torch.manual_seed(0)
     theirs = nn.Sequential(nn.Linear(3, 5), nn.Tanh(), nn.Linear(5, 2))
     ours = copy.deepcopy(theirs)
-    flat = FlatAdam(list(ours.parameters()), eps=1e-5, max_grad_norm=max_grad_norm)
+    optimizer = Optimizer(list(ours.parameters()), eps=1e-5, max_grad_norm=max_grad_norm)
     reference = torch.optim.Adam(theirs.parameters(), 0.01, eps=1e-5)
     for x in torch.randn(120, 8, 3):
-        flat.minimize(ours(x).square().sum(), 0.01)
+        optimizer.minimize(ours(x).square().sum(), 0.01)
         loss = theirs(x).square().sum()
-        step_and_compare(reference, list(theirs.parameters()), loss, max_grad_norm, flat.weights)
+        step_and_compare(reference, list(theirs.parameters()), loss, max_grad_norm, ours.parameters())
 
 
 def test_a_loss_that_is_not_finite_changes_no_weight():
     weight = torch.ones(2, requires_grad=True)
     with pytest.raises(FloatingPointError, match="no longer finite"):
-        FlatAdam([weight], eps=1e-8, max_grad_norm=1).minimize((weight / 0).sum(), 0.1)
+        Optimizer([weight], eps=1e-8, max_grad_norm=1).minimize((weight / 0).sum(), 0.1)
     assert weight.tolist() == [1, 1]
 
 
 def test_the_dueling_head_centres_its_advantages():
-    assert dueling(torch.tensor([[1.0]]), torch.tensor([[2.0, 4.0]])).tolist() == [[0, 2]]
     network = learner_for(DQNSettings(hidden=(), learner="torch"), BOX, spaces.Discrete(2)).network
     network.load_state_dict({"scores.0.weight": torch.zeros(3, 6), "scores.0.bias": torch.tensor([2, 4, 1])})
     assert network(torch.ones(1, 6)).tolist() == [[0, 2]]
@@ -151,7 +150,8 @@ def test_actor_critic_updates_match_torchs_distributions(kind, head):
         value_loss, entropy = (values - torch.from_numpy(returns)).square().mean(), policy.entropy().mean()
         assert_allclose(reported, [x.item() for x in (policy_loss, value_loss, entropy)], atol=1e-4)
         loss = policy_loss + 0.5 * value_loss - 0.1 * entropy
-        step_and_compare(optimizer, parameters, loss, 0.5, learner.optimizer.weights)
+        ours = [*learner.network.parameters(), *learner.extras.values()]
+        step_and_compare(optimizer, parameters, loss, 0.5, ours)
 
 
 @each_learner

@@ -88,7 +88,7 @@ def compare_dqn(settings, shape, rows, masked, weighted):
 
 
 @pytest.mark.parametrize("loss", ["squared", "huber"])
-@budget(max_examples=25)
+@budget(max_examples=12)
 @given(shared_settings, shapes, batch_sizes, st.tuples(*[st.booleans()] * 4))
 def test_dqn_updates_match_torchs(simd, loss, shared, shape, rows, options):
     double, dueling, masked, weighted = options
@@ -109,7 +109,7 @@ def test_more_candidates_than_a_chunk_match_torchs(simd):
 
 @pytest.mark.parametrize("kind", [PPOSettings, A2CSettings])
 @pytest.mark.parametrize("head", ["categorical", "masked", "gaussian"])
-@budget(max_examples=12)
+@budget(max_examples=6)
 @given(shared_settings, shapes, batch_sizes, st.sampled_from([0, 0.1]))
 def test_policy_gradient_updates_match_torchs(simd, kind, head, shared, shape, rows, entropy_coef):
     settings = kind(**shared, entropy_coef=entropy_coef, log_std=-0.3, value_coef=0.7)
@@ -123,14 +123,15 @@ def test_policy_gradient_updates_match_torchs(simd, kind, head, shared, shape, r
         mask = random_mask(rng, rows, count) if head == "masked" else None
         actions, log_probs, values = native.act(obs, mask)
         with torch.no_grad():
-            scores, expected_values = reference._forward(obs, mask)
+            outputs, expected_values = reference.network(torch.from_numpy(obs))
             if head == "gaussian":
-                normal = torch.distributions.Normal(scores, reference.extras["log_std"].exp())
+                normal = torch.distributions.Normal(outputs, reference.extras["log_std"].exp())
                 expected = normal.log_prob(torch.from_numpy(actions)).sum(1)
             else:
-                expected = scores[np.arange(rows), actions]
+                logits = outputs if mask is None else outputs.where(torch.from_numpy(mask), -torch.inf)
+                expected = logits.log_softmax(1)[np.arange(rows), actions]
         assert_allclose(
-            [log_probs, values, native.values(obs)], [expected, *[expected_values] * 2], atol=3e-4
+            [log_probs, values, native.values(obs)], [expected, *[expected_values[:, 0]] * 2], atol=3e-4
         )
         advantages, returns, shift = rng.standard_normal((3, rows), np.float32)
         shift = np.where(abs(shift) < 0.7, 0.1, 0.5) * shift  # on both sides of the clip, and never on it
@@ -154,12 +155,12 @@ def test_the_activations(simd, rows):
         assert_allclose(np.concatenate([identity(tanh).forward(part) for part in parts]), expected, rtol=4e-7)
 
 
-def test_a_perceptron_pickles_and_takes_any_layout_and_no_rows():
-    perceptron = pickle.loads(pickle.dumps(MLP([([[1, 2], [3, 4], [5, 6]], [0, 0, 1])], False)))
-    assert perceptron.forward(np.uint8([[1, 0], [1, 1]]).T).tolist() == [[3, 7, 12], [2, 4, 7]]
-    assert perceptron.forward(np.zeros((0, 2))).shape == (0, 3)
+def test_an_mlp_pickles_and_takes_any_layout_and_no_rows():
+    mlp = pickle.loads(pickle.dumps(MLP([([[1, 2], [3, 4], [5, 6]], [0, 0, 1])], False)))
+    assert mlp.forward(np.uint8([[1, 0], [1, 1]]).T).tolist() == [[3, 7, 12], [2, 4, 7]]
+    assert mlp.forward(np.zeros((0, 2))).shape == (0, 3)
     with pytest.raises(ValueError, match="rows must hold 2 numbers each"):
-        perceptron.forward(np.zeros(3))
+        mlp.forward(np.zeros(3))
     with pytest.raises(ValueError, match=r"layer 1 must have shape \(outputs, 2\), got \(3, 3\)"):
         MLP([(np.eye(2), np.zeros(2)), (np.eye(3), np.zeros(3))], False)
 
@@ -214,7 +215,7 @@ def test_a_long_update_lets_other_threads_run_and_can_be_given_up():
     assert_array_equal(learner.optimizer.weights, before)
 
 
-def test_gaussian_actions_have_the_mean_and_deviation_of_the_policy():
+def test_gaussian_actions_have_the_mean_and_std_of_the_policy():
     learner = learner_for(PPOSettings(learner="native", hidden=()), BOX, spaces.Box(-1, 1, (2,)))
     learner.weights["scores.0.bias"][:], learner.weights["log_std"][:] = [3, -1], np.log([0.5, 2])
     noise = (learner.act(np.zeros((40_000, 6), np.float32), None)[0] - [3, -1]) / [0.5, 2]

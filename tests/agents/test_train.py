@@ -228,7 +228,7 @@ def test_stop_return_ends_the_run_and_endless_episodes_are_cut():
 def test_a_run_without_matplotlib_says_what_it_left_out(tmp_path, monkeypatch):
     for name in ("matplotlib", "matplotlib.figure"):
         monkeypatch.setitem(sys.modules, name, None)
-    with pytest.warns(UserWarning, match=r"learning_curve\.png was left out.*\[plot\]"):
+    with pytest.warns(UserWarning, match=r"learning_curve\.png is left out.*\[plot\]"):
         train("CartPole-v1", quick("a2c"), out=tmp_path)
     assert Policy.load(tmp_path).act(np.zeros(4)) in (0, 1)
 

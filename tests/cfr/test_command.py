@@ -33,7 +33,14 @@ def test_json_is_one_object_and_progress_goes_elsewhere(fastrl_cfr):
     assert (status, result["iterations"], result["seed"], result["out"]) == (0, 2, 5, "runs/cfr-kuhn_poker-1")
     assert result["seconds"] > 0
     assert f"NashConv {result['nash_conv']:.4f}" in errors
-    names = {"checkpoint", "metrics.csv", "nash_conv.png", "policy.safetensors", "settings.json"}
+    names = {
+        "checkpoint",
+        "metrics.csv",
+        "nash_conv.png",
+        "policy.safetensors",
+        "settings.json",
+        "tensorboard",
+    }
     assert {path.name for path in Path(result["out"]).iterdir()} == names
 
 

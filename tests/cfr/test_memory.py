@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 
+from fastrl.agents._nn.mlp import MLPSpec
 from fastrl.agents.cfr import _memory, _networks
-from fastrl.agents.cfr._layers import first_layers
 from fastrl.agents.cfr._memory import Memories, Memory, Rows, merged
 
 
@@ -31,7 +31,7 @@ def test_merging_gives_each_states_weighted_mean(data, count, width):
 
 def fitted(fit, memory, inputs):
     rng = np.random.default_rng(0)
-    first = first_layers((len(inputs[0]), 8, 2), rng)
+    first = _networks.initial_layers(MLPSpec("", (len(inputs[0]), 8, 2)), rng)
     layers, _ = fit(first, memory.batches(8, 200, rng), _networks.learning_rates(0.03, 200))
     assert not first[-1].any()
     return _networks.predict(layers, np.array(inputs, np.float32))[0]
@@ -53,9 +53,9 @@ def test_strategies_are_weighted_by_iteration_and_visits():
     assert_allclose(odds / odds.sum(), [0.4, 0.6], atol=0.005)
 
 
-def test_silent_units_get_new_weights_and_the_outputs_stay():
+def test_dead_units_get_new_weights_and_the_outputs_stay():
     rng = np.random.default_rng(0)
-    layers = [rng.normal(size=array.shape).astype(np.float32) for array in first_layers((3, 20, 20, 2), rng)]
+    layers = [rng.normal(size=x).astype(np.float32) for x in MLPSpec("", (3, 20, 20, 2)).shapes().values()]
     layers[1][:5] = layers[3][:5] = -1000
     inputs = rng.random((50, 3), np.float32)
     new = _networks.revived(layers, inputs, rng)

@@ -1,7 +1,6 @@
 """The runs behind the released files, and how a user's program would use what it opened."""
 
 import dataclasses
-import json
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -93,12 +92,10 @@ def resumed(folder, name, learner, scratch):
 
 
 def saved(policy, scratch):
-    """The weights and the description in the file that a policy writes."""
+    """The weights in the file that a policy writes."""
     policy.save(scratch / "saved.safetensors")
     with safe_open(scratch / "saved.safetensors", "numpy") as file:
-        (description,) = map(json.loads, file.metadata().values())
         return {
-            "hidden": description["hidden"],
             "weights": {key: summary(file.get_tensor(key)) for key in sorted(file.offset_keys())},
         }
 

@@ -7,7 +7,9 @@ from typing_extensions import Self, disjoint_base
 _Array = NDArray[Any]
 _Mask = NDArray[np.bool_] | None
 
-def copy_rows(obs: object, like: _Array, batched: bool) -> _Array | None: ...
+def copy_rows(
+    obs: object, lead: tuple[int, ...], shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> _Array | None: ...
 
 @disjoint_base
 class EpisodeStatistics:

@@ -11,20 +11,27 @@ from fastrl._core.checks cimport as_flags, as_floats, check_dims, has_dims, is_r
 
 cnp.import_array()
 
+cdef enum:
+    MAX_AXES = 32
+
 cdef object NO = np.array([False]), YES = np.array([True])
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
 
 
-def copy_rows(obs, cnp.ndarray like not None, bint batched):
-    """A new array like `like`, from `obs` as one row or as a batch. None unless that is a plain copy."""
-    cdef int kind = cnp.PyArray_TYPE(like), ndim = cnp.PyArray_NDIM(like), skip = not batched
-    if kind == cnp.NPY_FLOAT32 and is_ready(obs, cnp.NPY_FLOAT64):
+def copy_rows(obs, tuple lead not None, tuple shape not None, cnp.dtype dtype not None):
+    """A new (rows, *shape) array from `obs` of shape (*lead, *shape). None unless that is a plain copy."""
+    cdef cnp.npy_intp dims[MAX_AXES]
+    cdef int axis, skip = 1 - len(lead), ndim = 1 + len(shape)
+    if skip < 0 or ndim > MAX_AXES:
+        return None
+    dims[0] = 1 if skip else lead[0]
+    for axis in range(1, ndim):
+        dims[axis] = shape[axis - 1]
+    if dtype.type_num == cnp.NPY_FLOAT32 and is_ready(obs, cnp.NPY_FLOAT64):
         obs = as_floats("obs", obs, FLOAT32)
-    if not (ndim and is_ready(obs, kind) and has_dims(obs, ndim - skip, cnp.PyArray_DIMS(like) + skip)):
+    if not (is_ready(obs, dtype.type_num) and has_dims(obs, ndim - skip, &dims[skip])):
         return None
-    if cnp.PyArray_NBYTES(obs) != cnp.PyArray_NBYTES(like):
-        return None
-    rows = cnp.PyArray_EMPTY(ndim, cnp.PyArray_DIMS(like), kind, 0)
+    rows = cnp.PyArray_EMPTY(ndim, dims, dtype.type_num, 0)
     memcpy(cnp.PyArray_DATA(rows), cnp.PyArray_DATA(obs), cnp.PyArray_NBYTES(obs))
     return rows
 

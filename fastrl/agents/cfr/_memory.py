@@ -12,8 +12,8 @@ import numpy as np
 from fastrl._core.checks import as_int
 from fastrl._core.grouping import sum_by_key
 from fastrl._core.memory import check_fits
-from fastrl.agents._checkpoint import State, section
-from fastrl.agents._spaces import Array
+from fastrl.agents._nn.arrays import Array, section
+from fastrl.agents._run.checkpoint import State
 from fastrl.buffers import checkpoint
 from fastrl.buffers.access import restore, state_views, table_of
 from fastrl.buffers.ring import RingBuffer

@@ -1,17 +1,17 @@
-"""Running and fitting the networks, in torch. A fit returns new weights and leaves the old ones alone."""
+"""Initialising, running and fitting the networks. A fit returns new weights and leaves the old ones alone."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fastrl.agents._spaces import Array
-from fastrl.agents._torch.adam import FlatAdam
-from fastrl.agents.cfr._layers import Layers, random_weights
+from fastrl.agents._nn.arrays import Array
+from fastrl.agents._nn.mlp import Layers, MLPSpec, compile_mlp
+from fastrl.agents._nn.torch.adam import Optimizer
+from fastrl.agents._nn.torch.modules import MLP
 from fastrl.agents.cfr._memory import Rows
 from fastrl.targets import regret_matching
 
@@ -21,19 +21,16 @@ Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 _WARM_UP = 0.1  # of a fit; the first steps of a new Adam would otherwise undo what the weights know
 
 
-@contextmanager
-def torch_ready(threads: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with torch.enable_grad():
-            yield
-    finally:
-        torch.set_num_threads(before)
+def initial_layers(spec: MLPSpec, rng: np.random.Generator) -> Layers:
+    """He's initialisation, and a last layer of zeros, so that play starts out uniform."""
+    layers = [np.zeros(shape, np.float32) for shape in spec.shapes().values()]
+    for weight in layers[:-2:2]:
+        weight[:] = _he_normal(weight.shape, rng)
+    return layers
 
 
 def predict(layers: Layers, inputs: Array) -> Array:
-    outputs = _forward(list(map(torch.from_numpy, layers)), torch.from_numpy(inputs)).numpy()
+    outputs = compile_mlp(layers).forward(inputs)
     if not np.isfinite(outputs).all():
         raise _diverged()
     return outputs
@@ -46,20 +43,20 @@ def strategy(regrets: Array, legal: Array) -> Array:
 
 
 def revived(layers: Layers, inputs: Array, rng: np.random.Generator) -> Layers:
-    """The same function on `inputs`, with new weights into each unit that is silent on all of them.
+    """The same function on `inputs`, with new weights into each unit that is dead on all of them.
 
     A network that is fitted again and again loses most of its ReLUs, and then cannot follow its targets.
     """
-    layers, x = [array.copy() for array in layers], torch.from_numpy(inputs)
+    layers, x = [array.copy() for array in layers], inputs
     for index in range(0, len(layers) - 2, 2):
         weight, bias, following = layers[index : index + 3]
-        x = torch.nn.functional.linear(x, torch.from_numpy(weight), torch.from_numpy(bias)).relu_()
-        silent = x.sum(0).numpy() == 0
-        weight[silent], bias[silent], following[:, silent] = random_weights(weight[silent].shape, rng), 0, 0
+        x = np.maximum(compile_mlp([weight, bias]).forward(x), 0)
+        dead = ~x.any(0)
+        weight[dead], bias[dead], following[:, dead] = _he_normal(weight[dead].shape, rng), 0, 0
     return layers
 
 
-def fit_regrets(layers: Layers, batches: Iterator[Rows], rates: Iterator[float]) -> tuple[Layers, float]:
+def fit_regrets(layers: Layers, batches: Iterator[Rows], lrs: Iterator[float]) -> tuple[Layers, float]:
     """Least squares on legal actions, in units of the targets' size so that the stakes do not matter."""
     first = next(batches)
     squares = np.square(first.targets, dtype=np.float64).sum(1)
@@ -68,45 +65,43 @@ def fit_regrets(layers: Layers, batches: Iterator[Rows], rates: Iterator[float])
     def squared_error(outputs: Tensor, targets: Tensor, legal: Tensor) -> Tensor:
         return (outputs - targets / unit).square() * legal
 
-    layers, loss = _fit(_scaled(layers, 1 / unit), chain([first], batches), rates, squared_error)
+    layers, loss = _fit(_scaled(layers, 1 / unit), chain([first], batches), lrs, squared_error)
     return _scaled(layers, unit), loss
 
 
-def fit_strategies(layers: Layers, batches: Iterator[Rows], rates: Iterator[float]) -> tuple[Layers, float]:
+def fit_strategies(layers: Layers, batches: Iterator[Rows], lrs: Iterator[float]) -> tuple[Layers, float]:
     """Cross-entropy of a softmax over legal actions. Like least squares, it is least at the mean."""
 
     def cross_entropy(outputs: Tensor, targets: Tensor, legal: Tensor) -> Tensor:
         return (outputs + (legal - 1) * 1e30).log_softmax(1) * -targets
 
-    return _fit(layers, batches, rates, cross_entropy)
+    return _fit(layers, batches, lrs, cross_entropy)
 
 
-def learning_rates(largest: float, updates: int) -> Iterator[float]:
+def learning_rates(peak: float, updates: int) -> Iterator[float]:
     """Up from 0 and down again, both linearly."""
     for update in range(updates):
         done = (update + 0.5) / updates
-        yield largest * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+        yield peak * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
 
 
-def _fit(layers: Layers, batches: Iterator[Rows], rates: Iterator[float], of: Loss) -> tuple[Layers, float]:
-    parameters = [torch.tensor(array, requires_grad=True) for array in layers]
-    optimizer = FlatAdam(parameters, eps=1e-8, max_grad_norm=0)
+def _fit(layers: Layers, batches: Iterator[Rows], lrs: Iterator[float], of: Loss) -> tuple[Layers, float]:
+    network = MLP(layers, "relu")
+    optimizer = Optimizer(network.parameters(), eps=1e-8, max_grad_norm=0)
     loss = torch.tensor(math.nan)
-    for batch, rate in zip(batches, rates, strict=False):
+    for batch, learning_rate in zip(batches, lrs, strict=False):
         inputs, targets, weights = map(torch.from_numpy, batch)
-        parts = of(_forward(parameters, inputs), targets, inputs[:, -targets.shape[1] :])
+        parts = of(network(inputs), targets, inputs[:, -targets.shape[1] :])
         loss = (parts * (weights / len(weights))[:, None]).sum()
         try:
-            optimizer.minimize(loss, rate)
+            optimizer.minimize(loss, learning_rate)
         except FloatingPointError:
             raise _diverged() from None
-    return [parameter.detach().numpy().copy() for parameter in parameters], loss.item()
+    return [parameter.detach().numpy() for parameter in network.parameters()], loss.item()
 
 
-def _forward(layers: Sequence[Tensor], x: Tensor) -> Tensor:
-    for index in range(0, len(layers), 2):
-        x = torch.nn.functional.linear(x.relu_() if index else x, layers[index], layers[index + 1])
-    return x
+def _he_normal(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    return rng.normal(0, math.sqrt(2 / shape[1]), shape)
 
 
 def _scaled(layers: Layers, factor: float) -> Layers:

@@ -1,4 +1,4 @@
-"""The average policy and its file. It acts in NumPy, without torch."""
+"""The average policy and its file. It acts without torch."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastrl._core.checks import as_int
-from fastrl._util.files import StrPath, as_path
-from fastrl.agents._policy_file import FILE_NAME
-from fastrl.agents._settings import as_widths
-from fastrl.agents._spaces import Array
-from fastrl.agents._tensor_file import DAMAGE, read_tensors, write_tensors
+from fastrl._core.checks import as_int, refuse_values
+from fastrl._util.files import StrPath
+from fastrl._util.tensor_files import TensorFormat, blaming, read_tensors, write_tensors
+from fastrl.agents._nn.arrays import Array, Weights
+from fastrl.agents._nn.mlp import Layers, MLPSpec, as_widths, check_weights, compile_mlp
+from fastrl.agents._nn.policy_file import find_policy
 from fastrl.agents.cfr._game import Game, State
-from fastrl.agents.cfr._layers import Layers, from_named, named
 from fastrl.agents.cfr._rules import Rules, check_methods
 
 try:
@@ -26,7 +25,7 @@ except ModuleNotFoundError:  # a user's own game needs no OpenSpiel
                 self.game, self.player_ids = game, player_ids
 
 
-_KIND, _VERSION = "cfr_policy", 1
+_FORMAT = TensorFormat("cfr_policy")
 
 
 class AveragePolicy(Policy):  # type: ignore[misc]
@@ -43,14 +42,8 @@ class AveragePolicy(Policy):  # type: ignore[misc]
     @classmethod
     def load(cls, path: StrPath, game: str | Game) -> AveragePolicy:
         """Read a policy file, or the one in a run's folder, that was trained on `game`."""
-        file = as_path("path", path)
-        if file.is_dir():
-            file /= FILE_NAME
-        if not file.is_file():
-            raise FileNotFoundError(
-                f"path must name a policy file, but there is no such file as {str(file)!r}."
-            )
-        description, arrays = read_tensors(file, _KIND, _VERSION)
+        file = find_policy(path)
+        description, arrays = read_tensors(file, _FORMAT)
         rules = Rules(game)
         # One game has many names, since a parameter may be spelt out or left at its default.
         saved, given = (
@@ -61,17 +54,16 @@ class AveragePolicy(Policy):  # type: ignore[misc]
             f"{key} {saved[key]:.100}, not {given[key]}" for key in given if saved[key] != given[key]
         ]:
             raise ValueError(f"game must be the one of {str(file)!r}, which has {'; '.join(differences)}.")
-        try:
+        with blaming(file, "policy"):
             widths = (rules.width, *as_widths("hidden", description["hidden"]), rules.actions)
-            return cls(rules, from_named(arrays, widths))
-        except DAMAGE as error:
-            raise ValueError(f"{str(file)!r} is a damaged policy file: {error}") from None
+            return cls(rules, stored_layers(MLPSpec("", widths), arrays))
 
     def save(self, path: StrPath) -> None:
         """Write the policy. A reader finds the old file or the new one, never a part."""
         hidden = [len(bias) for bias in self._layers[1:-1:2]]
-        description = {"version": _VERSION, **self._rules.description(), "hidden": hidden}
-        write_tensors(path, _KIND, description, named(self._layers))
+        names = MLPSpec("", (self._rules.width, *hidden, self._rules.actions)).shapes()
+        weights = dict(zip(names, self._layers, strict=True))
+        write_tensors(path, _FORMAT, self._rules.description() | {"hidden": hidden}, weights)
 
     def action_probabilities(self, state: State, player_id: int | None = None) -> dict[int, float]:
         """The probability of each legal action of the player who moves. `player_id` may only name them."""
@@ -87,9 +79,14 @@ class AveragePolicy(Policy):  # type: ignore[misc]
 
     def _probabilities(self, inputs: Array) -> Array:
         """(B, A) float64."""
-        x = inputs.astype(np.float64)
-        for index in range(0, len(self._layers), 2):
-            x = (np.maximum(x, 0) if index else x) @ self._layers[index].T + self._layers[index + 1]
-        x = np.where(self._rules.legal(inputs), x, -np.inf)
-        x = np.exp(x - x.max(1, keepdims=True))
-        return x / x.sum(1, keepdims=True)
+        logits = compile_mlp(self._layers).forward(inputs).astype(np.float64)
+        logits = np.where(self._rules.legal(inputs), logits, -np.inf)
+        weights = np.exp(logits - logits.max(1, keepdims=True))
+        return weights / weights.sum(1, keepdims=True)
+
+
+def stored_layers(spec: MLPSpec, weights: Weights) -> Layers:
+    check_weights(weights, spec.shapes())
+    for name in spec.shapes():
+        refuse_values(name, weights[name], ~np.isfinite(weights[name]), "finite numbers")
+    return spec.layers(weights)

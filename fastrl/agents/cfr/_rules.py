@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastrl._core.checks import as_int, describe
-from fastrl.agents._spaces import Array
+from fastrl.agents._nn.arrays import Array
 from fastrl.agents.cfr import _open_spiel
 from fastrl.agents.cfr._game import Game, State
 

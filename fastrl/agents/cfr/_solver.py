@@ -8,11 +8,12 @@ import numpy as np
 
 from fastrl._core.checks import as_int
 from fastrl._core.memory import check_fits
-from fastrl.agents._checkpoint import State
-from fastrl.agents._spaces import Array
+from fastrl.agents._nn.arrays import Array
+from fastrl.agents._nn.mlp import MLPSpec
+from fastrl.agents._run.checkpoint import State
 from fastrl.agents.cfr import _networks
-from fastrl.agents.cfr._layers import first_layers, from_named, named, shapes
 from fastrl.agents.cfr._memory import Memories, Rows, Store
+from fastrl.agents.cfr._policy import AveragePolicy, stored_layers
 from fastrl.agents.cfr._rules import Rules
 from fastrl.agents.cfr._settings import CFRSettings
 from fastrl.agents.cfr._traversal import Traversals
@@ -28,25 +29,24 @@ class Solver:
         store: The memories.
         networks: One for each memory.
         iterations: How many are complete.
-        figures: What the phases have measured: each player's value and loss, then the average's loss.
+        stats: What the phases have measured: each player's value and loss, then the average's loss.
     """
 
     def __init__(self, rules: Rules, settings: CFRSettings) -> None:
         self._rules = rules
         self._settings = settings
-        self._widths = (rules.width, *settings.hidden, rules.actions)
-        memories = rules.players + 1
-        weights = (memories + 8) * sum(
-            map(math.prod, shapes(self._widths))
-        )  # with a fit's copies and moments
-        check_fits(f"hidden {settings.hidden}", 4 * weights + 16 * 1024 * sum(self._widths))
+        widths, memories = (rules.width, *settings.hidden, rules.actions), rules.players + 1
+        self._specs = [MLPSpec(f"{number}.", widths) for number in range(memories)]
+        copies = memories + 8  # with those of a fit, and its moments
+        weights = sum(map(math.prod, self._specs[0].shapes().values()))
+        check_fits(f"hidden {settings.hidden}", 4 * copies * weights + 16 * 1024 * sum(widths))
         self.store = Store(
             Memories.within(settings.memory_mb, memories, rules.width, rules.actions, settings.seed)
         )
         rng = np.random.default_rng([settings.seed, 0, 1])
-        self.networks = [first_layers(self._widths, rng) for _ in range(memories)]
+        self.networks = [_networks.initial_layers(spec, rng) for spec in self._specs]
         self.iterations = 0
-        self.figures = np.zeros(2 * rules.players + 1)
+        self.stats = np.zeros(2 * rules.players + 1)
         self._phase = 0
 
     @property
@@ -54,33 +54,30 @@ class Solver:
         """The number of iterations that have changed anything."""
         return self.iterations + bool(self._phase or self.store.deliveries)
 
+    def policy(self) -> AveragePolicy:
+        return AveragePolicy(self._rules, self.networks[-1])
+
     def iterate(self, pause: Callable[[], None]) -> None:
         """Do an iteration, or its rest. `pause` is called often, and may save the solver or raise."""
-        while self._phase < len(self.figures):
+        while self._phase < len(self.stats):
             rng = np.random.default_rng([self._settings.seed, self.iterations + 1, self._phase])
             number, fits = divmod(self._phase, 2)
             work = self._fit if fits or number == self._rules.players else self._traverse
-            self.figures[self._phase] = work(number, rng, pause)
+            self.stats[self._phase] = work(number, rng, pause)
             self._phase, self.store.deliveries = self._phase + 1, 0
         self.iterations, self._phase = self.iterations + 1, 0
 
     def state(self) -> State:
-        state: State = {
-            "iterations": self.iterations,
-            "phase": self._phase,
-            "figures": self.figures,
-        }
-        for number, layers in enumerate(self.networks):
-            state |= named(layers, f"{number}.")
+        state: State = {"iterations": self.iterations, "phase": self._phase, "figures": self.stats}
+        for spec, layers in zip(self._specs, self.networks, strict=True):
+            state |= zip(spec.shapes(), layers, strict=True)
         return state
 
     def restore(self, state: State) -> None:
         self.iterations = as_int("iterations", state["iterations"])
-        self._phase = as_int("phase", state["phase"], 0, len(self.figures) - 1)
-        self.figures[:] = state["figures"]
-        self.networks = [
-            from_named(state, self._widths, f"{number}.") for number in range(len(self.networks))
-        ]
+        self._phase = as_int("phase", state["phase"], 0, len(self.stats) - 1)
+        self.stats[:] = state["figures"]
+        self.networks = [stored_layers(spec, state) for spec in self._specs]
 
     def _traverse(self, player: int, rng: np.random.Generator, pause: Callable[[], None]) -> float:
         deliveries = count(1)
@@ -103,7 +100,7 @@ class Solver:
         if number == self._rules.players:
             fit, updates = _networks.fit_strategies, settings.policy_updates
         elif not settings.warm_start:
-            layers = first_layers(self._widths, rng)
+            layers = _networks.initial_layers(self._specs[number], rng)
 
         def paced() -> Iterator[Rows]:
             for batch in self.store.buffer[number].batches(settings.batch_size, updates, rng):
@@ -114,6 +111,6 @@ class Solver:
         if (first := next(batches, None)) is None:  # this player has not had a turn yet
             return math.nan
         layers = _networks.revived(layers, first.inputs, rng)
-        rates = _networks.learning_rates(settings.learning_rate, updates)
-        self.networks[number], loss = fit(layers, chain([first], batches), rates)
+        learning_rates = _networks.learning_rates(settings.learning_rate, updates)
+        self.networks[number], loss = fit(layers, chain([first], batches), learning_rates)
         return loss

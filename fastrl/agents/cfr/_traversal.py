@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Sequence
 
 import numpy as np
 
-from fastrl.agents._spaces import Array
+from fastrl.agents._nn.arrays import Array
 from fastrl.agents.cfr._game import State
 from fastrl.agents.cfr._memory import Rows, merged
 from fastrl.agents.cfr._rules import Rules

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrl.agents._spaces import Array
+from fastrl.agents._nn.arrays import Array
 from fastrl.agents.cfr._game import State
 from fastrl.agents.cfr._rules import Rules
 

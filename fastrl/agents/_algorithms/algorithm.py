@@ -1,0 +1,97 @@
+"""What `train` asks of an algorithm, and the choice of the learner that runs its network."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import numpy as np
+
+from fastrl.agents._algorithms.learner import Learner
+from fastrl.agents._nn.architecture import Architecture
+from fastrl.agents._nn.arrays import Weights
+from fastrl.agents._nn.encoding import ActionDecoder, ObsEncoder
+from fastrl.agents._nn.initialization import initial_weights
+from fastrl.agents._nn.transfer import weights_from
+from fastrl.agents._run.checkpoint import Memory
+from fastrl.agents._run.progress import Progress
+from fastrl.agents._run.settings import Settings
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fastrl.agents._envs.view import Envs
+
+S = TypeVar("S", bound=Settings)
+L = TypeVar("L", bound=Learner)
+M = TypeVar("M", bound=Memory)
+
+MAX_AUTO_NATIVE = 1_000_000  # weights; above this, torch's threads outrun the native learner's one
+
+
+@dataclass(frozen=True, kw_only=True)
+class Algorithm(Generic[S, L, M]):
+    """The parts of an algorithm with settings S, learners L and memory M.
+
+    Attributes:
+        summary: Its line in the command's help.
+        metrics: Names of the values that `loop` records for each gradient step.
+        architecture: The network's inputs and head. The last argument says whether the layers are built in.
+        extra_weights: The initial values of whatever is trained beside the network.
+        torch_learner: Imports torch when it is called, and not before.
+    """
+
+    settings: type[S]
+    summary: str
+    metrics: tuple[str, ...]
+    architecture: Callable[[S, ObsEncoder, ActionDecoder, bool], Architecture]
+    extra_weights: Callable[[S, Architecture], Weights] = lambda settings, architecture: {}
+    native_learner: Callable[[S, Architecture, Weights, np.random.Generator], L]
+    torch_learner: Callable[[S, Architecture, Weights, np.random.Generator, nn.Module | None], L]
+    memory: Callable[[S, Envs, np.random.Generator], M]
+    loop: Callable[[S, Progress, L, M], None]
+
+    def make_learner(
+        self,
+        settings: S,
+        observations: ObsEncoder,
+        actions: ActionDecoder,
+        rng: np.random.Generator,
+        network: nn.Module | None = None,
+        start_from: object = None,
+    ) -> L:
+        """`network` and `start_from` are those of `train`."""
+        architecture = self.architecture(settings, observations, actions, network is None)
+        if network is None:
+            value_hidden = settings.hidden if settings.value_hidden is None else settings.value_hidden
+            architecture = architecture.with_layers(
+                settings.architecture, settings.hidden, value_hidden, settings.activation
+            )
+        given = {} if start_from is None else weights_from("start_from", start_from, architecture)
+        native = _runs_native(settings, architecture)
+        weights = initial_weights(architecture, settings.init, rng)
+        weights |= self.extra_weights(settings, architecture) | given
+        if native:
+            return self.native_learner(settings, architecture, weights, rng)
+        return self.torch_learner(settings, architecture, weights, rng, network)
+
+
+def _runs_native(settings: Settings, architecture: Architecture) -> bool:
+    if architecture.actor is None:
+        obstacle = "your own module as network"
+    elif architecture.images:
+        obstacle = "architecture 'cnn'"
+    elif settings.device not in ("cpu", "cpu:0"):
+        obstacle = f"device {settings.device!r}"
+    elif settings.learner == "auto":
+        return sum(map(math.prod, architecture.shapes().values())) <= MAX_AUTO_NATIVE
+    else:
+        return settings.learner == "native"
+    if settings.learner == "native":
+        raise ValueError(
+            f"learner 'native' runs the networks 'mlp' and 'candidates' on the CPU, got {obstacle}. "
+            "Use learner 'auto' or 'torch'."
+        )
+    return False

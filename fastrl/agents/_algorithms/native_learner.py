@@ -1,0 +1,96 @@
+"""What the native learners share: weights in one vector under the compiled Adam, and no torch."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+
+import numpy as np
+
+from fastrl._core.algorithms.learner import Learner
+from fastrl._core.checks import as_int, check_shape
+from fastrl._core.nn.adam import Adam
+from fastrl._core.nn.network import Network
+from fastrl.agents._algorithms.learner import moment_order
+from fastrl.agents._nn.architecture import Architecture, Head
+from fastrl.agents._nn.arrays import Array, Weights
+from fastrl.agents._nn.policy import Policy
+from fastrl.agents._run.checkpoint import State
+from fastrl.agents._run.settings import Settings
+
+_LINE = 16  # floats in a cache line
+
+
+class NativeLearner:
+    """A subclass makes the `_kernel`, which holds its loss."""
+
+    name = "native"
+    _kernel: Learner
+
+    def __init__(
+        self, settings: Settings, architecture: Architecture, weights: Weights, rng: np.random.Generator
+    ) -> None:
+        self._architecture = architecture
+        self._rng = rng
+        self._shapes = {name: weight.shape for name, weight in weights.items()}
+        self._extras = [name for name in weights if name not in architecture.shapes()]
+        *self._starts, size = accumulate((-(-x.size // _LINE) * _LINE for x in weights.values()), initial=0)
+        self.optimizer = Adam(size, eps=settings.adam_eps, max_grad_norm=settings.max_grad_norm)
+        self.weights = self._views(self.optimizer.weights)
+        self.gradients = self._views(self.optimizer.gradient)
+        for name, weight in weights.items():
+            self.weights[name][:] = weight
+
+    @contextmanager
+    def running(self, poll: Callable[[], None]) -> Iterator[None]:
+        self._kernel.poll = poll
+        try:
+            yield
+        finally:
+            self._kernel.poll = None
+
+    def policy(self, weights: Weights | None = None) -> Policy:
+        return Policy(self._architecture, weights or {name: x.copy() for name, x in self.weights.items()})
+
+    def state(self) -> State:
+        moments = {
+            name: np.concatenate([part.ravel() for part in parts]) for name, parts in self._moments().items()
+        }
+        counters = {"adam.updates": self.optimizer.updates, "rng": self._rng.bit_generator.state}
+        return self._arrays() | moments | counters
+
+    def restore(self, state: State) -> None:
+        for name, array in self._arrays().items():
+            check_shape(name, state[name], array.shape)
+            array[:] = state[name]
+        for name, parts in self._moments().items():
+            *ends, _ = accumulate(part.size for part in parts)
+            for part, values in zip(parts, np.split(state[name], ends), strict=True):
+                part[:] = values.reshape(part.shape)
+        self.optimizer.updates = as_int("adam.updates", state["adam.updates"], 0, 1 << 62)
+        self._rng.bit_generator.state = state["rng"]
+
+    def _arrays(self) -> Weights:
+        return {name if name in self._extras else f"network.{name}": x for name, x in self.weights.items()}
+
+    def _moments(self) -> dict[str, list[Array]]:
+        names = moment_order(self._architecture) + self._extras
+        moments = {"adam.mean": self.optimizer.mean, "adam.square": self.optimizer.square}
+        return {key: list(map(self._views(vector).__getitem__, names)) for key, vector in moments.items()}
+
+    def _views(self, vector: Array) -> Weights:
+        return {
+            name: vector[start : start + math.prod(shape)].reshape(shape)
+            for (name, shape), start in zip(self._shapes.items(), self._starts, strict=True)
+        }
+
+    def _network(self, weights: Weights, gradients: Weights | None) -> Network:
+        architecture = self._architecture
+        actor, *critic = (mlp.compile(weights, gradients) for mlp in architecture.mlps)
+        return Network(
+            actor,
+            critic[0] if critic else None,
+            architecture.actions.size,
+            candidates=architecture.per_candidate,
+            dueling=architecture.head is Head.DUELING,
+        )

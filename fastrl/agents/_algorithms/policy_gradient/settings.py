@@ -1,0 +1,103 @@
+"""The settings and presets of PPO and A2C."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+from fastrl._core.checks import as_bool, as_real
+from fastrl.agents._run.fields import (
+    count,
+    fraction,
+    inherited,
+    non_negative,
+    positive,
+    setting,
+)
+from fastrl.agents._run.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyGradientSettings(Settings):
+    """What PPO and A2C have in common."""
+
+    gamma: float = inherited(Settings, "gamma", 0.98)
+    adam_eps: float = inherited(Settings, "adam_eps", 1e-5)
+    max_grad_norm: float = inherited(Settings, "max_grad_norm", 0.5)
+    activation: str = inherited(Settings, "activation", "tanh")
+    init: str = inherited(Settings, "init", "orthogonal")
+    rollout_steps: int = setting(1024, count, "Steps of each environment in a rollout.")
+    lam: float = setting(0.9, fraction, "Lambda of generalised advantage estimation.")
+    normalize_advantages: bool = setting(
+        True, as_bool, "Give a rollout's advantages mean 0 and standard deviation 1."
+    )
+    scale_rewards: bool = setting(
+        True, as_bool, "Divide rewards by the root mean square of the discounted returns."
+    )
+    value_coef: float = setting(0.5, non_negative, "Weight of the value loss.")
+    entropy_coef: float = setting(0.0, non_negative, "Weight of the entropy bonus.")
+    log_std: float = setting(
+        0.0, partial(as_real, low=-20, high=20), "Initial log standard deviation of Gaussian actions."
+    )
+
+    def _schedule(self) -> tuple[int, int]:
+        """The epochs over a rollout, and their batch size."""
+        return 1, self.rollout_steps * self.num_envs
+
+    def _clip(self) -> float | None:
+        """The range of the clipped objective; None for the plain policy gradient."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPOSettings(PolicyGradientSettings):
+    """Proximal policy optimisation with the clipped objective (Schulman et al., 2017).
+
+    The preset "sb3" has the defaults of Stable-Baselines3.
+    """
+
+    algorithm: ClassVar[str] = "ppo"
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "default": {},
+        "sb3": {
+            "gamma": 0.99, "learning_rate": 3e-4, "anneal": False, "rollout_steps": 2048, "lam": 0.95,
+            "scale_rewards": False, "batch_size": 64, "epochs": 10,
+        },
+    }  # fmt: skip
+
+    learning_rate: float = inherited(Settings, "learning_rate", 2e-3)
+    batch_size: int = setting(128, count, "Transitions in a gradient step.")
+    epochs: int = setting(10, count, "Passes over each rollout.")
+    clip: float = setting(0.2, positive, "How far the probability ratio may move from 1.")
+
+    def _schedule(self) -> tuple[int, int]:
+        return self.epochs, self.batch_size
+
+    def _clip(self) -> float:
+        return self.clip
+
+
+@dataclass(frozen=True, kw_only=True)
+class A2CSettings(PolicyGradientSettings):
+    """Synchronous advantage actor-critic (Mnih et al., 2016): one update on each whole rollout.
+
+    The preset "rwa" fits linear logits over the candidates of "fastrl/RWA-v0".
+    """
+
+    algorithm: ClassVar[str] = "a2c"
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "default": {},
+        "rwa": {
+            "steps": 6_000_000, "num_envs": 128, "rollout_steps": 8, "learning_rate": 0.03, "lam": 0.9,
+            "entropy_coef": 0, "architecture": "candidates", "hidden": (), "value_hidden": (32,),
+            "evaluations": 0,
+        },
+    }  # fmt: skip
+
+    num_envs: int = inherited(Settings, "num_envs", 8)
+    steps: int = inherited(Settings, "steps", 200_000)
+    gamma: float = inherited(Settings, "gamma", 0.99)
+    learning_rate: float = inherited(Settings, "learning_rate", 3e-3)
+    rollout_steps: int = inherited(PolicyGradientSettings, "rollout_steps", 32)
+    lam: float = inherited(PolicyGradientSettings, "lam", 1.0)
+    activation: str = inherited(Settings, "activation", "relu")
+    entropy_coef: float = inherited(PolicyGradientSettings, "entropy_coef", 0.01)

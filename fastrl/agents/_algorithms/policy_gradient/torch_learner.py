@@ -1,0 +1,97 @@
+"""The network and the losses of PPO and A2C in torch."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss
+
+from fastrl._core.algorithms.errors import diverged
+from fastrl._core.tensors import to_numpy
+from fastrl.agents._algorithms.policy_gradient.settings import PolicyGradientSettings
+from fastrl.agents._algorithms.torch_learner import TorchLearner
+from fastrl.agents._nn.architecture import Architecture
+from fastrl.agents._nn.arrays import Array, Mask, Weights
+
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+_FORBIDDEN = -1e30  # a logit of probability 0 that, unlike -inf, keeps p * log(p) finite
+
+
+class TorchActorCritic(TorchLearner):
+    def __init__(
+        self,
+        settings: PolicyGradientSettings,
+        architecture: Architecture,
+        weights: Weights,
+        rng: np.random.Generator,
+        network: nn.Module | None,
+    ) -> None:
+        super().__init__(settings, architecture, weights, rng, network)
+        self._log_std = self.extras.get("log_std")
+        self._settings = settings
+        self._clip = settings._clip()
+
+    def act(self, obs: Array, mask: Mask) -> tuple[Array, Array, Array]:
+        if compiled := self.compiled(obs):
+            outputs, values = compiled(obs), compiled.values(obs)
+            if self._log_std is None:
+                outputs = outputs if mask is None else np.where(mask, outputs, _FORBIDDEN)
+                outputs = outputs - np.logaddexp.reduce(outputs, 1, keepdims=True)
+        else:
+            with torch.no_grad():
+                outputs, values = (to_numpy("the network's output", x) for x in self._forward(obs, mask))
+        if self._log_std is None:  # the largest of log-probabilities plus Gumbel noise is a sample
+            actions = (outputs + self.rng.gumbel(size=outputs.shape)).argmax(1)
+            log_probs = outputs[np.arange(len(outputs)), actions]
+        else:
+            log_std = to_numpy("log_std", self._log_std.detach())
+            noise = self.rng.standard_normal(outputs.shape, np.float32)
+            actions = outputs + noise * np.exp(log_std)
+            log_probs = (-0.5 * noise * noise - log_std - _LOG_ROOT_TWO_PI).sum(1)
+        if not math.isfinite(log_probs.dot(values)):
+            raise diverged("the network's output")
+        return actions, log_probs, values
+
+    def values(self, obs: Array) -> Array:
+        with torch.no_grad():
+            values = to_numpy("values", self._forward(obs, None)[1])
+        if not np.isfinite(values).all():
+            raise diverged("a state's value")
+        return values
+
+    def learn(self, batch: Any, learning_rate: float) -> tuple[float, float, float]:
+        settings = self._settings
+        actions, advantages = self.tensor(batch.actions), self.tensor(batch.advantages)
+        with self.training_mode():
+            outputs, values = self._forward(batch.obs, getattr(batch, "mask", None))
+        if self._log_std is None:
+            log_probs = outputs.gather(1, actions.unsqueeze(1)).squeeze(1)
+            entropy = -(outputs.exp() * outputs).sum() / len(outputs)
+        else:
+            noise = (actions - outputs) / self._log_std.exp()
+            log_normalizer = (self._log_std + _LOG_ROOT_TWO_PI).sum()
+            log_probs = -0.5 * noise.square().sum(1) - log_normalizer
+            entropy = log_normalizer + 0.5 * len(self._log_std)
+
+        if self._clip is None:
+            objective = (advantages * log_probs).mean()
+        else:
+            ratios = (log_probs - self.tensor(batch.log_probs)).exp()
+            clipped = ratios.clamp(1 - self._clip, 1 + self._clip)
+            objective = torch.minimum(ratios * advantages, clipped * advantages).mean()
+        value_loss = mse_loss(values, self.tensor(batch.returns))
+        loss = settings.value_coef * value_loss - objective
+        if settings.entropy_coef:
+            loss = loss - settings.entropy_coef * entropy
+        self.optimizer.minimize(loss, learning_rate)
+        return -objective.item(), value_loss.item(), entropy.item()
+
+    def _forward(self, obs: Array, mask: Mask) -> tuple[Tensor, Tensor]:
+        """(B, A) log-probabilities of the actions or means of the Gaussian, and (B,) values."""
+        x, allowed = self.input(obs), None if mask is None else self.tensor(mask)
+        outputs, values = self.network(x) if self.custom else self.network.forward(x, allowed)
+        if allowed is not None:
+            outputs = outputs.where(allowed, _FORBIDDEN)
+        return outputs.log_softmax(1) if self._log_std is None else outputs, values.reshape(-1)

@@ -1,0 +1,1 @@
+"""Networks as data, the code that runs them, and the policies that they become."""

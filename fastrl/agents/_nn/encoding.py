@@ -1,0 +1,171 @@
+"""Between an environment's spaces and the arrays that a network reads and writes."""
+
+import math
+from collections.abc import Mapping
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastrl._core.buffers.steps import copy_rows
+from fastrl._core.checks import as_dtype, as_flags, as_numbers, check_shape, describe
+from fastrl._spaces import Keys, Leaf, Opaque, Space, as_space
+from fastrl.agents._nn.arrays import Array
+
+_FLOAT32, _INT64, _UINT8 = map(np.dtype, (np.float32, np.int64, np.uint8))
+
+
+class ObsEncoder:
+    """Turns observations into rows of `shape`.
+
+    An array keeps its shape. Discrete values become one-hot, and the parts of a Dict or Tuple are flattened
+    and joined. Rows are float32, except that a uint8 array stays uint8 to keep buffers small.
+
+    Attributes:
+        columns: The place of each leaf in a flattened row.
+        plain: Whether a row is the observation itself.
+    """
+
+    def __init__(self, space: object) -> None:
+        self.space: Space = as_space("The observation space", space, opaque=True)
+        self.leaves = list(self.space.leaves())
+        for path, leaf in self.leaves:
+            if isinstance(leaf, Opaque):
+                raise ValueError(
+                    "The observation space must be made of Box, Discrete, MultiDiscrete, MultiBinary, Dict "
+                    f"and Tuple, got {space}."
+                )
+            if wrong := [key for key in path if not isinstance(key, str | int)]:
+                raise ValueError(f"The observation space's keys must be strings, got {describe(wrong[0])}.")
+        *_, width = edges = [0, *accumulate(_width(leaf) for _, leaf in self.leaves)]
+        self.columns = [slice(*pair) for pair in pairwise(edges)]
+        if not width:
+            raise ValueError("The observation space must hold at least one number, got an empty one.")
+        path, first = self.leaves[0]
+        self.plain = not path and first.bounds is None and bool(first.shape)
+        self.shape = first.shape if self.plain else (width,)
+        self.dtype = _packed_dtype(first) if self.plain else _FLOAT32
+
+    def lead(self, obs: object) -> tuple[int, ...]:
+        """The axes that `obs` has in front of those of a single observation."""
+        path, leaf = self.leaves[0]
+        _, values = _look_up(obs, path)
+        return values.shape[: max(0, values.ndim - len(leaf.shape))]
+
+    def encode(self, obs: object, lead: tuple[int, ...]) -> Array:
+        """A new array with a row for each observation along the leading axes, which become one."""
+        if self.plain and (copied := copy_rows(obs, lead, self.shape, self.dtype)) is not None:
+            return copied
+        rows, blocks = math.prod(lead), []
+        for path, leaf in self.leaves:
+            name, values = _look_up(obs, path)
+            check_shape(name, values, (*lead, *leaf.shape))
+            values = values.reshape(rows, math.prod(leaf.shape))
+            if leaf.bounds is None:
+                blocks.append(as_dtype(name, values, self.dtype))
+            else:
+                blocks.append(_one_hot(name, values, *leaf.bounds.reshape(2, -1)))
+        return np.concatenate(blocks, axis=1).reshape(rows, *self.shape)
+
+    def packed_space(self) -> dict[int, Leaf]:
+        """The shape and dtype in which `pack` gives each leaf."""
+        return {i: Leaf((math.prod(x.shape),), _packed_dtype(x)) for i, (_, x) in enumerate(self.leaves)}
+
+    def pack(self, rows: Array) -> dict[int, Array]:
+        """Flat rows as leaves that take less room: bytes as bytes, and a one-hot value as its column."""
+        packed = {}
+        for i, (_, leaf) in enumerate(self.leaves):
+            block = rows[:, self.columns[i]]
+            if leaf.bounds is not None:
+                block = block.nonzero()[1].reshape(len(rows), math.prod(leaf.shape))
+            packed[i] = block.astype(_packed_dtype(leaf))
+        return packed
+
+    def unpack(self, packed: Mapping[int, Array]) -> Array:
+        """The inverse of `pack`, for any leading axes."""
+        rows = np.zeros((*packed[0].shape[:-1], *self.shape), np.float32)
+        for i, (_, leaf) in enumerate(self.leaves):
+            if leaf.bounds is None:
+                rows[..., self.columns[i]] = packed[i]
+            else:
+                np.put_along_axis(rows[..., self.columns[i]], packed[i], 1, axis=-1)
+        return rows
+
+
+class ActionDecoder:
+    """Turns a network's indices or vectors into an environment's actions.
+
+    Attributes:
+        size: The number of Discrete actions, or of the entries of a Box.
+    """
+
+    def __init__(self, space: object) -> None:
+        leaf = as_space("The action space", space, opaque=True)
+        if isinstance(leaf, Leaf) and leaf.bounds is not None and not leaf.shape:
+            self.start, last = leaf.bounds.tolist()
+            self.size = last - self.start + 1
+        elif isinstance(leaf, Leaf) and leaf.limits is not None and 0 not in leaf.shape:
+            self.size = math.prod(leaf.shape)
+            # In the dtype and shape of one row of actions, which NumPy clips without casts or broadcasting.
+            self._low, self._high = (np.nan_to_num(limit).reshape(1, -1) for limit in leaf.limits)
+        else:
+            raise ValueError(f"The action space must be Discrete or a Box of floats, got {space}.")
+        self.space = leaf
+        self.discrete = leaf.bounds is not None
+
+    def many(self, actions: Array) -> Array:
+        """A new array: indices moved to the space's start, or vectors clipped to its bounds."""
+        if self.discrete:
+            return actions + self.start if self.start else actions.copy()
+        clipped = np.minimum(np.maximum(actions, self._low), self._high).astype(self.space.dtype, copy=False)
+        return clipped if len(self.space.shape) == 1 else clipped.reshape(len(actions), *self.space.shape)
+
+    def one(self, actions: Array) -> Any:
+        """The action for a batch of one."""
+        return actions.item() + self.start if self.discrete else self.many(actions)[0]
+
+    def mask(self, name: str, value: object, lead: tuple[int, ...]) -> NDArray[np.bool_]:
+        """A new (rows, A) mask. A row that allows nothing allows everything, as some action must be sent."""
+        if not self.discrete:
+            raise ValueError(f"{name} needs Discrete actions, but the action space is a Box.")
+        flags = as_flags(name, value)
+        check_shape(name, flags, (*lead, self.size))
+        flags = flags.reshape(-1, self.size)
+        return flags | ~flags.any(axis=1, keepdims=True)
+
+
+def _width(leaf: Leaf) -> int:
+    """How many numbers a leaf becomes."""
+    size = math.prod(leaf.shape)
+    return size if leaf.bounds is None else size + sum(np.diff(leaf.bounds, axis=0).ravel().tolist())
+
+
+def _packed_dtype(leaf: Leaf) -> np.dtype[Any]:
+    return _INT64 if leaf.bounds is not None else _UINT8 if leaf.dtype == _UINT8 else _FLOAT32
+
+
+def _look_up(obs: Any, path: Keys) -> tuple[str, Array]:
+    name = "obs"
+    for key in path:
+        if not (key in obs if isinstance(obs, Mapping) else _has_index(obs, key)):
+            raise ValueError(f"{name} must have the entry {key!r}, got {describe(obs)}.")
+        name, obs = f"{name}[{key!r}]", obs[key]
+    return name, as_numbers(name, obs)
+
+
+def _has_index(obs: object, key: str | int) -> bool:
+    is_sequence = isinstance(obs, list | tuple) or (isinstance(obs, np.ndarray) and obs.ndim > 0)
+    return is_sequence and isinstance(key, int) and 0 <= key < len(obs)  # type: ignore[arg-type]
+
+
+def _one_hot(name: str, values: Array, first: Array, last: Array) -> Array:
+    index, counts = as_dtype(name, values, _INT64) - first, last - first + 1
+    outside = (index < 0) | (index >= counts)
+    if outside.any():
+        row, column = np.argwhere(outside)[0]
+        raise ValueError(f"{name} must be in [{first[column]}, {last[column]}], got {values[row, column]}.")
+    ends = counts.cumsum()
+    encoded = np.zeros((len(values), ends[-1]), np.float32)
+    encoded[np.arange(len(values))[:, None], index + (ends - counts)] = 1
+    return encoded

@@ -1,0 +1,137 @@
+"""A trained policy. One with a built-in network acts without torch."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastrl._core.checks import as_numbers
+from fastrl._spaces import action_from_json
+from fastrl._util.files import StrPath
+from fastrl._util.tensor_files import Description, blaming, read_tensors, write_tensors
+from fastrl.agents._nn.architecture import Architecture
+from fastrl.agents._nn.arrays import Array, Mask, Weights
+from fastrl.agents._nn.encoding import ActionDecoder, ObsEncoder
+from fastrl.agents._nn.inference import CompiledNetwork, masked_argmax
+from fastrl.agents._nn.mlp import check_weights
+from fastrl.agents._nn.policy_file import FORMAT, find_policy, from_description, to_description
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    # The format's version, the description, the weights and the user's module.
+    Pickled = tuple[int, Description, Weights, nn.Module | None]
+
+
+class Policy:
+    """Chooses the best action that a trained network knows. Comes from `train` or `Policy.load`."""
+
+    def __init__(
+        self, architecture: Architecture, weights: Weights, network: nn.Module | None = None
+    ) -> None:
+        self._architecture = architecture
+        self._weights = weights
+        self._module = None
+        self._forward: Callable[[Array], Array]
+        if network is None:
+            self._forward = CompiledNetwork(architecture, weights)
+        else:
+            from fastrl.agents._nn.torch.user_module import FrozenModule
+
+            self._forward = frozen = FrozenModule(architecture, weights, network)
+            self._module = frozen.module
+
+    @classmethod
+    def load(cls, path: StrPath, *, network: nn.Module | None = None) -> Policy:
+        """Read a policy file, or the one in a run's folder. Nothing in the file is executed.
+
+        Args:
+            path: The file or the folder.
+            network: For a policy trained with your own module, a module of the same shape. It is copied.
+        """
+        file = find_policy(path)
+        description, weights = read_tensors(file, FORMAT)
+        with blaming(file, "policy"):
+            architecture = from_description(description)
+            check_weights(weights, architecture.shapes())
+        if architecture.actor is None and network is None:
+            raise ValueError(
+                f"{str(file)!r} holds the weights of a custom module: pass one like it as network."
+            )
+        if architecture.actor is not None and network is not None:
+            raise ValueError(f"network must be None for {str(file)!r}, which holds a built-in network.")
+        return cls(architecture, weights, network)
+
+    @property
+    def frame_stack(self) -> int:
+        """How many observations `act` needs at a time."""
+        return self._architecture.frame_stack
+
+    def save(self, path: StrPath) -> None:
+        """Write the policy. A reader finds the old file or the new one, never a part."""
+        write_tensors(path, FORMAT, to_description(self._architecture), self._weights)
+
+    def to_module(self) -> nn.Module:
+        """A torch module with a copy of the weights. It takes and gives what `train`'s `network` does."""
+        if self._module is not None:
+            return copy.deepcopy(self._module)
+        from fastrl.agents._nn.torch.modules import make_module
+
+        return make_module(self._architecture, self._weights)
+
+    def act(self, obs: Any, action_mask: Any = None) -> Any:
+        """The action for one observation, or an array of actions for a vector environment's batch.
+
+        Args:
+            obs: As the environment gives it. A "candidates" network takes any number of candidates.
+                With a `frame_stack` above 1, as Gymnasium's `FrameStackObservation` gives it.
+            action_mask: (A,), or (N, A) for a batch; true where an action is allowed.
+
+        Returns:
+            The allowed action with the highest Q-value or logit, or the Gaussian's mean clipped to the
+            action space.
+        """
+        architecture = self._architecture
+        encoder, decoder = architecture.observations, architecture.actions
+        if architecture.per_candidate:
+            obs = as_numbers("obs", obs)
+            if obs.ndim > 1 and (count := obs.shape[-2]) != decoder.size:
+                encoder = ObsEncoder(((count, encoder.shape[1]), encoder.dtype))
+                decoder = ActionDecoder(action_from_json({"count": count, "start": decoder.start}))
+        stack = () if self.frame_stack == 1 else (self.frame_stack,)
+        axes = encoder.lead(obs)
+        if stack and axes[-1:] != stack:
+            raise ValueError(
+                f"obs must be a stack of the last {self.frame_stack} observations, as from "
+                f"FrameStackObservation(env, {self.frame_stack}), got the leading axes {axes}."
+            )
+        lead = axes[:1] if len(axes) == len(stack) + 1 else ()
+        rows = encoder.encode(obs, lead + stack)
+        if stack:
+            rows = rows.reshape(-1, *architecture.input_shape)
+        if not np.isfinite(rows).all():
+            raise ValueError(f"obs must be finite, got {rows[~np.isfinite(rows)][0]}.")
+        mask = None if action_mask is None else decoder.mask("action_mask", action_mask, lead)
+        actions = self._greedy(rows, mask)
+        return decoder.many(actions) if lead else decoder.one(actions)
+
+    def _greedy(self, obs: Array, mask: Mask) -> Array:
+        """From encoded observations to actions that are yet to be decoded."""
+        outputs = self._forward(obs)
+        return masked_argmax(outputs, mask) if self._architecture.actions.discrete else outputs
+
+    def __getstate__(self) -> Pickled:
+        return FORMAT.version, to_description(self._architecture), self._weights, self._module
+
+    def __setstate__(self, state: Pickled) -> None:
+        version, description, weights, module = state
+        description, weights = FORMAT.upgrade((description, weights), FORMAT.check("The pickle", version))
+        Policy.__init__(self, from_description(description), weights, module)
+
+    def __repr__(self) -> str:
+        network = self._architecture
+        shapes = f"{network.input_shape} -> {network.actions.size}"
+        return f"<Policy: {network.kind} network, {network.head.value} head, {shapes}>"

@@ -1,0 +1,46 @@
+"""The weights of a policy or of a torch module, as those of a built-in network."""
+
+import sys
+
+import numpy as np
+
+from fastrl._core.checks import describe, refuse_values
+from fastrl.agents._nn.architecture import Architecture, Head
+from fastrl.agents._nn.arrays import Weights
+from fastrl.agents._nn.policy import Policy
+
+
+def weights_from(name: str, source: object, architecture: Architecture) -> Weights:
+    """Refuses a `source` that would compute something else in `architecture` than it does now."""
+    if architecture.actor is None:
+        raise ValueError(f"{name} must be None beside network, which starts from its own weights.")
+    if isinstance(source, Policy):
+        actor, head = source._architecture.actor, source._architecture.head
+        if actor is None:
+            raise ValueError(
+                f"{name} must have a built-in network, got a custom one. Pass the module itself."
+            )
+        if head is not architecture.head:
+            raise ValueError(f"{name} must have a {architecture.head.value} head, got {head.value}.")
+        weights, activations = source._weights, {actor.activation}
+    elif "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
+        from fastrl.agents._nn.torch.user_module import read_layers
+
+        weights, activations = read_layers(name, source, architecture)
+    else:
+        raise TypeError(f"{name} must be a Policy or a torch.nn.Module, got {describe(source)}.")
+
+    activation = architecture.actor.activation
+    if others := activations - {activation}:
+        raise ValueError(f"{name} must have the activation {activation!r}, got {min(others)!r}.")
+    shapes = architecture.shapes()
+    if architecture.head is Head.GAUSSIAN and "log_std" in weights:
+        shapes["log_std"] = (architecture.actions.size,)
+    for key in shapes | weights:
+        expected, found = shapes.get(key), weights[key].shape if key in weights else None
+        if found != expected:
+            raise ValueError(
+                f"{name} must fit these settings, in which {key} has shape {expected}, got {found}."
+            )
+        refuse_values(f"{name}'s {key}", weights[key], ~np.isfinite(weights[key]), "finite numbers")
+    return weights

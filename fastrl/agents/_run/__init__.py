@@ -1,0 +1,1 @@
+"""What surrounds an algorithm: its settings, folder, metrics, evaluation, checkpoints and signals."""

@@ -1,1 +1,0 @@
-"""The torch learners. No other part of the trainers imports torch."""
