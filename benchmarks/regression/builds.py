@@ -12,7 +12,7 @@ BUILDS = ROOT / "build" / "bench-compare"
 
 def built(base):
     """The root of a build of `base`, which is a folder that holds one, or a commit."""
-    if Path(base, "fastrl").is_dir():
+    if base and Path(base, "fastrl").is_dir():
         if not any(Path(base, "fastrl").rglob("*.so")):
             sys.exit(f"{base} has no compiled modules. Build it in place, or name a commit.")
         return Path(base)
