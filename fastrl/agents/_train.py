@@ -61,9 +61,9 @@ def train(
     """
     from fastrl.agents._envs.opening import open_envs  # which loads Gymnasium
 
-    algorithm = next((each for each in ALGORITHMS if isinstance(settings, each.settings)), None)
+    algorithm = ALGORITHMS.get(getattr(settings, "algorithm", "")) if isinstance(settings, Settings) else None
     if algorithm is None:
-        *others, last = (each.settings.__name__ for each in ALGORITHMS)
+        *others, last = (each.settings.__name__ for each in ALGORITHMS.values())
         raise TypeError(f"settings must be {', '.join(others)} or {last}, got {describe(settings)}.")
     if env_kwargs is not None and not isinstance(env_kwargs, Mapping):
         raise TypeError(f"env_kwargs must be a dictionary, got {describe(env_kwargs)}.")

@@ -22,8 +22,8 @@ from fastrl.cli._runs import AsJson, Out, Resume, finish, run_in_folder, saved_r
 def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
     app.add_typer(group, name="train", help="Train an agent on a Gymnasium environment.")
-    for algorithm in ALGORITHMS:
-        group.command(algorithm.settings.algorithm, help=algorithm.summary)(_command(algorithm.settings))
+    for name, algorithm in ALGORITHMS.items():
+        group.command(name, help=algorithm.summary)(_command(algorithm.settings))
 
 
 def _command(kind: type[Settings]) -> Callable[..., None]:

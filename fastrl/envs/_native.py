@@ -34,7 +34,8 @@ class NativeVectorEnv(VectorEnv[Any, Any, NDArray[Any]], ABC):
         self.num_envs = num_envs
         self.autoreset_mode = as_autoreset_mode(autoreset_mode)
         self.metadata = {"render_modes": [], "autoreset_mode": self.autoreset_mode}
-        self.single_observation_space, self.single_action_space = observation_space, action_space
+        self.single_observation_space = observation_space
+        self.single_action_space = action_space
         self.observation_space = batch_space(observation_space, num_envs)
         self.action_space = batch_space(action_space, num_envs)
         self._limit = (

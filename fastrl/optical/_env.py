@@ -67,7 +67,8 @@ class OpticalVectorEnv(NativeVectorEnv):
         num_envs = as_int("num_envs", num_envs, 1)
         episode_length = as_int("episode_length", episode_length, 1)
         plan = Plan(topology, wavelengths, load, k, order, spectrum, traffic_matrix)
-        self.topology, self._games = plan.topology, Games(plan, num_envs)
+        self.topology = plan.topology
+        self._games = Games(plan, num_envs)
         action_space = gym.spaces.Discrete(plan.k * plan.wavelengths + 1)
         super().__init__(num_envs, _observation_space(plan), action_space, episode_length, autoreset_mode)
 

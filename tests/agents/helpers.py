@@ -20,6 +20,6 @@ def quick(algorithm, **changes):
 
 def learner_for(settings, observation_space, action_space, network=None):
     """The declared interface between a loop and its network, without the loop."""
-    algorithm = next(each for each in _algorithms.ALGORITHMS if isinstance(settings, each.settings))
+    algorithm = _algorithms.ALGORITHMS[settings.algorithm]
     spaces = ObsEncoder(observation_space), ActionDecoder(action_space)
     return algorithm.make_learner(settings, *spaces, np.random.default_rng(settings.seed), network)

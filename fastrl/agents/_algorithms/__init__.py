@@ -1,4 +1,4 @@
-"""The algorithms that `train` runs. Each has a folder, and a line in this table."""
+"""The algorithms that `train` runs. Each has a folder, and an entry in this table."""
 
 from typing import Any
 
@@ -6,4 +6,4 @@ from fastrl.agents._algorithms.algorithm import Algorithm
 from fastrl.agents._algorithms.dqn import DQN
 from fastrl.agents._algorithms.policy_gradient import A2C, PPO
 
-ALGORITHMS: tuple[Algorithm[Any, Any, Any], ...] = (DQN, PPO, A2C)
+ALGORITHMS: dict[str, Algorithm[Any, Any, Any]] = {each.settings.algorithm: each for each in (DQN, PPO, A2C)}

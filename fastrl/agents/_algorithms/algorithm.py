@@ -48,7 +48,7 @@ class Algorithm(Generic[S, L, M]):
     metrics: tuple[str, ...]
     architecture: Callable[[S, ObsEncoder, ActionDecoder, bool], Architecture]
     extra_weights: Callable[[S, Architecture], Weights] = lambda settings, architecture: {}
-    native_learner: Callable[[S, Architecture, Weights, np.random.Generator], L]
+    native_learner: Callable[[S, Architecture, Weights, np.random.Generator], L] | None
     torch_learner: Callable[[S, Architecture, Weights, np.random.Generator, nn.Module | None], L]
     memory: Callable[[S, Envs, np.random.Generator], M]
     loop: Callable[[S, Progress, L, M], None]
@@ -70,28 +70,29 @@ class Algorithm(Generic[S, L, M]):
                 settings.architecture, settings.hidden, value_hidden, settings.activation
             )
         given = {} if start_from is None else weights_from("start_from", start_from, architecture)
-        native = _runs_native(settings, architecture)
+        native = self._runs_native(settings, architecture)
         weights = initial_weights(architecture, settings.init, rng)
         weights |= self.extra_weights(settings, architecture) | given
-        if native:
+        if native and self.native_learner:
             return self.native_learner(settings, architecture, weights, rng)
         return self.torch_learner(settings, architecture, weights, rng, network)
 
-
-def _runs_native(settings: Settings, architecture: Architecture) -> bool:
-    if architecture.actor is None:
-        obstacle = "your own module as network"
-    elif architecture.images:
-        obstacle = "architecture 'cnn'"
-    elif settings.device not in ("cpu", "cpu:0"):
-        obstacle = f"device {settings.device!r}"
-    elif settings.learner == "auto":
-        return sum(map(math.prod, architecture.shapes().values())) <= MAX_AUTO_NATIVE
-    else:
-        return settings.learner == "native"
-    if settings.learner == "native":
-        raise ValueError(
-            f"learner 'native' runs the networks 'mlp' and 'candidates' on the CPU, got {obstacle}. "
-            "Use learner 'auto' or 'torch'."
-        )
-    return False
+    def _runs_native(self, settings: S, architecture: Architecture) -> bool:
+        if self.native_learner is None:
+            obstacle = f"the algorithm {settings.algorithm!r}"
+        elif architecture.actor is None:
+            obstacle = "your own module as network"
+        elif architecture.images:
+            obstacle = "architecture 'cnn'"
+        elif settings.device not in ("cpu", "cpu:0"):
+            obstacle = f"device {settings.device!r}"
+        elif settings.learner == "auto":
+            return sum(map(math.prod, architecture.shapes().values())) <= MAX_AUTO_NATIVE
+        else:
+            return settings.learner == "native"
+        if settings.learner == "native":
+            raise ValueError(
+                f"learner 'native' runs the networks 'mlp' and 'candidates' on the CPU, got {obstacle}. "
+                "Use learner 'auto' or 'torch'."
+            )
+        return False

@@ -1,6 +1,7 @@
 """The one view that a loop has of environments: a single one or a vector, however that resets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import gymnasium as gym
@@ -54,7 +55,9 @@ class Envs(EpisodeStatistics):
         self.just_reset = False
         self._env: Any = env
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
-        self._decode = self.actions.many if self._lead else self.actions.one
+        self._decode: Callable[[Array], object] = self.actions.many if self._lead else self.actions.one
+        if self.actions.discrete and not self.actions.start:  # the same, with no Python frame on the way
+            self._decode = np.ndarray.copy if self._lead else itemgetter(0)
         self._valid: Mask = None
 
     def reset(self, seed: int) -> None:

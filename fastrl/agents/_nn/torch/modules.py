@@ -52,6 +52,7 @@ class Network(nn.Module):
     dueling: Final[bool]
     per_candidate: Final[bool]
     convolves: Final[bool]
+    other_columns: list[tuple[int, int]]
 
     def __init__(
         self,
@@ -65,11 +66,7 @@ class Network(nn.Module):
         super().__init__()
         self.scores, self.value = mlps[0], mlps[1] if len(mlps) > 1 else None
         self.images = nn.ModuleList(images)
-        self.other_columns = [
-            0,
-            0,
-            *(end for columns in other_columns for end in (columns.start, columns.stop)),
-        ]
+        self.other_columns = [(columns.start, columns.stop) for columns in other_columns]
         self.frames = frames
         self.dueling, self.per_candidate, self.convolves = head is Head.DUELING, per_candidate, bool(images)
 
@@ -83,9 +80,9 @@ class Network(nn.Module):
             return outputs, torch.cat((obs.mean(1), obs.amax(1)), 1)
         features = obs.flatten(1)
         if self.convolves:
-            stacks, ends = features.unflatten(1, (self.frames, -1)), self.other_columns
+            stacks = features.unflatten(1, (self.frames, -1))
             blocks = [encoder(stacks) for encoder in self.images]
-            blocks += [stacks[:, :, ends[i] : ends[i + 1]].flatten(1) for i in range(2, len(ends), 2)]
+            blocks += [stacks[:, :, start:stop].flatten(1) for start, stop in self.other_columns]
             features = torch.cat(blocks, 1)
         return self.scores(features), features
 
