@@ -25,7 +25,7 @@ class Progress:
         """Do the iterations that are left, or those until Ctrl-C, and save."""
         run, solver = self._run, self._solver
         lines, axes = {"nash_conv": ("average policy", "o-")}, {"ylabel": "NashConv", "ylim": (0, None)}
-        plot = evaluator and Plot("nash_conv.png", f"Deep CFR on {game}", "seconds", lines, axes)
+        plot = Plot("nash_conv.png", f"Deep CFR on {game}", "seconds", lines, axes) if evaluator else None
         run.start({"game": game}, _COLUMNS, plot, self._settings.checkpoint_every)
         with run.until_stopped():
             if evaluator and self._evaluation_due() and math.isnan(run.metrics[-1]["nash_conv"]):

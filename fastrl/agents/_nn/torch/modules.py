@@ -16,7 +16,9 @@ Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 
 class MLP(nn.ModuleList):
     def __init__(self, layers: Layers, activation: str) -> None:
-        super().__init__(_filled(nn.Linear(*w.shape[::-1], device="meta"), w, b) for w, b in pairs(layers))
+        super().__init__(
+            _filled(nn.Linear(w.shape[1], len(w), device="meta"), w, b) for w, b in pairs(layers)
+        )
         self.activation = activation
 
     def forward(self, x: Tensor) -> Tensor:
