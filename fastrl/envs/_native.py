@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastrl._core.checks import as_int, describe
 from fastrl._core.envs.dynamics import Dynamics
 from fastrl._core.envs.stepper import Stepper
-from fastrl.parallel._conventions import Step, as_autoreset_mode, as_seeds, check_none_over, split_options
+from fastrl.parallel._conventions import Step, as_autoreset_mode, as_seeds, check_none_done, split_options
 
 
 class NativeVectorEnv(VectorEnv[Any, Any, NDArray[Any]], ABC):
@@ -68,7 +68,7 @@ class NativeVectorEnv(VectorEnv[Any, Any, NDArray[Any]], ABC):
     def step(self, actions: ArrayLike) -> Step:
         if self.closed or not self._stepper.ready:
             self._check_started()
-            check_none_over(self._stepper.done)
+            check_none_done(self._stepper.done)
         return self._stepper.step(actions)
 
     def __enter__(self) -> "NativeVectorEnv":

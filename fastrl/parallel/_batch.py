@@ -8,10 +8,11 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from fastrl._spaces import Opaque, Space
+from fastrl._spaces import Leaf, Opaque, Space
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiBinary, spaces.MultiDiscrete)
 _CACHE_LINE = 64
+_REWARD, _FLAG = Leaf((), np.dtype(np.float64)), Leaf((), np.dtype(np.bool_))
 
 
 class Batch:
@@ -24,16 +25,15 @@ class Batch:
 
     def __init__(self, space: Space, count: int, allocate: Callable[[int], Any]) -> None:
         leaves = [leaf for _, leaf in space.leaves()]
-        fields = [((), np.float64), ((), np.bool_), ((), np.bool_)]
-        layout = [*fields, *((leaf.shape, leaf.dtype) for leaf in leaves if not isinstance(leaf, Opaque))]
+        layout = [_REWARD, _FLAG, _FLAG, *(leaf for leaf in leaves if not isinstance(leaf, Opaque))]
         offsets = [0]
-        for shape, dtype in layout:
-            nbytes = count * prod(shape) * np.dtype(dtype).itemsize
+        for leaf in layout:
+            nbytes = count * prod(leaf.shape) * leaf.dtype.itemsize
             offsets.append(offsets[-1] + nbytes + -nbytes % _CACHE_LINE)
         block = allocate(offsets.pop())
         self.arrays: list[NDArray[Any]] = [
-            np.ndarray((count, *shape), dtype, block, offset)
-            for (shape, dtype), offset in zip(layout, offsets, strict=True)
+            np.ndarray((count, *leaf.shape), leaf.dtype, block, offset)
+            for leaf, offset in zip(layout, offsets, strict=True)
         ]
         self.rewards, self.terminated, self.truncated, *observations = self.arrays
         self.columns: list[Any] = [

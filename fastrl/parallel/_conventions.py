@@ -56,7 +56,7 @@ def split_options(
     return mask, rest
 
 
-def check_none_over(done: NDArray[np.bool_]) -> None:
+def check_none_done(done: NDArray[np.bool_]) -> None:
     """Without automatic resets, an environment whose episode is over cannot be stepped."""
     if done.any():
         raise ResetNeeded(

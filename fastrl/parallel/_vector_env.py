@@ -20,7 +20,7 @@ from fastrl._core.tensors import is_tensor, to_numpy
 from fastrl._spaces import as_space
 from fastrl.parallel import _env_shard
 from fastrl.parallel._batch import ARRAY_SPACES, Batch
-from fastrl.parallel._conventions import Step, as_autoreset_mode, as_seeds, check_none_over, split_options
+from fastrl.parallel._conventions import Step, as_autoreset_mode, as_seeds, check_none_done, split_options
 from fastrl.parallel._workers.backends import as_backend
 from fastrl.parallel._workers.errors import WorkerError
 from fastrl.parallel._workers.group import EnvGroup
@@ -147,7 +147,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
         if not self._started:
             raise ResetNeeded("Call reset before the first step, and after a step that has failed.")
         if self.autoreset_mode is AutoresetMode.DISABLED:
-            check_none_over(self._batch.terminated | self._batch.truncated)
+            check_none_done(self._batch.terminated | self._batch.truncated)
         actions = self._split_actions(actions)
         if type(actions) is np.ndarray and actions.dtype.kind in "biuf":
             dtype, shape = actions.dtype.str, actions.shape[1:]
