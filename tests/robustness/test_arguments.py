@@ -21,7 +21,7 @@ ALIASES = {
     "env|eval_env|env_id|env_fns|env_kwargs": "environment",
     "last_values": "last values",
     "name|attr_name|method_name": "preset|attribute",
-    "num_envs": "games",
+    "num_envs": "environments",
     "policies": "policy",
     "target": "destination",
 }
