@@ -7,7 +7,6 @@ import numpy as np
 
 from fastrl._core.checks import seed_words
 from fastrl._core.memory import check_fits
-from fastrl._core.optical.observations import FEATURES
 
 cimport cython
 cimport numpy as cnp
@@ -16,7 +15,7 @@ from libc.string cimport memcpy, memset
 
 from fastrl._core.envs.dynamics cimport RUNNING, Dynamics
 from fastrl._core.optical.heuristics cimport heuristic_action, simulate
-from fastrl._core.optical.observations cimport write_mask, write_obs
+from fastrl._core.optical.observations cimport RWA_FEATURES, write_mask, write_obs
 from fastrl._core.optical.spectrum cimport Cdf, Lightpath, Network, State, available, barrier, prefetch
 from fastrl._core.optical.traffic cimport (
     draw_request, next_request, prefetch_departures, provision, release_until
@@ -86,10 +85,10 @@ cdef class Games(Dynamics):
         self.offsets = [sum(sizes[:part]) for part in range(1, 6)]
         self.stride = (sum(sizes) + 63) // 64 * 64 | 64  # an odd number of cache lines spreads over the sets
         actions = plan.k * plan.wavelengths + 1
-        obs_bytes = actions * len(FEATURES) * sizeof(float)
+        obs_bytes = actions * RWA_FEATURES * sizeof(float)
         settings = f"num_envs={num_envs} with k={plan.k} and wavelengths={plan.wavelengths}"
         check_fits(settings, num_envs * (self.stride + obs_bytes))
-        obs = (actions, len(FEATURES)), np.float32
+        obs = (actions, RWA_FEATURES), np.float32
         super().__init__(num_envs, obs, ((), np.int64), (0, actions - 1), actions)
         self.plan, self.state = plan, np.zeros((num_envs, self.stride // 8), np.uint64)
         self.set_pointers()

@@ -13,8 +13,6 @@ cdef enum:
     USAGE = 4
 
 cdef extern from "simd/rwa.h" nogil:
-    enum: RWA_FEATURES
-
     ctypedef struct Candidate:
         uint64_t fits
         int width
