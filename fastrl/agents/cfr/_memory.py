@@ -118,7 +118,7 @@ class Store:
 
     Attributes:
         buffer: The players' regret memories, then the strategy memory.
-        deliveries: How many lots of rows they hold from the traversals that are under way.
+        deliveries: How many batches of rows they hold from the traversals in progress.
     """
 
     buffer: Memories
