@@ -19,7 +19,7 @@ def with_options(command: Callable[..., None], kind: Any) -> Callable[..., None]
     return command
 
 
-def given(options: dict[str, Any]) -> dict[str, Any]:
+def overrides(options: dict[str, Any]) -> dict[str, Any]:
     """The settings that the user named."""
     changes = {name: value for name, value in options.items() if value is not None}
     return changes | {name: _widths(name, changes[name]) for name in _WIDTHS if name in changes}

@@ -25,7 +25,7 @@ def user_errors() -> Iterator[None]:
 
 
 @contextmanager
-def aside() -> Iterator[None]:
+def stdout_to_stderr() -> Iterator[None]:
     """Send whatever a user's code prints in the block to standard error, and warnings as one line each."""
     with redirect_stdout(sys.stderr), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
@@ -43,7 +43,7 @@ def progress_bar() -> Progress:
 
 
 @contextmanager
-def waiting_bar() -> Iterator[Progress]:
+def deferred_progress_bar() -> Iterator[Progress]:
     """A bar that appears only at its `start()`, so that a refused command prints its message alone."""
     bar = progress_bar()
     try:

@@ -13,7 +13,7 @@ from rich.progress import Progress
 
 from fastrl.agents import Interrupted
 from fastrl.agents._run.checkpoint import Saved
-from fastrl.cli._output import aside, print_json, waiting_bar
+from fastrl.cli._output import deferred_progress_bar, print_json, stdout_to_stderr
 
 Out = Annotated[
     Path | None, typer.Option(help="Folder for the run's files.", show_default="a new one in runs/")
@@ -40,10 +40,10 @@ def run_in_folder(
 ) -> tuple[Outcome, bool]:
     """What `work` gives for a folder and a progress bar, and whether Ctrl-C cut it short."""
     with ExitStack() as stack:
-        stack.enter_context(aside())
+        stack.enter_context(stdout_to_stderr())
         out = out or stack.enter_context(_new_folder(f"{algorithm}-{subject}"))
         try:
-            return work(out, stack.enter_context(waiting_bar())), False
+            return work(out, stack.enter_context(deferred_progress_bar())), False
         except Interrupted as interrupt:
             return interrupt.result, True
         except FloatingPointError as error:

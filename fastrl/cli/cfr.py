@@ -15,7 +15,7 @@ import typer
 from rich.progress import Progress
 
 from fastrl.agents.cfr import CFRSettings, Solution, solve
-from fastrl.cli._options import given, with_options
+from fastrl.cli._options import overrides, with_options
 from fastrl.cli._output import user_errors
 from fastrl.cli._runs import AsJson, Out, Resume, finish, run_in_folder, saved_run
 
@@ -38,7 +38,7 @@ def register(app: typer.Typer) -> None:
 
         atexit.register(gc.freeze)  # or Python's last collections would outlast the saving after Ctrl-C
         with user_errors():
-            changes, name = given(options), game.partition("(")[0]
+            changes, name = overrides(options), game.partition("(")[0]
             if resume:  # what the command leaves out stays as it was
                 saved = saved_run(CFRSettings.algorithm, name, out)
                 out, changes = saved.out, saved.settings | changes

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from fastrl.cli._output import print_json, user_errors, waiting_bar
+from fastrl.cli._output import deferred_progress_bar, print_json, user_errors
 
 
 def register(app: typer.Typer) -> None:
@@ -87,7 +87,7 @@ def rwa(
 
 @contextmanager
 def _progress(total: int) -> Iterator[Callable[[object], None]]:
-    with waiting_bar() as bar:
+    with deferred_progress_bar() as bar:
         task = bar.add_task("simulating", total=total)
 
         def advance(_: object) -> None:

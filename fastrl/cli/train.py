@@ -14,7 +14,7 @@ from rich.progress import Progress
 from fastrl.agents import Result, train
 from fastrl.agents._algorithms import ALGORITHMS
 from fastrl.agents._run.settings import Settings
-from fastrl.cli._options import given, with_options
+from fastrl.cli._options import overrides, with_options
 from fastrl.cli._output import user_errors
 from fastrl.cli._runs import AsJson, Out, Resume, finish, run_in_folder, saved_run
 
@@ -45,7 +45,7 @@ def _command(kind: type[Settings]) -> Callable[..., None]:
             return train(env, settings, env_kwargs=env_kwargs, out=out, resume=resume, on_progress=show)
 
         with user_errors():
-            changes = given(options)
+            changes = overrides(options)
             env_kwargs = dict(map(_env_argument, env_arg or []))
             if resume:  # what the command leaves out stays as it was
                 saved = saved_run(kind.algorithm, env, out)
