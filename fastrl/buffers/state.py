@@ -83,7 +83,7 @@ def copy_rows(
     """Convert, check and copy the state's entry `key` a chunk at a time, so that Ctrl-C can stop it."""
     start = 0
     for stored in chunks_of(column):
-        chunk = as_dtype(f"state[{key!r}]", stored, view.dtype)
+        chunk = stored if stored.dtype == view.dtype else as_dtype(f"state[{key!r}]", stored, view.dtype)
         if check is not None:
             check(chunk)
         slots = slot_map(start, start + len(chunk))
