@@ -115,7 +115,7 @@ def _simulate(
             obs, rewards, _, _, info = stepper.step(rule(obs, info["action_mask"]))
             outcomes = (rewards < 0).astype(np.intp)
             blocked += outcomes
-            np.add.at(counts.ravel(), 2 * pairs + outcomes, 1)
+            np.add.at(counts, (pairs, outcomes), 1)
     else:
         for run in range(RUNS):
             games.simulate(run, rule, requests, counts)

@@ -179,7 +179,11 @@ cdef class Games(Dynamics):
 
     def pairs(self):
         """The (N,) waiting requests, each as source * nodes + destination."""
-        return np.array([self.env(i).pair for i in range(self.num_envs)], np.int64)
+        cdef cnp.npy_intp i, num_envs = self.num_envs
+        cdef cnp.ndarray pairs = cnp.PyArray_EMPTY(1, &num_envs, cnp.NPY_INT64, 0)
+        for i in range(num_envs):
+            (<int64_t*>cnp.PyArray_DATA(pairs))[i] = self.env(i).pair
+        return pairs
 
     # GRWA's game runs one environment of tick traffic tick by tick, and so needs a step in parts.
 
