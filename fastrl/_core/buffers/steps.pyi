@@ -1,7 +1,9 @@
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from collections.abc import Callable
 from typing_extensions import Self, disjoint_base
 
 _Array = NDArray[Any]
@@ -12,22 +14,32 @@ def copy_rows(
 ) -> _Array | None: ...
 
 @disjoint_base
-class EpisodeStatistics:
+class EnvSteps:
+    obs: _Array
+    mask: _Mask
+    valid: _Mask
+    any_truncated: bool
+    just_reset: bool
     steps: int
     @property
     def episodes(self) -> list[tuple[int, float, int]]: ...
     @property
     def num_envs(self) -> int: ...
     @property
-    def any_truncated(self) -> bool: ...
-    @property
     def returns(self) -> NDArray[np.float64]: ...
     @property
     def lengths(self) -> NDArray[np.int64]: ...
-    def __init__(self, num_envs: int) -> None: ...
-    def tally(
-        self, rewards: object, terminated: object, truncated: object, valid: _Mask
-    ) -> tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_], _Mask]: ...
+    def __init__(
+        self,
+        lead: tuple[int, ...],
+        step: Callable[[Any], Any],
+        decode: Callable[[_Array], object],
+        plain: tuple[tuple[int, ...], np.dtype[Any]] | None,
+        encode: Callable[[object], _Array],
+        read_mask: Callable[[dict[str, Any]], _Mask],
+        end_episodes: Callable[[_Array, dict[str, Any]], tuple[_Array, _Mask]],
+    ) -> None: ...
+    def step(self, actions: _Array) -> tuple[_Array, _Array, _Mask, _Array, _Array, _Mask]: ...
 
 @disjoint_base
 class RewardScale:

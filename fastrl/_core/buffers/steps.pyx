@@ -1,4 +1,4 @@
-"""What the trainers do after each step of their environments, for a small part of its cost in NumPy."""
+"""What the trainers do at each step of their environments, for a small part of its cost in NumPy."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ cdef object NO = np.array([False]), YES = np.array([True])
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
 
 
-def copy_rows(obs, tuple lead not None, tuple shape not None, cnp.dtype dtype not None):
+cpdef copy_rows(obs, tuple lead, tuple shape, cnp.dtype dtype):
     """A new (rows, *shape) array from `obs` of shape (*lead, *shape). None unless that is a plain copy."""
     cdef cnp.npy_intp dims[MAX_AXES]
     cdef int axis, skip = 1 - len(lead), ndim = 1 + len(shape)
@@ -36,25 +36,44 @@ def copy_rows(obs, tuple lead not None, tuple shape not None, cnp.dtype dtype no
     return rows
 
 
-cdef class EpisodeStatistics:
-    """The return and length of each environment's episode.
+cdef class EnvSteps:
+    """Steps an environment or a vector of them, and counts their episodes. The rest is left to callbacks.
+
+    Args:
+        lead: (N,) for a vector environment, and () for a single one, whose results are scalars.
+        step: The environment's.
+        decode: From a network's actions to the environment's.
+        plain: The shape and dtype of an encoded observation, if that is the observation itself.
+        encode: From any other observation to the encoded one.
+        read_mask: From an info to the mask, if `mask` is not None.
+        end_episodes: Is told which episodes ended, and the info. Returns their `next_obs` and `next_mask`.
 
     Attributes:
+        obs: The encoded observations to act on next.
+        mask: The actions allowed there, or None.
+        valid: False for each environment whose next step will only reset it; None if there is none.
         episodes: (environment, return, length) of those that have ended, until the reader clears the list.
         steps: Transitions so far.
         any_truncated: Whether the last step truncated an episode.
+        just_reset: False after a step.
     """
 
+    cdef public object obs, mask, valid
     cdef readonly list episodes
     cdef readonly cnp.npy_intp num_envs
     cdef public int64_t steps
-    cdef readonly bint any_truncated
+    cdef public bint any_truncated, just_reset
     cdef double[::1] totals
     cdef int64_t[::1] counts
+    cdef tuple lead, plain
+    cdef object no, env_step, decode, encode, read_mask, end_episodes
 
-    def __init__(self, num_envs):
-        self.totals, self.counts = np.zeros(num_envs), np.zeros(num_envs, np.int64)
-        self.episodes, self.num_envs = [], len(self.totals)
+    def __init__(self, tuple lead, step, decode, tuple plain, encode, read_mask, end_episodes):
+        self.lead, self.plain, self.episodes, self.num_envs = lead, plain, [], lead[0] if lead else 1
+        self.totals, self.counts = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
+        self.no = no_flags(self.num_envs)
+        self.env_step, self.decode, self.encode = step, decode, encode
+        self.read_mask, self.end_episodes = read_mask, end_episodes
 
     @property
     def returns(self):
@@ -64,18 +83,25 @@ cdef class EpisodeStatistics:
     def lengths(self):
         return np.asarray(self.counts)
 
-    def tally(self, rewards, terminated, truncated, valid):
-        """Count a step of the environments that are `valid`. A single one may give scalars.
+    def step(self, actions):
+        """Returns rewards, next_obs, next_mask, terminated, truncated and the step's `valid`."""
+        obs, rewards, terminated, truncated, info = self.env_step(self.decode(actions))
+        next_obs = None if self.plain is None else copy_rows(obs, self.lead, self.plain[0], self.plain[1])
+        self.obs = next_obs = self.encode(obs) if next_obs is None else next_obs
+        self.mask = next_mask = None if self.mask is None else self.read_mask(info)
+        valid, self.valid, self.just_reset = self.valid, None, False
+        rewards, terminated, truncated, done = self.tally(rewards, terminated, truncated, valid)
+        if done is not None:
+            next_obs, next_mask = self.end_episodes(done, info)
+        return rewards, next_obs, next_mask, terminated, truncated, valid
 
-        Returns:
-            New arrays of rewards, terminated and truncated; and which episodes ended, or None if none did.
-        """
+    cdef tuple tally(self, rewards, terminated, truncated, valid):
+        """Arrays of rewards, terminated and truncated; and which episodes ended, or None if none did."""
         cdef cnp.npy_intp env, count = self.num_envs
         rewards = reals("rewards", rewards, count)
         terminated, truncated = flags("terminated", terminated, count), flags("truncated", truncated, count)
         valid = None if valid is None else flags("valid", valid, count)
-        gains, ends = cnp.PyArray_ZEROS(1, &count, cnp.NPY_FLOAT32, 0), no_flags(count)
-        cuts, done = no_flags(count), None
+        gains, ends, cuts, done = cnp.PyArray_ZEROS(1, &count, cnp.NPY_FLOAT32, 0), self.no, self.no, None
         self.any_truncated = False
         for env in range(count):
             if valid is not None and not bytes_of(valid)[env]:
@@ -85,9 +111,10 @@ cdef class EpisodeStatistics:
             self.totals[env] += real_at(rewards, env)
             self.counts[env] += 1
             if bytes_of(terminated)[env] or bytes_of(truncated)[env]:
+                if done is None:
+                    ends, cuts, done = no_flags(count), no_flags(count), no_flags(count)
                 bytes_of(ends)[env], bytes_of(cuts)[env] = bytes_of(terminated)[env], bytes_of(truncated)[env]
                 self.any_truncated |= bytes_of(truncated)[env]
-                done = no_flags(count) if done is None else done
                 bytes_of(done)[env] = True
                 self.episodes.append((env, self.totals[env], self.counts[env]))
                 self.totals[env] = self.counts[env] = 0

@@ -120,8 +120,6 @@ class TorchLearner:
             for part, values in zip(parts, saved, strict=True):
                 part.detach().copy_(values.view(part.shape))
         self.optimizer.updates = as_int("adam.updates", state["adam.updates"], 0, 1 << 62)
-        for step in self.optimizer.steps:
-            step.fill_(self.optimizer.updates)
         self.rng.bit_generator.state = state["rng"]
         if "torch_rng" in state:  # the native learner has none
             torch.set_rng_state(torch.from_numpy(state["torch_rng"]))

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from fastrl._core.buffers.steps import EpisodeStatistics
+from fastrl._core.buffers.steps import EnvSteps
 from fastrl._core.checks import describe
 from fastrl._spaces import action_to_json, to_parts
 from fastrl.agents._nn.arrays import Array, Mask
@@ -23,20 +23,12 @@ Transition = tuple[Array, Array, Mask, Array, Array, Mask]
 _MASK = "action_mask"
 
 
-class Envs(EpisodeStatistics):
+class Envs(EnvSteps):
     """N environments that reset themselves, seen through arrays with a leading axis N.
 
     A single environment is a vector without that axis and without autoreset. A step that only reset an
     environment is no transition, and does not count in `steps`.
-
-    Attributes:
-        obs: The encoded observations to act on next.
-        mask: The actions allowed there; None if the environment's `reset` gives no masks.
-        just_reset: Whether `reset` came after the last step.
     """
-
-    obs: Array
-    mask: Mask
 
     def __init__(self, name: str, env: object) -> None:
         self._lead: tuple[int, ...]
@@ -50,37 +42,23 @@ class Envs(EpisodeStatistics):
             raise TypeError(
                 f"{name} must be a Gymnasium id, environment or vector environment, got {describe(env)}."
             )
-        super().__init__(self._lead[0] if self._lead else 1)
-        self.observations, self.actions = ObsEncoder(spaces[0]), ActionDecoder(spaces[1])
-        self.just_reset = False
+        self.observations, self.actions = encoder, decoder = ObsEncoder(spaces[0]), ActionDecoder(spaces[1])
         self._env: Any = env
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
-        self._decode: Callable[[Array], object] = self.actions.many if self._lead else self.actions.one
-        if self.actions.discrete and not self.actions.start:  # the same, with no Python frame on the way
-            self._decode = np.ndarray.copy if self._lead else itemgetter(0)
-        self._valid: Mask = None
+        decode: Callable[[Array], object] = decoder.many if self._lead else decoder.one
+        if decoder.discrete and not decoder.start:  # the same, with no Python frame on the way
+            decode = np.ndarray.copy if self._lead else itemgetter(0)
+        plain = (encoder.shape, encoder.dtype) if encoder.plain else None
+        super().__init__(
+            self._lead, env.step, decode, plain, self._encode, self._read_mask, self._end_episodes
+        )
 
     def reset(self, seed: int) -> None:
         obs, info = self._env.reset(seed=seed)
-        self.obs = self.observations.encode(obs, self._lead)
+        self.obs = self._encode(obs)
         self.mask = self._read_mask(info) if _MASK in info else None
         self.returns[:] = self.lengths[:] = 0
-        self._valid, self.just_reset = None, True
-
-    def step(self, actions: Array) -> Transition:
-        obs, rewards, terminated, truncated, info = self._env.step(self._decode(actions))
-        self.obs = next_obs = self.observations.encode(obs, self._lead)
-        self.mask = next_mask = None if self.mask is None else self._read_mask(info)
-        valid, self._valid, self.just_reset = self._valid, None, False
-        rewards, terminated, truncated, done = self.tally(rewards, terminated, truncated, valid)
-        if done is not None:
-            if self._mode is AutoresetMode.DISABLED:
-                self._reset_some(done)
-            elif self._mode is AutoresetMode.NEXT_STEP:
-                self._valid = ~done
-            else:
-                next_obs, next_mask = self._before_reset(np.flatnonzero(done), info)
-        return rewards, next_obs, next_mask, terminated, truncated, valid
+        self.valid, self.just_reset = None, True
 
     def description(self) -> dict[str, Any]:
         """The spaces, as files hold them."""
@@ -99,10 +77,23 @@ class Envs(EpisodeStatistics):
         """The `extra_fields` that make a buffer store masks, if there are any."""
         return None if self.mask is None else {name: ((self.actions.size,), "bool")}
 
+    def _encode(self, obs: object) -> Array:
+        return self.observations.encode(obs, self._lead)
+
     def _read_mask(self, info: Mapping[str, Any]) -> Array:
         if _MASK not in info:  # as on the last step of some environments
             return np.ones((self.num_envs, self.actions.size), bool)
         return self.actions.mask(f"info[{_MASK!r}]", info[_MASK], self._lead)
+
+    def _end_episodes(self, done: Array, info: dict[str, Any]) -> tuple[Array, Mask]:
+        if self._mode is AutoresetMode.SAME_STEP:
+            return self._before_reset(np.flatnonzero(done), info)
+        final = self.obs, self.mask
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self.valid = ~done
+        else:
+            self._reset_some(done)
+        return final
 
     def _before_reset(self, ended: Array, info: dict[str, Any]) -> tuple[Array, Mask]:
         """The current observations and masks, but the final ones for the episodes that ended."""
@@ -115,7 +106,7 @@ class Envs(EpisodeStatistics):
             for index in ended:
                 obs[index] = self.observations.encode(final[index], ())[0]
         else:
-            obs[ended] = self.observations.encode(final, self._lead)[ended]
+            obs[ended] = self._encode(final)[ended]
         if self.mask is None:
             return obs, None
         mask = self.mask.copy()
@@ -126,6 +117,6 @@ class Envs(EpisodeStatistics):
         obs, info = (
             self._env.reset(options={"reset_mask": done}) if self._lead else self._env.reset(seed=None)
         )
-        self.obs = self.observations.encode(obs, self._lead)
+        self.obs = self._encode(obs)
         if self.mask is not None:
             self.mask = np.where(done[:, None], self._read_mask(info), self.mask)

@@ -5,8 +5,10 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fastrl.agents._nn.architecture import Architecture
+from fastrl.agents._nn.architecture import Architecture, Head
 from fastrl.agents._nn.arrays import Array, Mask, Weights
+
+_DUELING = Head.DUELING
 
 
 class CompiledNetwork:
@@ -21,7 +23,9 @@ class CompiledNetwork:
         """(B, A) logits, means or Q-values. Leaves out a dueling head, which shifts all actions alike."""
         architecture = self._architecture
         x = self._mlps[0].forward(self._features(obs) if architecture.images else obs)
-        return x.reshape(obs.shape[:2]) if architecture.per_candidate else x[:, : architecture.actions.size]
+        if architecture.per_candidate:
+            return x.reshape(obs.shape[:2])
+        return x[:, :-1] if architecture.head is _DUELING else x
 
     def values(self, obs: Array) -> Array:
         """(B,), for an "mlp" with a critic."""

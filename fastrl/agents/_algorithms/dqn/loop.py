@@ -27,13 +27,13 @@ class QLearner(Learner, Protocol):
 
 def loop(settings: DQNSettings, progress: Progress, learner: QLearner, replay: Replay) -> None:
     run, envs = progress.run, progress.envs
-    stacks = FrameStacks(envs, settings.frame_stack)
+    stacks = FrameStacks(envs, settings.frame_stack) if settings.frame_stack > 1 else None
     while progress.continues():
         if envs.just_reset:
             replay.end_episodes()
         before, obs = envs.steps, envs.obs
         epsilon = settings.epsilon_at(before)
-        actions = learner.act(stacks.advance(), envs.mask, epsilon)
+        actions = learner.act(obs if stacks is None else stacks.advance(), envs.mask, epsilon)
         replay.add(obs, actions, envs.step(actions))
 
         # Counting the multiples passed keeps the updates per transition the same for any number of envs.
@@ -42,7 +42,8 @@ def loop(settings: DQNSettings, progress: Progress, learner: QLearner, replay: R
             continue
         if after // settings.target_every > before // settings.target_every:
             learner.update_target()
-        rounds = after // settings.train_every - before // settings.train_every
+        if not (rounds := after // settings.train_every - before // settings.train_every):
+            continue
         for _ in range(rounds * settings.updates):
             if run.interrupted:
                 return

@@ -55,8 +55,11 @@ class TorchActorCritic(TorchLearner):
         return actions, log_probs, values
 
     def values(self, obs: Array) -> Array:
-        with torch.no_grad():
-            values = to_numpy("values", self._forward(obs, None)[1])
+        if compiled := self.compiled(obs):
+            values = compiled.values(obs)
+        else:
+            with torch.no_grad():
+                values = to_numpy("values", self._forward(obs, None)[1])
         if not np.isfinite(values).all():
             raise diverged("a state's value")
         return values
@@ -68,7 +71,8 @@ class TorchActorCritic(TorchLearner):
             outputs, values = self._forward(batch.obs, getattr(batch, "mask", None))
         if self._log_std is None:
             log_probs = outputs.gather(1, actions.unsqueeze(1)).squeeze(1)
-            entropy = -(outputs.exp() * outputs).sum() / len(outputs)
+            every = outputs if settings.entropy_coef else outputs.detach()
+            entropy = (every.exp() * every).sum() / -len(every)
         else:
             noise = (actions - outputs) / self._log_std.exp()
             log_normalizer = (self._log_std + _LOG_ROOT_TWO_PI).sum()

@@ -6,19 +6,22 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
+from torch._utils import _flatten_dense_tensors
 
 from fastrl._core.algorithms.errors import diverged
 
 
 class Optimizer:
-    """Calls torch's functional form: `torch.optim.Adam` imports the compiler, and doubles a step's cost."""
+    """Clips the gradient's norm, and calls the kernel behind `torch.optim.Adam(fused=True)`.
+
+    That class imports torch's compiler, and on a small network spends five times as long around the kernel.
+    """
 
     def __init__(self, parameters: Iterable[Tensor], *, eps: float, max_grad_norm: float) -> None:
         self.parameters = list(parameters)
         self.means, self.squares = ([torch.zeros_like(x) for x in self.parameters] for _ in range(2))
-        self.steps = [x.new_zeros(()) for x in self.parameters]
         self.updates = 0
+        self._step, self._scale = (self.parameters[0].new_zeros(()) for _ in range(2))
         self._eps = eps
         self._max_grad_norm = max_grad_norm or math.inf
 
@@ -28,17 +31,18 @@ class Optimizer:
             parameter.grad = None
         loss.backward()
         gradients = [torch.zeros_like(x) if x.grad is None else x.grad for x in self.parameters]
-        norm = math.hypot(*torch.stack(torch._foreach_norm(gradients)).tolist())
-        if not math.isfinite(norm * norm + loss.item()):
+        gradient = _flatten_dense_tensors(gradients)
+        norm = math.sqrt(gradient.dot(gradient).item())
+        if not math.isfinite(norm + loss.item()):
             raise diverged("the loss or its gradient")
-        scale = self.steps[0].new_tensor(norm / self._max_grad_norm) if norm > self._max_grad_norm else None
-        with torch.no_grad():
-            adam(
-                self.parameters, gradients, self.means, self.squares, [], self.steps, fused=True,
-                grad_scale=scale, amsgrad=False, beta1=0.9, beta2=0.999, lr=learning_rate, weight_decay=0,
-                eps=self._eps, maximize=False,
-            )  # fmt: skip
+        scale = self._scale.fill_(norm / self._max_grad_norm) if norm > self._max_grad_norm else None
         self.updates += 1
+        steps = [self._step.fill_(self.updates)] * len(gradients)
+        with torch.no_grad():
+            torch._fused_adam_(
+                self.parameters, gradients, self.means, self.squares, [], steps, lr=learning_rate, beta1=0.9,
+                beta2=0.999, weight_decay=0.0, eps=self._eps, amsgrad=False, maximize=False, grad_scale=scale,
+            )  # fmt: skip
         if self.updates % 100 == 0:  # the moments of dead units decay into denormals, which are slow
             for moment in self.means + self.squares:
                 moment.masked_fill_(moment.abs() < 1e-30, 0)
