@@ -4,7 +4,7 @@ import os
 import numpy as np
 import pytest
 
-from fastrl._util.text import read_text
+from fastrl._util.text import printable, read_text
 
 TEXT = "Zürich Genève 224\nKöln Düsseldorf 35\n"
 
@@ -16,22 +16,16 @@ def read(tmp_path, data, max_bytes=10_000):
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\r\r\n"])
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-def test_every_unicode_form_and_line_ending_reads_alike(tmp_path, encoding, mark, ending):
-    assert read(tmp_path, (mark + TEXT.replace("\n", ending)).encode(encoding)) == TEXT
+def test_utf8_reads_alike_with_any_mark_and_line_ending(tmp_path, mark, ending):
+    assert read(tmp_path, (mark + TEXT.replace("\n", ending)).encode()) == TEXT
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        (TEXT, "cp1252"),
-        ("São Paulo, Conceição, 5 €\n", "cp1252"),
-        ("Москва Новосибирск 2811 Казань Екатеринбург 717\n", "cp1251"),
-        ("東京から大阪までの距離 400\nなごやとふくおかのあいだ 620\n", "shift_jis"),
-    ],
+    ("encoding", "line"), [("cp1250", 2), ("utf-16", 1), ("utf-16-le", 1), ("utf-16-be", 1), ("utf-32", 1)]
 )
-def test_legacy_encodings_are_recognised(tmp_path, text, encoding):
-    assert read(tmp_path, text.encode(encoding)) == text
+def test_other_encodings_are_refused_with_the_remedy(tmp_path, encoding, line):
+    with pytest.raises(ValueError, match=rf"input\.txt: line {line}: .* Save the file as UTF-8"):
+        read(tmp_path, "Praha Brno 205\rPraha Plzeň 90\r".encode(encoding))
 
 
 def test_marks_inside_joined_files_and_a_dos_ending_are_dropped(tmp_path):
@@ -43,20 +37,19 @@ def test_an_empty_file_is_empty_text(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("data", "kind"),
-    [
-        (gzip.compress(b"text"), "a gzip archive"),
-        (b"\x89PNG\r\n\x1a\n", "a PNG picture"),
-        (bytes(100), "binary data"),
-        (np.random.default_rng(0).bytes(5000), "binary data"),
-        (np.arange(50, dtype=np.int16).tobytes(), "binary data"),
-        (TEXT.encode("utf-16")[:-1], "binary data or damaged utf-16"),
-    ],
-    ids=["gzip", "png", "zeros", "noise", "integers", "cut"],
+    "data",
+    [gzip.compress(b"text"), b"\x89PNG\r\n\x1a\n", bytes(100), np.arange(50, dtype=np.int16).tobytes()],
+    ids=["gzip", "png", "zeros", "integers"],
 )
-def test_binary_files_are_refused_by_name(tmp_path, data, kind):
-    with pytest.raises(ValueError, match=rf"input\.txt: expected plain text, got {kind}"):
+def test_binary_files_are_refused_by_name(tmp_path, data):
+    with pytest.raises(ValueError, match=r"input\.txt: .* binary data"):
         read(tmp_path, data)
+
+
+def test_names_are_shown_without_control_characters(tmp_path):
+    assert printable("Plzeň \x1b[2J\x9b\n\udcff") == r"Plzeň \x1b[2J\x9b\n\udcff"
+    with pytest.raises(FileNotFoundError, match=r"a\\x1bb: no such file"):
+        read_text(tmp_path / "a\x1bb", max_bytes=5)
 
 
 def test_the_size_limit_is_exact_and_checked_before_reading(tmp_path):

@@ -53,7 +53,7 @@ def test_tiles_cannot_be_changed():
     ],
 )
 def test_untidy_text_reads_as_clean(read, untidy):
-    assert [Level(untidy)] == read(untidy) == read(untidy.encode("utf-16")) == [Level(TEXT)]
+    assert [Level(untidy)] == read(untidy) == [Level(TEXT)]
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_the_table_shows_every_heuristic_by_default(rwa):
 
 
 def test_demands_choose_the_endpoints(rwa, tmp_path):
-    (tmp_path / "net.xml").write_text(XML, encoding="latin-1")
+    (tmp_path / "net.xml").write_text(XML, encoding="utf-8")
     assert rwa(tmp_path / "net.xml", "--demands", "--policy", "sp_ff", "--out", tmp_path)[0] == 0
     assert [(row["source"], row["destination"]) for row in rows(tmp_path / "pairs.csv")] == [("B", "C")]
 

@@ -76,9 +76,8 @@ def test_what_networkx_writes_is_read(read):
 
 
 @SAMPLES
-def test_encodings_line_ends_code_fences_and_combining_accents_change_nothing(read, text):
-    for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"):
-        assert read("\r\n" + text.replace("\n", " \r\n\r\n"), encoding).links == read(text).links, encoding
+def test_marks_line_ends_code_fences_and_combining_accents_change_nothing(read, text):
+    assert read("\r\n" + text.replace("\n", " \r\n\r\n"), "utf-8-sig").links == read(text).links
     assert read(f"```text\n{text}\n```\n".replace("ü", "u\u0308", 1)).links == read(text).links
 
 
