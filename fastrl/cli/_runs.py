@@ -28,9 +28,11 @@ Outcome = TypeVar("Outcome")
 _RUNS = Path("runs")
 
 
-def saved_run(algorithm: str, subject: str, out: Path | None) -> Saved:
-    """The checkpoint in `out`, or in the latest folder of this algorithm and environment or game."""
-    saved = Saved(out or _latest_folder(f"{algorithm}-{subject}"))
+def saved_run(
+    algorithm: str, subject: str, out: Path | None, fits: Callable[[Path], bool] = Path.is_dir
+) -> Saved:
+    """The checkpoint in `out`, or in the latest folder of this algorithm and subject that `fits`."""
+    saved = Saved(out or _latest_folder(f"{algorithm}-{subject}", fits))
     saved.check_algorithm(algorithm)
     return saved
 
@@ -70,13 +72,13 @@ def _stem(name: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name)[:100]
 
 
-def _latest_folder(name: str) -> Path:
+def _latest_folder(name: str, fits: Callable[[Path], bool]) -> Path:
     """Of the folders that `_new_folder` made for this name, the one that changed last."""
     pattern = re.compile(rf"{re.escape(_stem(name))}-\d+")
-    folders = [path for path in _RUNS.glob("*") if pattern.fullmatch(path.name) and path.is_dir()]
+    folders = [path for path in _RUNS.glob("*") if pattern.fullmatch(path.name) and fits(path)]
     if not folders:
         raise FileNotFoundError(
-            f"Cannot resume: there is no {_RUNS / _stem(name)}-N. Name the run with --out."
+            f"Cannot resume: there is no {_RUNS / _stem(name)}-N that fits. Name the run with --out."
         )
     return max(folders, key=lambda path: path.stat().st_mtime_ns)
 

@@ -2,11 +2,13 @@
 
 import atexit
 import gc
+import json
 import math
 import os
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,10 +16,13 @@ from typing import Annotated, Any
 import typer
 from rich.progress import Progress
 
-from fastrl.agents.cfr import CFRSettings, Solution, solve
+from fastrl.agents._run.folder import SETTINGS
+from fastrl.agents.cfr import CFRSettings, Solution, _open_spiel, solve
 from fastrl.cli._options import overrides, with_options
 from fastrl.cli._output import user_errors
 from fastrl.cli._runs import AsJson, Out, Resume, finish, run_in_folder, saved_run
+
+_OWN_GAME = re.compile(r"\w[\w.]*:\w+")
 
 
 def register(app: typer.Typer) -> None:
@@ -33,14 +38,14 @@ def register(app: typer.Typer) -> None:
         """Solve a game of imperfect information by Deep CFR."""
 
         def work(out: Path, bar: Progress) -> Solution:
-            played = _own_game(game) if re.fullmatch(r"\w[\w.]*:\w+", game) else game
+            played = _own_game(game) if _OWN_GAME.fullmatch(game) else game
             return solve(played, settings, out=out, resume=resume, on_progress=_show_progress(bar, settings))
 
         atexit.register(gc.freeze)  # or Python's last collections would outlast the saving after Ctrl-C
         with user_errors():
             changes, name = overrides(options), game.partition("(")[0]
             if resume:  # what the command leaves out stays as it was
-                saved = saved_run(CFRSettings.algorithm, name, out)
+                saved = saved_run(CFRSettings.algorithm, name, out, partial(_holds_game, game))
                 out, changes = saved.out, saved.settings | changes
             settings = CFRSettings(**changes)
             solution, interrupted = run_in_folder(CFRSettings.algorithm, name, out, work)
@@ -48,6 +53,16 @@ def register(app: typer.Typer) -> None:
         finish(summary, solution.out, interrupted=interrupted, resumable=settings.checkpoint_every > 0)
 
     app.command("cfr")(with_options(cfr, CFRSettings))
+
+
+def _holds_game(game: str, folder: Path) -> bool:
+    """A folder's name leaves out the parameters of an OpenSpiel game, and its settings have them."""
+    try:
+        saved = str(json.loads((folder / SETTINGS).read_bytes())["game"])
+    except (LookupError, OSError, TypeError, ValueError):  # then its checkpoint decides
+        return folder.is_dir()
+    own = _OWN_GAME.fullmatch(game) is not None
+    return own or _open_spiel.same_game(saved, _open_spiel.name(_open_spiel.load(game)))
 
 
 def _own_game(text: str) -> Any:

@@ -56,6 +56,18 @@ def test_ctrl_c_saves_and_resume_keeps_the_options(fastrl_cfr):
     assert "nash_conv: " in output
 
 
+@pytest.mark.usefixtures("no_plots")
+def test_resume_finds_the_latest_run_of_the_same_game(fastrl_cfr):
+    for game in ("kuhn_poker", "kuhn_poker(players=3)"):
+        fastrl_cfr(f"{game} --iterations 1 --evaluations 0 {QUICK}")
+    for game, number in (("kuhn_poker", 1), ("kuhn_poker(players=3)", 2), ("kuhn_poker(players=2)", 1)):
+        status, output, _ = fastrl_cfr(f"{game} --resume --json")
+        assert (status, json.loads(output)["out"]) == (0, f"runs/cfr-kuhn_poker-{number}")
+    status, _, errors = fastrl_cfr("kuhn_poker(players=4) --resume")
+    assert status == 2
+    assert "there is no runs/cfr-kuhn_poker-N that fits" in errors
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -1,6 +1,7 @@
 """Checkpoints, going on from them, and policy files."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pyspiel
@@ -10,6 +11,7 @@ from open_spiel.python.algorithms import exploitability
 
 from fastrl.agents.cfr import AveragePolicy, solve
 from tests.agents.files import rewrite, weights_of
+from tests.agents.torch_defaults import each_torch_default
 from tests.cfr.games import outcome, quick
 from tests.released import RELEASED
 
@@ -89,6 +91,48 @@ def test_a_policy_file_must_be_whole_and_of_the_same_game(run):
     rewrite(path, hidden=[9])
     with pytest.raises(ValueError, match=r"damaged policy file: it lacks .* 0\.weight"):
         AveragePolicy.load(path, "kuhn_poker")
+
+
+IN_TURNS = "turn_based_simultaneous_game(game={})".format
+
+
+@pytest.mark.parametrize(
+    ("game", "same", "other"),
+    [
+        ("leduc_poker", "leduc_poker(players=2)", "leduc_poker(starting_player=1)"),
+        (IN_TURNS("matrix_pd()"), IN_TURNS("matrix_pd()"), IN_TURNS("matrix_mp()")),
+        (
+            "zerosum(game=leduc_poker(starting_player=0))",
+            "zerosum(game=leduc_poker())",
+            "zerosum(game=leduc_poker(starting_player=1))",
+        ),
+        (
+            "dark_hex(board_size=2)",
+            "dark_hex(board_size=2,num_cols=2)",  # a default that follows another parameter
+            "dark_hex(board_size=2,gameversion=adh)",
+        ),
+    ],
+)
+def test_a_game_is_its_name_and_parameters_with_the_defaults_filled_in(game, same, other, tmp_path):
+    settings = quick(iterations=1, traversals=2, evaluations=0)
+    policy = solve(game, settings, out=tmp_path).policy
+    assert_equal(weights_of(AveragePolicy.load(tmp_path, same)), weights_of(policy))
+    with pytest.raises(ValueError, match=r"game must be the one of .* which has game"):
+        AveragePolicy.load(tmp_path, other)
+    with pytest.raises(ValueError, match="that run has game"):
+        solve(other, settings, out=tmp_path, resume=True)
+    assert solve(same, replace(settings, iterations=2), out=tmp_path, resume=True).iterations == 2
+
+
+def test_a_version_1_checkpoint_resumes_with_a_default_spelt_out(run):
+    assert solve("kuhn_poker(players=2)", quick(iterations=4), out=run, resume=True).iterations == 4
+
+
+@each_torch_default
+def test_torchs_defaults_do_not_change_a_run(default):
+    expected = outcome(solve("kuhn_poker", quick(iterations=2)))
+    with default():
+        assert_equal(outcome(solve("kuhn_poker", quick(iterations=2))), expected)
 
 
 def test_a_policy_answers_only_for_the_player_who_moves():

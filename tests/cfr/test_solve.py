@@ -150,6 +150,7 @@ def test_a_game_without_perfect_recall_gets_no_nash_conv():
         ("kuhn_poker(cards=3)", "cannot load .* Unknown parameter 'cards'"),
         ("kuhn_poker(", "cannot load .* closing bracket"),
         ("goofspiel", r"simultaneous moves. turn_based_simultaneous_game\(game=goofspiel\(\)\)"),
+        ("goofspiel(num_cards=4,imp_info=True)", r"\(game=goofspiel\(imp_info=True,num_cards=4\)\) plays"),
         ("tic_tac_toe", "no information-state tensor"),
         ("mfg_crowd_modelling", "mean-field"),
         (None, "game must have the methods of fastrl.agents.cfr.Game, but NoneType lacks num_players"),

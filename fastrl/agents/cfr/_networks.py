@@ -85,10 +85,11 @@ def learning_rates(peak: float, updates: int) -> Iterator[float]:
         yield peak * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
 
 
+@torch.autocast("cpu", enabled=False)  # the caller's, if any
 def _fit(layers: Layers, batches: Iterator[Rows], lrs: Iterator[float], of: Loss) -> tuple[Layers, float]:
     network = MLP(layers, "relu")
     optimizer = Optimizer(network.parameters(), eps=1e-8, max_grad_norm=0)
-    loss = torch.tensor(math.nan)
+    loss = torch.tensor(math.nan, device="cpu")
     for batch, learning_rate in zip(batches, lrs, strict=False):
         inputs, targets, weights = map(torch.from_numpy, batch)
         parts = of(network(inputs), targets, inputs[:, -targets.shape[1] :])

@@ -19,7 +19,7 @@ def load(text: str) -> Any:
     if short_name not in pyspiel.registered_names() or "python_" in text:
         import_module("open_spiel.python.games")  # registers those that are written in Python
     if short_name not in pyspiel.registered_names():
-        suitable = [kind.short_name for kind in pyspiel.registered_games() if not _obstacle(kind)]
+        suitable = [kind.short_name for kind in pyspiel.registered_games() if not _obstacle(kind, "")]
         close = difflib.get_close_matches(short_name[:100].lower(), suitable, cutoff=0.45)
         hint = " or ".join(close or ["kuhn_poker", "leduc_poker"])
         raise ValueError(f"OpenSpiel has no game {short_name!r:.100}. Try {hint}.")
@@ -42,19 +42,40 @@ def name(game: Any) -> str:
     return str(game).removesuffix("()")
 
 
+def same_game(first: str, second: str) -> bool:
+    """Whether two of the names that `name` gives stand for one game, with defaults spelt out or not."""
+    if first == second or first.partition("(")[0] != second.partition("(")[0]:
+        return first == second
+    try:
+        return _parameters(first) == _parameters(second)
+    except ValueError:  # a game that was built in code may have a name that does not load
+        return False
+
+
+def _parameters(text: str) -> dict[str, Any]:
+    """All of them, at any depth. Only the loaded game knows a default that follows another parameter."""
+    game = load(text)
+    parameters = game.get_type().parameter_specification | game.get_parameters()
+    for key, value in parameters.items():
+        if isinstance(value, dict) and value:
+            inner = sys.modules["pyspiel"].game_parameters_to_string(value)
+            parameters[key] = value["name"], _parameters(inner)
+    return parameters
+
+
 def hides_chance(game: Any) -> bool:
     """Whether chance draws from the game's own generator, instead of listing its outcomes."""
     return game.get_type().chance_mode.name == "SAMPLED_STOCHASTIC"
 
 
 def check_suitable(game: Any) -> None:
-    if obstacle := _obstacle(game.get_type()):
+    if obstacle := _obstacle(game.get_type(), str(game)):
         raise ValueError(f"Deep CFR cannot play {name(game)}: {obstacle}")
 
 
-def _obstacle(kind: Any) -> str | None:
+def _obstacle(kind: Any, text: str) -> str | None:
     if kind.dynamics.name == "SIMULTANEOUS":
-        hint = f" turn_based_simultaneous_game(game={kind.short_name}()) plays them in turns."
+        hint = f" turn_based_simultaneous_game(game={text}) plays them in turns."
         return "it has simultaneous moves." + hint * kind.provides_information_state_tensor
     if kind.dynamics.name != "SEQUENTIAL":
         return "it is a mean-field game, not one in which players take turns."

@@ -45,13 +45,11 @@ class AveragePolicy(Policy):  # type: ignore[misc]
         file = find_policy(path)
         description, arrays = read_tensors(file, _FORMAT)
         rules = Rules(game)
-        # One game has many names, since a parameter may be spelt out or left at its default.
-        saved, given = (
-            {key: str(facts.get(key)).partition("(")[0] for key in rules.description()}
-            for facts in (description, rules.description())
-        )
+        saved = rules.respelt(description)
         if differences := [
-            f"{key} {saved[key]:.100}, not {given[key]}" for key in given if saved[key] != given[key]
+            f"{key} {saved.get(key)!s:.500}, not {given}"
+            for key, given in rules.description().items()
+            if saved.get(key) != given
         ]:
             raise ValueError(f"game must be the one of {str(file)!r}, which has {'; '.join(differences)}.")
         with blaming(file, "policy"):

@@ -1,6 +1,6 @@
 """A game's answers, checked and turned into arrays a batch of states at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -46,6 +46,11 @@ class Rules:
             "actions": self.actions,
             "features": self.features,
         }
+
+    def respelt(self, description: Mapping[str, Any]) -> dict[str, Any]:
+        """A stored `description`, with this game's name in place of any other name of the same game."""
+        same = self.is_open_spiel and _open_spiel.same_game(str(description.get("game")), self.name)
+        return {**description, "game": self.name} if same else dict(description)
 
     def start(self) -> State:
         state = self.game.new_initial_state()

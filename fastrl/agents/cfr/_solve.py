@@ -75,6 +75,7 @@ def solve(
         run = Run(stack, out, resume, on_progress)
         rules = Rules(game)
         if run.saved is not None:  # before the wait for torch
+            run.saved.task = rules.respelt(run.saved.task)
             run.saved.check_fits(settings, rules.description())
         size = estimated_size(rules)
 
