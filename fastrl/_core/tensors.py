@@ -24,25 +24,31 @@ def to_numpy(name: str, tensor: torch.Tensor) -> NDArray[Any]:
         pass
     import torch
 
+    if tensor.is_meta or tensor.is_nested or tensor.layout is not torch.strided:
+        kind = "meta" if tensor.is_meta else "nested" if tensor.is_nested else tensor.layout
+        raise TypeError(f"{name} must be a dense tensor that holds data, got a {kind} tensor.")
+    tensor = tensor.detach()  # copying may run out of memory, which is no mistake in the argument
+    if tensor.is_floating_point() and tensor.dtype not in (torch.float16, torch.float32, torch.float64):
+        tensor = tensor.float()  # NumPy has no bfloat16 or float8
+    if tensor.is_cuda:
+        tensor = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True).copy_(tensor)
+    tensor = tensor.cpu()
     try:
-        tensor = tensor.detach()
-        if tensor.is_floating_point() and tensor.dtype not in (torch.float16, torch.float32, torch.float64):
-            tensor = tensor.float()  # NumPy has no bfloat16 or float8
-        if tensor.is_cuda:
-            tensor = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
         return tensor.numpy(force=True)
     except (TypeError, RuntimeError) as error:
         raise TypeError(f"{name} must be a dense tensor that holds data: {error}") from None
 
 
 def to_tensor(array: NDArray[Any], device: torch.device) -> torch.Tensor:
-    """The array on `device`. On the CPU the result shares the array's memory."""
+    """The array on `device`. On the CPU the result shares the array's memory; MPS has no float64."""
     tensor = sys.modules["torch"].from_numpy(array)
     kind = device.type
     if kind == "cpu":
         return tensor
     if kind == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
+    if kind == "mps" and array.dtype == "float64":
+        tensor = tensor.float()
     return tensor.to(device)
 
 

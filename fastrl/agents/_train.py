@@ -12,6 +12,7 @@ import numpy as np
 from fastrl._core.checks import describe
 from fastrl._util.files import StrPath
 from fastrl.agents._algorithms import ALGORITHMS
+from fastrl.agents._nn.arrays import uncompiled
 from fastrl.agents._nn.policy import Policy
 from fastrl.agents._result import Interrupted, Result
 from fastrl.agents._run.progress import Progress
@@ -102,7 +103,7 @@ def train(
 
 def _task(envs: Envs, network: nn.Module | None) -> dict[str, Any]:
     """What else a resumed run must have in common with the saved one."""
-    weights = {} if network is None else network.state_dict()
+    weights = {} if network is None else uncompiled(network.state_dict())
     return {
         **envs.description(),
         "action masks": envs.mask is not None,

@@ -1,7 +1,8 @@
 """What the torch learners share: the network, its optimiser and torch's global state."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,28 +12,32 @@ from fastrl._core.checks import as_device, as_int
 from fastrl._core.tensors import to_numpy, to_tensor
 from fastrl.agents._algorithms.learner import moment_order
 from fastrl.agents._nn.architecture import Architecture
-from fastrl.agents._nn.arrays import Array, Weights
+from fastrl.agents._nn.arrays import Array, Weights, uncompiled
 from fastrl.agents._nn.inference import CompiledNetwork
 from fastrl.agents._nn.policy import Policy
 from fastrl.agents._nn.torch.adam import Optimizer, training_threads
 from fastrl.agents._nn.torch.modules import make_module
-from fastrl.agents._nn.torch.user_module import (
-    PREFIX,
-    as_input,
-    as_module,
-    check_module,
-    load_weights,
-    weights_of,
-)
+from fastrl.agents._nn.torch.user_module import PREFIX, UserModule, as_input, as_module
+from fastrl.agents._nn.torch.weights import load_weights, weights_of
 from fastrl.agents._run.checkpoint import State
 from fastrl.agents._run.settings import Settings
 
 _SMALL_NETWORK = 300_000  # weights; below this, waking torch's threads costs more than they save
 _SMALL_BATCH = 32
+_CPU_DTYPES = {torch.float32, torch.float64, torch.bfloat16}  # only there does fused Adam take a mixture
+
+Forward = Callable[[Tensor, Tensor | None], Any]  # from observations and their action mask
 
 
 class TorchLearner:
-    """`extras` are trained beside the network's parameters, and saved with them."""
+    """The base of each algorithm's torch learner.
+
+    Attributes:
+        custom: Calls the network, if that is a user's module.
+        acting: The network's output for choosing actions and for targets.
+        learning: Its output for a loss.
+        extras: Trained beside the network's parameters, and saved with them.
+    """
 
     name = "torch"
 
@@ -48,23 +53,26 @@ class TorchLearner:
         self.device = as_device("device", settings.device)
         if self.device.type == "meta":
             raise ValueError("device must be one that holds data, got 'meta'.")
-        self.custom = network is not None
         self._architecture = architecture
         layers = {name: weights[name] for name in architecture.shapes()}
-        network = make_module(architecture, layers) if network is None else as_module(network)
-        self._was_training = network.training
-        self.network = network.to(self.device)
-        try:
-            check_module(network.eval(), architecture, self.device)
-        finally:
-            network.train(self._was_training)
-        parameters = list(map(network.get_parameter, moment_order(architecture)))
-        if self.custom:
+        self.custom: UserModule | None = None
+        self.acting: Forward
+        self.learning: Forward
+        if network is None:
+            self.network = network = make_module(architecture, layers).to(self.device)
+            self.acting = self.learning = network.forward
+            parameters = list(map(network.get_parameter, moment_order(architecture)))
+        else:
+            self.network = network = as_module("network", network).to(self.device)
+            self.custom = UserModule(network, architecture)
+            self.custom.check_trainable()
+            self.acting, self.learning = self.custom.acting, self.custom.learning
             parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        if {parameter.dtype for parameter in parameters} != {torch.float32}:
-            found = sorted({str(parameter.dtype) for parameter in parameters})
+        dtypes = {parameter.dtype for parameter in parameters}
+        if not dtypes or not dtypes <= (_CPU_DTYPES if self.device.type == "cpu" else {torch.float32}):
             raise ValueError(
-                f"network must have float32 parameters to train, got {', '.join(found) or 'none'}."
+                "network must have float32 parameters to train, or on the CPU float64 or bfloat16 ones, got "
+                f"{', '.join(sorted(map(str, dtypes))) or 'none'}."
             )
         self.extras = {
             name: torch.tensor(x, device=self.device, requires_grad=True)
@@ -72,10 +80,17 @@ class TorchLearner:
             if name not in layers
         }
         self.optimizer = Optimizer(
-            [*parameters, *self.extras.values()], eps=settings.adam_eps, max_grad_norm=settings.max_grad_norm
+            [*parameters, *self.extras.values()],
+            eps=settings.adam_eps,
+            max_grad_norm=settings.max_grad_norm,
+            frozen=[parameter for parameter in network.parameters() if not parameter.requires_grad],
         )
+        self._saved_moments = slice(len(self.optimizer.parameters))  # a resumed run starts with no others
         small = sum(parameter.numel() for parameter in network.parameters()) < _SMALL_NETWORK
         self._threads = settings.threads or (1 if small else torch.get_num_threads())
+        self._generators = {"torch_rng": torch.device("cpu")}  # their devices, by name in a checkpoint
+        if self.device.type != "cpu":
+            self._generators[f"torch_rng.{self.device.type}"] = self.device
         self._compiled = None
         if small and architecture.kind == "mlp" and self.device.type == "cpu":
             views = {name: weight.numpy() for name, weight in network.state_dict().items()}
@@ -87,18 +102,25 @@ class TorchLearner:
 
     @contextmanager
     def running(self, poll: Callable[[], None]) -> Iterator[None]:
-        self.network.eval()
-        try:
-            with training_threads(self._threads), torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(int(self.rng.integers(1 << 62)))  # for dropout
-                yield
-        finally:
-            self.network.train(self._was_training).zero_grad()
+        device = self.device
+        with ExitStack() as stack:
+            stack.callback(self.network.zero_grad)
+            stack.enter_context(training_threads(self._threads))
+            if not self.custom and torch.amp.is_autocast_available(device.type):
+                stack.callback(
+                    torch.set_autocast_enabled, device.type, torch.is_autocast_enabled(device.type)
+                )
+                torch.set_autocast_enabled(device.type, False)
+            seed = int(self.rng.integers(1 << 62))  # for dropout
+            for each in self._generators.values():
+                stack.callback(_set_rng_state, each, _rng_state(each))
+                _set_rng_state(each, torch.Generator(each).manual_seed(seed).get_state())
+            yield
 
     def policy(self, weights: Weights | None = None) -> Policy:
         if weights is None:
             weights = weights_of(self.network, PREFIX if self.custom else "") | self._extra_weights()
-        return Policy(self._architecture, weights, self.network if self.custom else None)
+        return Policy(self._architecture, uncompiled(weights), self.network if self.custom else None)
 
     def state(self) -> State:
         return {
@@ -110,7 +132,7 @@ class TorchLearner:
             },
             "adam.updates": self.optimizer.updates,
             "rng": self.rng.bit_generator.state,
-            "torch_rng": torch.get_rng_state().numpy(),
+            **{name: _rng_state(device).numpy() for name, device in self._generators.items()},
         }
 
     def restore(self, state: State) -> None:
@@ -121,18 +143,16 @@ class TorchLearner:
                 part.detach().copy_(values.view(part.shape))
         self.optimizer.updates = as_int("adam.updates", state["adam.updates"], 0, 1 << 62)
         self.rng.bit_generator.state = state["rng"]
-        if "torch_rng" in state:  # the native learner has none
-            torch.set_rng_state(torch.from_numpy(state["torch_rng"]))
+        for name, device in self._generators.items():
+            if name in state:  # the native learner has none
+                _set_rng_state(device, torch.from_numpy(state[name]))
 
     def _extra_weights(self) -> Weights:
         return {name: to_numpy(name, tensor).copy() for name, tensor in self.extras.items()}
 
     def _moments(self) -> dict[str, list[Tensor]]:
-        return {"adam.mean": self.optimizer.means, "adam.square": self.optimizer.squares}
-
-    def training_mode(self) -> AbstractContextManager[None]:
-        """Turns on a user's dropout and batch statistics, which stay off while acting."""
-        return _training(self.network) if self.custom else nullcontext()
+        optimizer, saved = self.optimizer, self._saved_moments
+        return {"adam.mean": optimizer.means[saved], "adam.square": optimizer.squares[saved]}
 
     def input(self, obs: Array) -> Tensor:
         return as_input(obs, self.device)
@@ -141,10 +161,14 @@ class TorchLearner:
         return to_tensor(array, self.device)
 
 
-@contextmanager
-def _training(module: nn.Module) -> Iterator[None]:
-    module.train()
-    try:
-        yield
-    finally:
-        module.eval()
+def _rng_state(device: torch.device) -> Tensor:
+    if device.type == "cpu":
+        return torch.get_rng_state()
+    return torch.get_device_module(device).get_rng_state(device)
+
+
+def _set_rng_state(device: torch.device, state: Tensor) -> None:
+    if device.type == "cpu":
+        torch.set_rng_state(state)
+    else:
+        torch.get_device_module(device).set_rng_state(state, device)

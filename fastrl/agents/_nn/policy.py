@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -77,7 +76,9 @@ class Policy:
     def to_module(self) -> nn.Module:
         """A torch module with a copy of the weights. It takes and gives what `train`'s `network` does."""
         if self._module is not None:
-            return copy.deepcopy(self._module)
+            from fastrl.agents._nn.torch.weights import copy_of
+
+            return copy_of(self._module)
         from fastrl.agents._nn.torch.modules import make_module
 
         return make_module(self._architecture, self._weights)

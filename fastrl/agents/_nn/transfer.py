@@ -14,6 +14,7 @@ def weights_from(name: str, source: object, architecture: Architecture) -> Weigh
     """Refuses a `source` that would compute something else in `architecture` than it does now."""
     if architecture.actor is None:
         raise ValueError(f"{name} must be None beside network, which starts from its own weights.")
+    layers = None
     if isinstance(source, Policy):
         actor, head = source._architecture.actor, source._architecture.head
         if actor is None:
@@ -24,9 +25,10 @@ def weights_from(name: str, source: object, architecture: Architecture) -> Weigh
             raise ValueError(f"{name} must have a {architecture.head.value} head, got {head.value}.")
         weights, activations = source._weights, {actor.activation}
     elif "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
-        from fastrl.agents._nn.torch.user_module import read_layers
+        from fastrl.agents._nn.torch.start_from import ModuleLayers
 
-        weights, activations = read_layers(name, source, architecture)
+        layers = ModuleLayers(name, source, architecture)
+        weights, activations = layers.weights, layers.activations
     else:
         raise TypeError(f"{name} must be a Policy or a torch.nn.Module, got {describe(source)}.")
 
@@ -43,4 +45,6 @@ def weights_from(name: str, source: object, architecture: Architecture) -> Weigh
                 f"{name} must fit these settings, in which {key} has shape {expected}, got {found}."
             )
         refuse_values(f"{name}'s {key}", weights[key], ~np.isfinite(weights[key]), "finite numbers")
+    if layers is not None:
+        layers.check_same_function()
     return weights

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastrl._util.tensor_files import TensorFormat, blaming, read_tensors, write_tensors
-from fastrl.agents._nn.arrays import section
+from fastrl.agents._nn.arrays import section, uncompiled
 from fastrl.agents._run.fields import RunSettings
 
 FOLDER, STATE = "checkpoint", "state.safetensors"
@@ -50,6 +50,8 @@ class Saved:
         with blaming(self.path, "checkpoint"):
             self.algorithm = str(description["algorithm"])
             self.settings, self.task = dict(description["settings"]), dict(description["task"])
+            if isinstance(shapes := self.task.get("network"), dict):
+                self.task["network"] = uncompiled(shapes)
             self.state: State = description["values"] | arrays
             self.steps = int(self.state["run.steps"])
             if not _BUFFER.fullmatch(description["buffer"]):

@@ -1,6 +1,5 @@
 """DQN's network, target network and loss in torch."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ from torch.nn.functional import huber_loss, mse_loss
 from fastrl._core.algorithms.errors import diverged
 from fastrl._core.tensors import to_numpy
 from fastrl.agents._algorithms.dqn.settings import DQNSettings
-from fastrl.agents._algorithms.torch_learner import TorchLearner
+from fastrl.agents._algorithms.torch_learner import Forward, TorchLearner
 from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Array, Mask, Weights
 from fastrl.agents._nn.inference import masked_argmax
-from fastrl.agents._nn.torch.user_module import load_weights, weights_of
+from fastrl.agents._nn.torch.user_module import UserModule
+from fastrl.agents._nn.torch.weights import copy_of, load_weights, weights_of
 from fastrl.agents._run.checkpoint import State
 from fastrl.targets import q_targets
 
@@ -30,7 +30,13 @@ class TorchQLearner(TorchLearner):
         network: nn.Module | None,
     ) -> None:
         super().__init__(settings, architecture, weights, rng, network)
-        self.target = copy.deepcopy(self.network).requires_grad_(False).eval()
+        self.target = copy_of(self.network)
+        self.target.eval()
+        self._target: Forward = (
+            UserModule(self.target, architecture).acting
+            if self.custom
+            else self.target.requires_grad_(False).forward
+        )
         self._actions = architecture.actions.size
         self._double = settings.double
         self._loss = huber_loss if settings.loss == "huber" else mse_loss
@@ -41,14 +47,14 @@ class TorchQLearner(TorchLearner):
         if explorers == len(obs):
             return masked_argmax(self.rng.random((explorers, self._actions)), mask)
         compiled = self.compiled(obs)
-        q_values = compiled(obs) if compiled else self._q_values(self.network, obs)
+        q_values = compiled(obs) if compiled else self._q_values(self.acting, obs)
         if explorers:
             q_values = np.where(explores[:, None], self.rng.random(q_values.shape), q_values)
         return masked_argmax(q_values, mask)
 
     def learn(self, batch: Any, learning_rate: float) -> tuple[float, Array | None]:
-        next_target = self._q_values(self.target, batch.next_obs)
-        next_online = self._q_values(self.network, batch.next_obs) if self._double else None
+        next_target = self._q_values(self._target, batch.next_obs)
+        next_online = self._q_values(self.acting, batch.next_obs) if self._double else None
         if not np.isfinite(next_target if next_online is None else next_online).all():
             raise diverged("an action value")
         targets = q_targets(
@@ -60,14 +66,13 @@ class TorchQLearner(TorchLearner):
             legal=getattr(batch, "next_mask", None),
         )
         weights, wanted, td_errors = getattr(batch, "weights", None), self.tensor(targets[:, None]), None
-        with self.training_mode():
-            values = self.network(self.input(batch.obs)).gather(1, self.tensor(batch.actions[:, None]))
-            if weights is None:
-                loss = self._loss(values, wanted)
-            else:
-                loss = (self._loss(values, wanted, reduction="none") * self.tensor(weights[:, None])).mean()
-                td_errors = np.abs(to_numpy("action values", values.detach())[:, 0] - targets)
-            self.optimizer.minimize(loss, learning_rate)
+        values = self.learning(self.input(batch.obs), None).gather(1, self.tensor(batch.actions[:, None]))
+        if weights is None:
+            loss = self._loss(values, wanted)
+        else:
+            loss = (self._loss(values, wanted, reduction="none") * self.tensor(weights[:, None])).mean()
+            td_errors = np.abs(to_numpy("action values", values.detach())[:, 0] - targets)
+        self.optimizer.minimize(loss, learning_rate)
         return loss.item(), td_errors
 
     def update_target(self) -> None:
@@ -80,6 +85,6 @@ class TorchQLearner(TorchLearner):
         super().restore(state)
         load_weights(self.target, state, "target.")
 
-    def _q_values(self, network: nn.Module, obs: Array) -> Array:
+    def _q_values(self, network: Forward, obs: Array) -> Array:
         with torch.no_grad():
-            return to_numpy("action values", network(self.input(obs)))
+            return to_numpy("action values", network(self.input(obs), None))

@@ -11,7 +11,7 @@ from torch.nn.functional import mse_loss
 from fastrl._core.algorithms.errors import diverged
 from fastrl._core.tensors import to_numpy
 from fastrl.agents._algorithms.policy_gradient.settings import PolicyGradientSettings
-from fastrl.agents._algorithms.torch_learner import TorchLearner
+from fastrl.agents._algorithms.torch_learner import Forward, TorchLearner
 from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Array, Mask, Weights
 
@@ -32,6 +32,8 @@ class TorchActorCritic(TorchLearner):
         self._log_std = self.extras.get("log_std")
         self._settings = settings
         self._clip = settings._clip()
+        if self.custom and self._clip is not None:
+            self.learning = self.custom.learning_as_acting
 
     def act(self, obs: Array, mask: Mask) -> tuple[Array, Array, Array]:
         if compiled := self.compiled(obs):
@@ -41,7 +43,8 @@ class TorchActorCritic(TorchLearner):
                 outputs = outputs - np.logaddexp.reduce(outputs, 1, keepdims=True)
         else:
             with torch.no_grad():
-                outputs, values = (to_numpy("the network's output", x) for x in self._forward(obs, mask))
+                pair = self._forward(self.acting, obs, mask)
+            outputs, values = (to_numpy("the network's output", x) for x in pair)
         if self._log_std is None:  # the largest of log-probabilities plus Gumbel noise is a sample
             actions = (outputs + self.rng.gumbel(size=outputs.shape)).argmax(1)
             log_probs = outputs[np.arange(len(outputs)), actions]
@@ -59,7 +62,7 @@ class TorchActorCritic(TorchLearner):
             values = compiled.values(obs)
         else:
             with torch.no_grad():
-                values = to_numpy("values", self._forward(obs, None)[1])
+                values = to_numpy("values", self._forward(self.acting, obs, None)[1])
         if not np.isfinite(values).all():
             raise diverged("a state's value")
         return values
@@ -67,8 +70,7 @@ class TorchActorCritic(TorchLearner):
     def learn(self, batch: Any, learning_rate: float) -> tuple[float, float, float]:
         settings = self._settings
         actions, advantages = self.tensor(batch.actions), self.tensor(batch.advantages)
-        with self.training_mode():
-            outputs, values = self._forward(batch.obs, getattr(batch, "mask", None))
+        outputs, values = self._forward(self.learning, batch.obs, getattr(batch, "mask", None))
         if self._log_std is None:
             log_probs = outputs.gather(1, actions.unsqueeze(1)).squeeze(1)
             every = outputs if settings.entropy_coef else outputs.detach()
@@ -92,10 +94,10 @@ class TorchActorCritic(TorchLearner):
         self.optimizer.minimize(loss, learning_rate)
         return -objective.item(), value_loss.item(), entropy.item()
 
-    def _forward(self, obs: Array, mask: Mask) -> tuple[Tensor, Tensor]:
+    def _forward(self, network: Forward, obs: Array, mask: Mask) -> tuple[Tensor, Tensor]:
         """(B, A) log-probabilities of the actions or means of the Gaussian, and (B,) values."""
         x, allowed = self.input(obs), None if mask is None else self.tensor(mask)
-        outputs, values = self.network(x) if self.custom else self.network.forward(x, allowed)
+        outputs, values = network(x, allowed)
         if allowed is not None:
             outputs = outputs.where(allowed, _FORBIDDEN)
         return outputs.log_softmax(1) if self._log_std is None else outputs, values.reshape(-1)
