@@ -134,6 +134,7 @@ class ReplayBuffer(_Replay):
         frame_stack: `add` takes single frames, and batches show the last this many along a new second axis,
             oldest first. A stack is padded with the episode's first frame. Implies sharing.
         extra_fields: `{name: (shape, dtype)}` of further values for `add` to take and batches to have.
+            A transition has those of its first step, or of its last if the name starts with `next_`.
         device: Return tensors on this torch device instead of arrays.
         seed: For sampling.
 

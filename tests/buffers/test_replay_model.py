@@ -30,7 +30,7 @@ class ReplayAgainstList(RuleBasedStateMachine):
     )
     def build(self, capacity, as_dict, pixels, prioritized, **options):
         space = {"number": ((), "int64"), "image": ((pixels,), "uint8")} if as_dict else ((), "int64")
-        extras = {"tag": ((), "int32")}
+        extras = {"tag": ((), "int32"), "next_tag": ((), "int16")}
         options |= {"gamma": 0.5, "extra_fields": extras, "seed": 0}
         if prioritized:
             self.buffer = PrioritizedReplayBuffer(capacity, space, ((), "int64"), alpha=1, eps=0, **options)
@@ -59,9 +59,8 @@ class ReplayAgainstList(RuleBasedStateMachine):
                 self.priorities[obs] = self.largest
                 self.current[env] = following if event == "step" else next(self.counter)
             obs, reward, following, *ends, valid = np.array(rows if self.num_envs else rows[0]).T
-            self.buffer.add(
-                self.observation(obs), obs, reward, self.observation(following), *ends, valid=valid, tag=-obs
-            )
+            named = {"valid": valid, "tag": -obs, "next_tag": following}
+            self.buffer.add(self.observation(obs), obs, reward, self.observation(following), *ends, **named)
 
     @rule(capacity=st.none() | st.integers(1, 20))
     def save_and_load(self, capacity):
@@ -116,6 +115,7 @@ class ReplayAgainstList(RuleBasedStateMachine):
         numbers = batch.actions.tolist()
         assert (batch.tag == -batch.actions).all()
         stacks, next_stacks = self.numbers(batch.obs), self.numbers(batch.next_obs)
+        assert batch.next_tag.tolist() == [stack[-1] for stack in next_stacks]
         actual = list(zip(stacks, batch.rewards, next_stacks, batch.terminated, batch.discounts, strict=True))
         expected = {step.obs: self.model.transition(step) for step in self.model.steps}
         assert set(numbers) == set(expected)

@@ -11,6 +11,7 @@ cdef class TransitionWriter:
     cdef readonly Ring ring
     cdef public Sampler sampler
     cdef readonly cnp.ndarray episode_steps, episode_keys, episode_frames
+    cdef cnp.ndarray next_columns
     cdef FramePool frames
     cdef Layout inputs
     cdef Py_ssize_t leaves, stored_leaves, num_envs, n_step, stack

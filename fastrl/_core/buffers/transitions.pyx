@@ -40,6 +40,9 @@ cdef class TransitionWriter:
 
     For the current episode of each environment, `episode_steps` counts its steps so far, `episode_keys` has
     the keys of its last n - 1 rows, newest first, and `episode_frames` its newest frame stack.
+
+    `next_columns` lists the columns that an n-step row takes from its last step: next_obs, and the extra
+    fields whose names start with "next_".
     """
 
     def __cinit__(self, capacity, obs, next_obs, action, extras, *, flatten, num_envs, n_step,
@@ -63,6 +66,8 @@ cdef class TransitionWriter:
         if stack > 1:
             both = [field._replace(shape=(stack, *field.shape), bounds=None) for field in both]
         self.ring = Ring([*both, *rest], capacity, seed=seed, frames=self.frames)
+        names = self.ring.layout.names
+        self.next_columns = np.flatnonzero([name.startswith("next_") for name in names]).astype(np.int64)
         self.episode_steps, self.episode_keys, self.episode_frames = [
             allocate(f"num_envs {envs}", 8 * envs * width).view(np.int64).reshape(envs, width)
             for width in (1, n_step - 1, stack if shared else 0)
@@ -137,7 +142,7 @@ cdef class TransitionWriter:
     cdef void update_n_step(self, char* newest, Py_ssize_t env) noexcept nogil:
         """Extend the episode's earlier rows by the newest step."""
         cdef const Storage* storage = &self.ring.storage
-        cdef Py_ssize_t back, i, slot, rest = 2 * self.stored_leaves
+        cdef Py_ssize_t back, i, column, slot, rest = 2 * self.stored_leaves
         cdef int64_t* keys = integers(self.episode_keys) + env * (self.n_step - 1)
         cdef Py_ssize_t earlier = min(integers(self.episode_steps)[env], self.n_step - 1)
         cdef double reward = (<float*>self.field(newest, rest + REWARD))[0], discount = self.gamma
@@ -154,8 +159,10 @@ cdef class TransitionWriter:
             if self.frames is not None:
                 self.frames.incref(<int64_t*>self.field(newest, 1))
                 self.frames.decref(<int64_t*>self.field(row, 1))
-            for i in range(self.stored_leaves, rest):
-                copy_bytes(self.field(row, i), self.field(newest, i), storage.columns[i].nbytes)
+            for i in range(cnp.PyArray_DIM(self.next_columns, 0)):
+                column = integers(self.next_columns)[i]
+                copy_bytes(self.field(row, column), self.field(newest, column),
+                           storage.columns[column].nbytes)
         memmove(keys + 1, keys, 8 * min(earlier, self.n_step - 2))
         keys[0] = storage.first_key + storage.seen - 1
 
