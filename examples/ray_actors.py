@@ -30,12 +30,11 @@ class Actor:
     def __call__(self, weights: list[np.ndarray], epsilon: float) -> tuple[list[tuple], list[float]]:
         w1, b1, w2, b2 = weights
         transitions, returns = [], []
-        for left in reversed(range(ROLLOUT_STEPS)):
+        for _ in range(ROLLOUT_STEPS):
             q_values = w2 @ np.maximum(w1 @ self.obs + b1, 0) + b2
             action = int(self.rng.integers(2) if self.rng.random() < epsilon else q_values.argmax())
             next_obs, reward, terminated, truncated, _ = self.env.step(action)
-            # The last step counts as truncated, so that no n-step return spans two rollouts.
-            transitions.append((self.obs, action, reward, next_obs, terminated, truncated or left == 0))
+            transitions.append((self.obs, action, reward, next_obs, terminated, truncated))
             self.obs, self.episode_return = next_obs, self.episode_return + reward
             if terminated or truncated:
                 returns.append(self.episode_return)

@@ -10,6 +10,13 @@ from typing import TYPE_CHECKING, Any
 from fastrl._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from fastrl import agents as agents
+    from fastrl import distance as distance
+    from fastrl import envs as envs
+    from fastrl import integrations as integrations
+    from fastrl import levels as levels
+    from fastrl import optical as optical
+    from fastrl import parallel as parallel
     from fastrl._config import show_config as show_config
     from fastrl.buffers.cfr import CFRBuffer as CFRBuffer
     from fastrl.buffers.replay import PrioritizedReplayBuffer as PrioritizedReplayBuffer
@@ -41,13 +48,17 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name in _SUBMODULES:
         return import_module(f"fastrl.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'fastrl' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"fastrl.{_HOMES[name]}"), name)
     return value
+
+
+if not TYPE_CHECKING:  # a type checker would take it to provide any name
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

@@ -5,10 +5,12 @@ Files spell it in two ways: buffers as a tree (`to_json`), and policies as a lis
 
 from __future__ import annotations
 
+import json
 import keyword
 import math
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -56,8 +58,7 @@ class Leaf:
 
     def to_json(self) -> Json:
         bounds = None if self.bounds is None else self.bounds.tolist()
-        dtype = np.lib.format.dtype_to_descr(self.field("").dtype)
-        return {"shape": self.shape, "dtype": dtype, "bounds": bounds}
+        return {"shape": self.shape, "dtype": _descr(self.field("").dtype), "bounds": bounds}
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,8 @@ class Group:
             yield from part.leaves((*path, key))
 
     def fields(self, name: str) -> list[Field]:
-        return [field for key, part in self.parts.items() for field in part.fields(f"{name}[{key!r}]")]
+        parts = self.parts.items()
+        return [field for key, part in parts for field in part.fields(f"{name}[{_plain(key)!r}]")]
 
     def flatten(self, name: str, value: Any) -> list[Any]:
         """The arrays in `value`, in the order of `fields`."""
@@ -104,7 +106,8 @@ class Group:
         return tuple(parts.values()) if self.is_tuple else parts
 
     def to_json(self) -> Json:
-        return {"parts": [[key, part.to_json()] for key, part in self.parts.items()], "tuple": self.is_tuple}
+        parts = [[_plain(key), part.to_json()] for key, part in self.parts.items()]
+        return {"parts": parts, "tuple": self.is_tuple}
 
 
 Space = Leaf | Group
@@ -125,7 +128,7 @@ def to_parts(space: Space) -> list[Json]:
     """An observation space as a policy knows it: of a dtype, only whether it is uint8."""
     parts = []
     for path, leaf in space.leaves():
-        part: Json = {"path": list(path), "shape": list(leaf.shape)}
+        part: Json = {"path": [_plain(key) for key in path], "shape": list(leaf.shape)}
         if leaf.bounds is None:
             part["bytes"] = bool(leaf.dtype == np.uint8)
         else:
@@ -138,8 +141,10 @@ def to_parts(space: Space) -> list[Json]:
 def from_parts(parts: list[Json], depth: int = 0) -> Space:
     """The inverse of `to_parts`, in which a Tuple becomes a Dict with its positions as keys."""
     if len(parts[0]["path"]) > depth:
-        keys = dict.fromkeys(part["path"][depth] for part in parts)
-        return Group({k: from_parts([p for p in parts if p["path"][depth] == k], depth + 1) for k in keys})
+        groups: dict[Any, list[Json]] = {}
+        for part in parts:
+            groups.setdefault(_plain(part["path"][depth]), []).append(part)
+        return Group({key: from_parts(group, depth + 1) for key, group in groups.items()})
     (part,) = parts
     leaf = _leaf("a stored part", part["shape"], "uint8" if part.get("bytes") else "float32")
     if "counts" not in part:
@@ -197,7 +202,11 @@ def as_space(name: str, space: Any, *, opaque: bool = False, depth: int = 0) -> 
             return Group(parts(enumerate(space)), is_tuple=True)
         if opaque and isinstance(space, spaces.Space):
             return Group(parts(space.items())) if isinstance(space, spaces.Dict) else Opaque()
-    if isinstance(space, Mapping) and len(space) and all(isinstance(key, str | int) for key in space):
+    if (
+        isinstance(space, Mapping)
+        and len(space)
+        and all(isinstance(key, str | int | np.integer) for key in space)
+    ):
         return Group(parts(space.items()))
     if isinstance(space, tuple | list) and len(space) == 2:
         return _leaf(name, *space)
@@ -226,12 +235,35 @@ def as_named_leaves(name: str, fields: Any, taken: Collection[str] = ()) -> Grou
             )
         if key in taken:
             raise ValueError(f"{name} must not reuse the name of a standard field, got {key!r}.")
-    return Group({key: as_leaf(f"{name}[{key!r}]", field) for key, field in fields.items()})
+    return Group({_plain(key): as_leaf(f"{name}[{key!r}]", field) for key, field in fields.items()})
 
 
 def named_fields(group: Group) -> list[Field]:
     """The fields of a result of `as_named_leaves`."""
     return [field for key, part in group.parts.items() for field in part.fields(key)]
+
+
+def _plain(key: Any) -> Any:
+    """The built-in value that equals a key such as an `IntEnum`'s member, and is the same after JSON."""
+    if isinstance(key, np.generic):
+        return key.item()
+    if isinstance(key, tuple | list):
+        return tuple(map(_plain, key))
+    if isinstance(key, str):
+        return str.__str__(key)
+    return int(key) if isinstance(key, int) and not isinstance(key, bool) else key
+
+
+def _descr(dtype: np.dtype[Any]) -> Any:
+    """The dtype as a .npy header names it, which for an extension's dtype would be raw bytes."""
+    descr = np.lib.format.dtype_to_descr(dtype)
+    with suppress(TypeError, ValueError):
+        if np.lib.format.descr_to_dtype(json.loads(json.dumps(descr))) == dtype:
+            return descr
+    raise TypeError(
+        f"A buffer that is saved or pickled must have dtypes that .npy can name, got {dtype}. "
+        "Store a view of its bits, or use state_dict()."
+    )
 
 
 def _discrete(start: Any, count: Any, dtype: Any) -> Leaf:

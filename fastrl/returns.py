@@ -4,6 +4,7 @@ Both functions take arrays, lists or tensors. They answer with tensors when `val
 float32 when `values` is float32 or narrower, and otherwise in float64.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastrl._core.checks import as_floats, as_real, check_shape
 __all__ = ["gae", "vtrace"]
 
 _STRETCH = 1 << 22  # elements between two looks at Ctrl-C
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def gae(
@@ -95,12 +97,12 @@ def vtrace(
     )
     logs = as_floats("log_ratios", log_ratios, given.values.dtype)
     check_shape("log_ratios", logs, given.values.shape)
-    clips = [
-        clip if isinstance(clip, float) and clip == np.inf else as_real(name, clip, 0)
+    clips = [  # finite, since an infinite ratio times an error of 0 would be NaN
+        sys.float_info.max if isinstance(clip, float) and clip == np.inf else as_real(name, clip, 0)
         for name, clip in (("rho_clip", rho_clip), ("c_clip", c_clip))
     ]
     with np.errstate(over="ignore"):
-        ratios = np.exp(logs)
+        ratios = np.exp(logs, dtype=np.float64 if max(clips) > _FLOAT32_MAX else None)
     shape = (len(logs), given.last_values.size)
 
     from fastrl._core import recurrences

@@ -41,3 +41,34 @@ def test_a_missing_extra_says_what_to_install():
 def test_an_unknown_name_is_an_attribute_error():
     with pytest.raises(AttributeError, match="no attribute 'gea'"):
         fastrl.gea  # noqa: B018
+
+
+CACHED_KERNEL = """
+import pathlib, resource, signal
+from fastrl._core.jit import jit
+
+def double(x):
+    return 2 * x
+
+def hits():
+    kernel = jit(double)
+    assert kernel(2) == 4
+    return sum(kernel.stats.cache_hits.values())
+
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (1, limits[1]))
+found = [hits()]
+resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+found += [hits(), hits()]
+for pattern in ("*.nbi", "*.nbc"):
+    next(pathlib.Path(__file__).parent.rglob(pattern)).write_bytes(b"")
+    found += [hits(), hits()]
+print(found)
+"""
+
+
+def test_a_full_or_damaged_numba_cache_only_costs_a_compilation(tmp_path):
+    (tmp_path / "kernel.py").write_text(CACHED_KERNEL)
+    result = python(tmp_path / "kernel.py", NUMBA_CACHE_DIR=str(tmp_path))
+    assert result.stdout == "[0, 0, 1, 0, 1, 0, 1]\n", result.stderr

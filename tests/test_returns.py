@@ -153,3 +153,26 @@ def test_vtrace_names_its_own_bad_arguments():
         fastrl.vtrace(GRID, GRID, GRID, [0, 0], [0])
     with pytest.raises(ValueError, match="rho_clip must be finite and at least 0"):
         fastrl.vtrace(GRID, GRID, GRID, [0, 0], GRID, rho_clip=-1)
+
+
+@pytest.mark.parametrize("envs", [1, 2])
+@pytest.mark.parametrize(("dtype", "value"), [(np.float32, 1e5), (np.float64, 1e20)])
+def test_a_small_reward_survives_a_large_value(simd, estimate, envs, dtype, value):
+    rewards, values = np.full((2, 9, envs), [[[0.001]], [[value]]], dtype)
+    assert_array_equal(estimate(rewards, values, np.ones((9, envs), bool), values[0])[1], rewards)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("log_ratio", [100, 1000])
+def test_an_unclipped_ratio_that_overflows_gives_no_nan(dtype, log_ratio):
+    values = np.array([0.5], dtype)
+    assert fastrl.vtrace([2], values, [True], 0, [log_ratio], c_clip=math.inf)[1] == 2
+    assert fastrl.vtrace([0.5], values, [True], 0, [log_ratio], rho_clip=math.inf) == (0, 0.5)
+
+
+def test_torch_notices_out_overwritten_before_backward(estimate):
+    out = (torch.ones(1), torch.ones(1))
+    loss = (torch.ones(1, requires_grad=True) * out[0]).sum()
+    estimate([1], torch.zeros(1), [False], 2, out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

@@ -7,11 +7,11 @@ order, without a copy where they already were.
 
 import operator
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from fastrl._core.tensors import is_tensor, to_numpy, to_tensor
+from fastrl._core.tensors import is_tensor, mark_changed, to_numpy, to_tensor
 
 cimport numpy as cnp
 from cpython.pyport cimport PY_SSIZE_T_MAX
@@ -175,6 +175,15 @@ cdef narrowed(cnp.ndarray source):
     return None if infinite else result
 
 
+cdef exact_integers(str name, value, dtype):
+    """From nested lists of whole numbers. NumPy reads some mixtures through float64, which rounds."""
+    items = np.array(without_tensors(name, value, 8), object)
+    exact = np.array([int(item) for item in items.flat], object).reshape(items.shape)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    refuse_values(name, exact, (exact < low) | (exact > high), f"integers in [{low}, {high}]")
+    return exact.astype(dtype)
+
+
 cpdef cnp.ndarray as_dtype(str name, value, cnp.dtype dtype):
     """An array of `dtype`. Floats may be rounded; any other change of a value is refused."""
     source = as_array(name, value)
@@ -193,6 +202,9 @@ cpdef cnp.ndarray as_dtype(str name, value, cnp.dtype dtype):
     if kind in "biufc" and np.can_cast(source.dtype, dtype):
         return np.asarray(source, dtype, order="C")
     with np.errstate(all="ignore"):
+        if kind in "iu" and source.dtype == FLOAT64 and isinstance(value, Sequence):
+            if (np.abs(source) >= 2.0**53).any() and not np.remainder(source, 1).any():
+                return exact_integers(name, value, dtype)
         result = np.asarray(source, dtype, order="C")
         if kind in "fc":
             infinite = np.isinf(result)
@@ -252,6 +264,8 @@ cpdef cnp.ndarray as_out(str name, value, tuple shape, cnp.dtype dtype):
     if not cnp.PyArray_ISCARRAY(array):
         problem = "a strided or unaligned" if cnp.PyArray_ISWRITEABLE(array) else "a read-only"
         raise ValueError(f"{name} must be writable and C-contiguous, got {problem} array.")
+    if array is not value:
+        mark_changed(value)
     return array
 
 

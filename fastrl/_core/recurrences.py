@@ -49,8 +49,12 @@ def vtrace(
             ratio = ratios[t, n]
             rho = rho_clip if ratio > rho_clip else ratio
             trace = c_clip if ratio > c_clip else ratio
-            error = rewards[t, n] + gamma * following - values[t, n]
-            returns[t, n] = values[t, n] + rho * error + gamma * lam * trace * correction
+            target = rewards[t, n] + gamma * following
+            error = target - values[t, n]
+            # Taking a large value from a small target and adding it again would lose the target.
+            returns[t, n] = (
+                target if rho == 1 else values[t, n] + rho * error
+            ) + gamma * lam * trace * correction
             advantages[t, n] = rho * (error + gamma * lam * correction)
 
 

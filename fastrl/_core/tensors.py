@@ -39,6 +39,11 @@ def to_numpy(name: str, tensor: torch.Tensor) -> NDArray[Any]:
         raise TypeError(f"{name} must be a dense tensor that holds data: {error}") from None
 
 
+def mark_changed(tensor: torch.Tensor) -> None:
+    """Tell autograd of a write through NumPy, so that a `backward` which needs the old values raises."""
+    sys.modules["torch"].autograd.graph.increment_version(tensor)
+
+
 def to_tensor(array: NDArray[Any], device: torch.device) -> torch.Tensor:
     """The array on `device`. On the CPU the result shares the array's memory; MPS has no float64."""
     tensor = sys.modules["torch"].from_numpy(array)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from enum import Enum
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -12,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrl._core.buffers.field import Field
+from fastrl._core.buffers.forks import words_for_pickle
 from fastrl._core.buffers.ring import Ring
-from fastrl._core.checks import as_device, as_int
+from fastrl._core.checks import as_choice, as_device, as_int
 from fastrl._core.tensors import to_tensor, to_tensors
 from fastrl._spaces import Group, Leaf, from_json
 from fastrl._util.files import StrPath
@@ -26,6 +28,14 @@ if TYPE_CHECKING:
 
 Seed = int | np.random.Generator | None
 Self = TypeVar("Self", bound="Buffer")
+
+_PER_CALL = {"beta": "sample", "replace": "sample", "normalize": "finish"}  # options, and what takes them
+
+
+def as_autoreset(mode: object) -> str | None:
+    """The value of a `gymnasium.vector.AutoresetMode`, or None."""
+    value = mode.value if isinstance(mode, Enum) else mode
+    return None if mode is None else as_choice("autoreset", value, ("NextStep", "SameStep", "Disabled"))
 
 
 class Buffer:
@@ -49,6 +59,17 @@ class Buffer:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._ring.size:,} of {self._ring.capacity:,} rows>"
+
+    if not TYPE_CHECKING:  # a type checker would take it to allow any attribute
+
+        def __setattr__(self, name, value):
+            """Refuse to take an option as an attribute, which nothing would read but a user's subclass."""
+            kind = type(self)
+            fixed = name[0] != "_" and "_KIND" in vars(kind) and not hasattr(kind, name)
+            if fixed and name in (*self._settings, "seed", *_PER_CALL):
+                taker = _PER_CALL.get(name, kind.__name__)
+                raise AttributeError(f"{name} cannot be assigned; it is an argument of {taker}().")
+            super().__setattr__(name, value)
 
     def clear(self) -> None:
         """Remove every row. The random stream is not reset."""
@@ -88,8 +109,8 @@ class Buffer:
         own = {"_settings", "_device", *self._CONTENTS, *self._DERIVED}
         attributes = {name: value for name, value in vars(self).items() if name not in own}
         with self._locked():
-            arguments = (type(self), _to_json(self._settings), self._copied_state())
-        return _unpickle, arguments, attributes or None
+            state = self._copied_state() | {"rng": words_for_pickle(self._ring).view(np.int64)}
+        return _unpickle, (type(self), _to_json(self._settings), state), attributes or None
 
     def _state(self) -> State:
         """The contents, as views."""
@@ -126,7 +147,8 @@ class Buffer:
     def _adopt(self, other: Buffer) -> None:
         contents = [getattr(other, name) for name in self._CONTENTS]
         with self._locked(), other._locked():
-            list(map(setattr, repeat(self), self._CONTENTS, contents))  # Ctrl-C could break into a loop
+            # Ctrl-C could break into a loop, or into our own `__setattr__`.
+            list(map(object.__setattr__, repeat(self), self._CONTENTS, contents))
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

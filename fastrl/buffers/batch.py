@@ -2,7 +2,54 @@
 
 from collections import namedtuple
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+# A buffer is generic in the names of its extra fields: `str` if it has any, and its batches are then `Any`.
+# Otherwise they have one of the types below, whose fields are arrays, tensors, or dicts of those.
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    ExtraName = TypeVar("ExtraName", covariant=True, default=object)
+else:
+    from typing import TypeVar
+
+    ExtraName = TypeVar("ExtraName", covariant=True)
+
+
+class ReplayBatch(NamedTuple):
+    obs: Any
+    actions: Any
+    rewards: Any
+    next_obs: Any
+    terminated: Any
+    discounts: Any
+
+
+class PrioritizedBatch(NamedTuple):
+    obs: Any
+    actions: Any
+    rewards: Any
+    next_obs: Any
+    terminated: Any
+    discounts: Any
+    weights: Any
+    keys: Any
+
+
+class RolloutBatch(NamedTuple):
+    obs: Any
+    actions: Any
+    log_probs: Any
+    values: Any
+    returns: Any
+    advantages: Any
+
+
+class CFRBatch(NamedTuple):
+    info_states: Any
+    legal_masks: Any
+    regrets: Any
+    strategies: Any
 
 
 @cache

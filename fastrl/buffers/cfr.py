@@ -12,17 +12,12 @@ from fastrl._core.buffers.samplers import Sampler
 from fastrl._core.checks import as_choice, as_int, describe
 from fastrl._core.memory import check_fits
 from fastrl.buffers.base import Seed
-from fastrl.buffers.batch import batch_type
+from fastrl.buffers.batch import CFRBatch, batch_type
 from fastrl.buffers.ring import EVICTIONS, Eviction, RingBuffer
 from fastrl.buffers.state import State, StateReader, restore_ring, ring_state
 
 # The arguments of `add`, and what batches and checkpoint dictionaries call them.
-_PLURALS = {
-    "info_state": "info_states",
-    "legal_mask": "legal_masks",
-    "regrets": "regrets",
-    "strategy": "strategies",
-}
+_PLURALS = dict(zip(("info_state", "legal_mask", "regrets", "strategy"), CFRBatch._fields, strict=True))
 
 
 def _key(field: Field) -> str:
@@ -37,8 +32,9 @@ def _stored(name: str) -> Any:
 class CFRBuffer(RingBuffer):
     """Rows of `(info_state, legal_mask, regrets, strategy)`, all float32, sampled as CPU tensors.
 
-    `add` and `extend` take those four. States and regrets must be finite, a mask holds 0 and 1, and a
-    strategy is not negative, though it need not sum to 1.
+    `add` and `extend` take those four. States and regrets must be finite, except that an illegal action's
+    regret may be minus infinity. A mask holds 0 and 1. A strategy need not sum to 1 but is not negative; a
+    rounding error down to -1e-6 is stored as 0.
 
     Args:
         max_size: The most rows to keep. Memory is taken up only as rows arrive.
@@ -82,12 +78,12 @@ class CFRBuffer(RingBuffer):
         fields = [
             Field("info_state", (feat_dim,), real, "finite"),
             Field("legal_mask", (num_actions,), real, "binary"),
-            Field("regrets", (num_actions,), real, "finite"),
+            Field("regrets", (num_actions,), real, "masked"),
             Field("strategy", (num_actions,), real, "non-negative"),
         ]
-        if seed is None:
-            seed = int(torch.randint(2**62, (), device="cpu"))
-        self._ring = Ring(fields, max_size, reservoir=reservoir, seed=seed, what=f"max_size {max_size}")
+        stream = int(torch.randint(2**62, (), device="cpu")) if seed is None else seed
+        self._ring = Ring(fields, max_size, reservoir=reservoir, seed=stream, what=f"max_size {max_size}")
+        self._ring.seeded = seed is not None
         self._row_sampler = Sampler(self._ring)
         self._batch = batch_type(tuple(_PLURALS.values()))
         self._device = torch.device("cpu")
@@ -119,7 +115,7 @@ class CFRBuffer(RingBuffer):
     def size(self) -> int:
         return self._ring.size
 
-    def sample(self, batch_size: int, *, replace: bool = True, out: Any = None) -> Any:
+    def sample(self, batch_size: int, *, replace: bool = True, out: Any = None) -> CFRBatch:
         """`(info_states, legal_masks, regrets, strategies)` of `min(batch_size, len(self))` uniform draws."""
         batch_size, size = as_int("batch_size", batch_size), self._ring.size
         if batch_size == 0 and size:
@@ -151,4 +147,5 @@ class CFRBuffer(RingBuffer):
             except TypeError:
                 raise TypeError(f"state['legal_masks'] must hold rows, got {describe(masks)}.") from None
         implied = {"version": 1, "size": size, "seen": size + ptr % max(size, 1)}
-        super().load_state_dict({**implied, "rng": self._ring.rng_words.view(np.int64), **state})
+        stream = {"rng": self._ring.rng_words.view(np.int64), "seeded": self._ring.seeded}
+        super().load_state_dict({**implied, **stream, **state})

@@ -5,6 +5,7 @@ docs/checkpoints.md describes the format.
 
 import json
 import os
+import re
 import stat
 import struct
 import zipfile
@@ -36,7 +37,20 @@ class Snapshot(NamedTuple):
     state: Mapping[str, Any]
 
 
-FORMAT: Format[Snapshot] = Format("buffer")
+def _to_version_2(old: Snapshot) -> Snapshot:
+    """A buffer of version 1 stored every step that it was given, and named a Dict's parts by their `repr`.
+
+    That of `np.str_` or of an enum's member shows the plain key, which the settings have.
+    """
+    settings = old.settings
+    if settings and old.kind in ("ReplayBuffer", "PrioritizedReplayBuffer", "VectorRolloutBuffer"):
+        settings = {**settings, "autoreset": "SameStep"}
+    wrapped = re.compile(r"\[(?:np\.str_\((.{1,999}?)\)|<[\w.|]{1,999}: (.{1,999}?)>)\]")
+    state = {wrapped.sub(r"[\1\2]", k) if isinstance(k, str) else k: v for k, v in old.state.items()}
+    return Snapshot(old.kind, settings, {"seeded": False, **state})
+
+
+FORMAT: Format[Snapshot] = Format("buffer", [_to_version_2])
 MAGIC = "fastrl-buffer"
 HEADER = "header.json"
 MAX_HEADER_BYTES = 1 << 24
@@ -64,7 +78,7 @@ class StoredArray:
     def _read_header(self, file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
         npy = np.lib.format
         read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        shape, fortran_order, dtype = read(file)
+        shape, fortran_order, dtype = read(file, max_header_size=1 << 16)  # all that `write` can have written
         if fortran_order or dtype.hasobject or dtype.itemsize == 0:
             raise ValueError(f"{self.member.filename} must hold plain values in C order.")
         return shape, dtype
@@ -101,8 +115,14 @@ def write(path: StrPath, kind: str, settings: Mapping[str, Any], state: Mapping[
         "numbers": {key: value for key, value in state.items() if key not in arrays},
         "arrays": list(arrays),
     }
+    text = json.dumps(header, indent=1)
+    if len(text) > MAX_HEADER_BYTES:
+        raise ValueError(
+            f"The buffer's spaces must fit in a header of {MAX_HEADER_BYTES} bytes, got {len(text)}. "
+            "Describe a very large MultiDiscrete as a (shape, dtype) pair."
+        )
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, indent=1))
+        archive.writestr(zipfile.ZipInfo(HEADER), text)
         for key, array in arrays.items():
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                 descr = np.lib.format.dtype_to_descr(array.dtype)

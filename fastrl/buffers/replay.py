@@ -1,7 +1,10 @@
 """Replay buffers for off-policy learning."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from enum import Enum
+from typing import Any, Generic, cast, overload
 
 import numpy as np
 
@@ -10,18 +13,18 @@ from fastrl._core.buffers.samplers import Sampler
 from fastrl._core.buffers.transitions import ReplayFront, TransitionWriter
 from fastrl._core.checks import as_bool, as_int, as_real, describe
 from fastrl._spaces import Leaf, as_leaf, as_named_leaves, as_space, named_fields
-from fastrl.buffers.base import Buffer, Seed
-from fastrl.buffers.batch import batch_type
-from fastrl.buffers.replay_state import replay_state, restore_replay
+from fastrl.buffers.base import Buffer, Seed, as_autoreset
+from fastrl.buffers.batch import ExtraName, PrioritizedBatch, ReplayBatch, batch_type
+from fastrl.buffers.replay_state import avoid_used_keys, replay_state, restore_replay
 from fastrl.buffers.state import State, StateReader
 
 MAX_N_STEP = MAX_FRAME_STACK = 10_000
-_STANDARD = ("obs", "actions", "rewards", "next_obs", "terminated", "discounts")
+_STANDARD = ReplayBatch._fields
 _RESERVED = (*_STANDARD, "action", "reward", "truncated", "valid", "weights", "keys")
 _MUST_MATCH = ("num_envs", "n_step", "gamma", "frame_stack", "alpha")
 
 
-class _Replay(ReplayFront, Buffer):
+class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
     """A writer of transitions, its ring and a sampler."""
 
     _CONTENTS = ("_step_writer", "_ring", "_row_sampler")
@@ -38,7 +41,8 @@ class _Replay(ReplayFront, Buffer):
         gamma: float = 0.99,
         share_observations: bool = False,
         frame_stack: int = 1,
-        extra_fields: Mapping[str, Any] | None = None,
+        extra_fields: Mapping[ExtraName, Any] | None = None,
+        autoreset: str | Enum | None = None,
         device: Any = None,
         seed: Seed = None,
     ) -> None:
@@ -53,6 +57,7 @@ class _Replay(ReplayFront, Buffer):
             "share_observations": as_bool("share_observations", share_observations),
             "frame_stack": as_int("frame_stack", frame_stack, 1, MAX_FRAME_STACK),
             "extra_fields": as_named_leaves("extra_fields", extra_fields, _RESERVED),
+            "autoreset": as_autoreset(autoreset),
         }
         settings = self._settings
         space = settings["observation_space"]
@@ -68,6 +73,7 @@ class _Replay(ReplayFront, Buffer):
             gamma=settings["gamma"],
             shared=settings["share_observations"] or settings["frame_stack"] > 1,
             stack=settings["frame_stack"],
+            autoreset=settings["autoreset"],
             seed=seed,
         )
         self._ring = self._step_writer.ring
@@ -83,7 +89,8 @@ class _Replay(ReplayFront, Buffer):
         """Remove every row and end the open episodes. The random stream is not reset, nor a key reused."""
         empty = self._from_settings(self._settings)
         with self._locked():
-            empty._ring.rng_words = self._ring.rng_words
+            empty._ring.rng_words, empty._ring.seeded = self._ring.rng_words, self._ring.seeded
+            empty._step_writer.episode_ends[...] = self._step_writer.episode_ends  # a reset step may follow
             empty._ring.first_key = self._ring.first_key + self._ring.seen
             self._adopt(empty)
 
@@ -118,7 +125,7 @@ class _Replay(ReplayFront, Buffer):
         restore_replay(self._step_writer, reader)
 
 
-class ReplayBuffer(_Replay):
+class ReplayBuffer(_Replay[ExtraName]):
     """Transitions, sampled uniformly. The options combine freely.
 
     Args:
@@ -135,6 +142,10 @@ class ReplayBuffer(_Replay):
             oldest first. A stack is padded with the episode's first frame. Implies sharing.
         extra_fields: `{name: (shape, dtype)}` of further values for `add` to take and batches to have.
             A transition has those of its first step, or of its last if the name starts with `next_`.
+        autoreset: The vector environment's mode, a `gymnasium.vector.AutoresetMode` or its value. Under
+            "NextStep" the buffer leaves out the reset step after each episode; under "SameStep" and
+            "Disabled" every step is real. With None, `add` without `valid` refuses what looks like
+            a reset step.
         device: Return tensors on this torch device instead of arrays.
         seed: For sampling.
 
@@ -148,6 +159,10 @@ class ReplayBuffer(_Replay):
 
     _KIND = "ReplayBuffer"
 
+    @overload
+    def sample(self: ReplayBuffer[str], batch_size: int, *, replace: bool = True, out: Any = None) -> Any: ...
+    @overload
+    def sample(self, batch_size: int, *, replace: bool = True, out: Any = None) -> ReplayBatch: ...
     def sample(self, batch_size: int, *, replace: bool = True, out: Any = None) -> Any:
         """A batch with `obs`, `actions`, `rewards`, `next_obs`, `terminated`, `discounts` and any extras.
 
@@ -162,7 +177,7 @@ class ReplayBuffer(_Replay):
         return self._sample(batch_size, as_bool("replace", replace), out, 0)
 
 
-class PrioritizedReplayBuffer(_Replay):
+class PrioritizedReplayBuffer(_Replay[ExtraName]):
     """Transitions, sampled in proportion to `(priority + eps) ** alpha` (Schaul et al., 2016).
 
     A new transition gets the highest priority so far, which starts at 1.
@@ -195,7 +210,8 @@ class PrioritizedReplayBuffer(_Replay):
         gamma: float = 0.99,
         share_observations: bool = False,
         frame_stack: int = 1,
-        extra_fields: Mapping[str, Any] | None = None,
+        extra_fields: Mapping[ExtraName, Any] | None = None,
+        autoreset: str | Enum | None = None,
         device: Any = None,
         seed: Seed = None,
         alpha: float = 0.6,
@@ -205,12 +221,18 @@ class PrioritizedReplayBuffer(_Replay):
         super().__init__(
             capacity, observation_space, action_space, num_envs=num_envs, n_step=n_step, gamma=gamma,
             share_observations=share_observations, frame_stack=frame_stack, extra_fields=extra_fields,
-            device=device, seed=seed,
+            autoreset=autoreset, device=device, seed=seed,
         )  # fmt: skip
         self._settings |= {"alpha": alpha, "eps": eps, "device": self._settings.pop("device")}
         self._row_sampler = self._step_writer.sampler = PrioritizedSampler(self._ring, alpha, eps)
         self._batch = batch_type((*self._batch._fields, "weights", "keys"))
 
+    @overload
+    def sample(
+        self: PrioritizedReplayBuffer[str], batch_size: int, *, beta: float = 0.4, out: Any = None
+    ) -> Any: ...
+    @overload
+    def sample(self, batch_size: int, *, beta: float = 0.4, out: Any = None) -> PrioritizedBatch: ...
     def sample(self, batch_size: int, *, beta: float = 0.4, out: Any = None) -> Any:
         """A batch as from `ReplayBuffer`, and also `weights` and `keys`.
 
@@ -226,3 +248,8 @@ class PrioritizedReplayBuffer(_Replay):
         A key whose transition has since been replaced is skipped. Returns how many were applied.
         """
         return self._row_sampler.update(keys, priorities)
+
+    def _adopt(self, other: Buffer) -> None:
+        with self._locked():
+            avoid_used_keys(cast("PrioritizedReplayBuffer", other)._step_writer, self._ring)
+            super()._adopt(other)

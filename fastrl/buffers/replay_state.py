@@ -7,10 +7,20 @@ from numpy.typing import NDArray
 
 from fastrl._core.buffers.frames import FramePool
 from fastrl._core.buffers.priorities import PrioritizedSampler
+from fastrl._core.buffers.ring import Ring
 from fastrl._core.buffers.transitions import TransitionWriter
 from fastrl._core.checks import as_real, refuse_values
-from fastrl.buffers.checkpoint import chunks_of
-from fastrl.buffers.state import MAX_COUNT, SlotMap, State, StateReader, copy_rows, restore_ring, ring_state
+from fastrl.buffers.checkpoint import CHUNK_BYTES, chunks_of
+from fastrl.buffers.state import (
+    MAX_COUNT,
+    SlotMap,
+    State,
+    StateReader,
+    copy_rows,
+    restore_episode_ends,
+    restore_ring,
+    ring_state,
+)
 
 _EPISODE = ("episode_steps", "episode_keys", "episode_frames")
 _MAX_WEIGHT = 1e39  # a priority and eps, both at their limits
@@ -19,6 +29,7 @@ _MAX_WEIGHT = 1e39  # a priority and eps, both at their limits
 def replay_state(writer: TransitionWriter) -> State:
     ring, frames, sampler = writer.ring, writer.ring.frames, writer.sampler
     state = ring_state(ring) | {"first_key": ring.first_key} | {key: getattr(writer, key) for key in _EPISODE}
+    state["episode_ends"] = writer.episode_ends
     if frames is not None:
         state["frame_count"] = frames.size
         state |= {f"frames.{name}": view[: frames.size] for name, view in frames.columns.items()}
@@ -34,12 +45,37 @@ def restore_replay(writer: TransitionWriter, reader: StateReader) -> None:
     refuse_values("state['episode_steps']", steps, (steps < 0) | (steps > MAX_COUNT), "counts of steps")
     for key, values in episode.items():
         getattr(writer, key)[...] = values
+    restore_episode_ends(writer.episode_ends, reader)
     slot_map = restore_ring(ring, reader)
     ring.first_key = reader.count("first_key") + reader.count("seen") - ring.seen  # rows keep their keys
     if ring.frames is not None:
         _restore_frames(writer, ring.frames, reader)
     if isinstance(writer.sampler, PrioritizedSampler):
         _restore_priorities(writer.sampler, ring.size, reader, slot_map)
+
+
+def avoid_used_keys(writer: TransitionWriter, replaced: Ring) -> None:
+    """Give loaded rows, and later ones, keys that the ring they replace never gave to other rows."""
+    ring, used = writer.ring, replaced.first_key + replaced.seen
+    end = ring.first_key + ring.seen
+    shift = used - (end - ring.size)
+    if shift <= 0 or (end == used and _same_newest_rows(ring, replaced)):
+        return
+    ring.first_key += shift
+    writer.episode_keys[...] += shift
+    writer.episode_ends[writer.episode_ends > 0] += shift
+
+
+def _same_newest_rows(*rings: Ring) -> bool:
+    """Whether two rings agree on as many of their newest rows as both have."""
+    count = min(ring.size for ring in rings)
+    step = 1 + CHUNK_BYTES // rings[0].batch_layout.stride
+    for start in range(0, count, step):
+        ages = np.arange(start, min(start + step, count))
+        ours, theirs = (ring.take((ring.ptr - 1 - ages) % ring.capacity) for ring in rings)
+        if any(a.tobytes() != b.tobytes() for a, b in zip(ours, theirs, strict=True)):
+            return False
+    return True
 
 
 def _restore_frames(writer: TransitionWriter, frames: FramePool, reader: StateReader) -> None:

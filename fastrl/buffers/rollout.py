@@ -1,8 +1,11 @@
 """Rollout buffers for on-policy learning: fill, compute advantages, iterate over minibatches, clear."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
+from enum import Enum
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +15,12 @@ from fastrl._core.buffers.samplers import shuffled
 from fastrl._core.checks import as_bool, as_int, as_real, refuse_values
 from fastrl._core.tensors import split_tensors
 from fastrl._spaces import Leaf, as_leaf, as_named_leaves, as_space, named_fields
-from fastrl.buffers.base import Buffer, Seed
-from fastrl.buffers.batch import batch_type
-from fastrl.buffers.state import State, StateReader, restore_ring, ring_state
+from fastrl.buffers.base import Buffer, Seed, as_autoreset
+from fastrl.buffers.batch import ExtraName, RolloutBatch, batch_type
+from fastrl.buffers.state import State, StateReader, restore_episode_ends, restore_ring, ring_state
 from fastrl.returns import gae
 
-_STANDARD = ("obs", "actions", "log_probs", "values", "returns", "advantages")
+_STANDARD = RolloutBatch._fields
 _ARGUMENTS = ("action", "reward", "terminated", "truncated", "value", "log_prob", "final_value", "valid")
 
 
@@ -122,7 +125,7 @@ def _normalized(advantages: NDArray[Any], counted: NDArray[Any]) -> NDArray[Any]
     return (advantages.astype(np.float64) - wide.mean()) / (wide.std() + 1e-8)
 
 
-class VectorRolloutBuffer(RolloutFront, Rollout):
+class VectorRolloutBuffer(RolloutFront, Rollout, Generic[ExtraName]):
     """`steps` steps of `num_envs` environments, for PPO and A2C. `len()` counts steps times environments.
 
     Args:
@@ -133,6 +136,10 @@ class VectorRolloutBuffer(RolloutFront, Rollout):
         gamma: The discount, in [0, 1].
         lam: GAE's trace decay, in [0, 1].
         extra_fields: `{name: (shape, dtype)}` of further values for `add` to take and batches to have.
+        autoreset: The vector environment's mode, a `gymnasium.vector.AutoresetMode` or its value. Under
+            "NextStep" the buffer leaves out the reset step after each episode; under "SameStep" and
+            "Disabled" every step is real. With None, `add` without `valid` refuses what looks like
+            a reset step.
         device: Return tensors on this torch device instead of arrays.
         seed: For shuffling.
 
@@ -158,7 +165,8 @@ class VectorRolloutBuffer(RolloutFront, Rollout):
         *,
         gamma: float = 0.99,
         lam: float = 0.95,
-        extra_fields: Mapping[str, Any] | None = None,
+        extra_fields: Mapping[ExtraName, Any] | None = None,
+        autoreset: str | Enum | None = None,
         device: Any = None,
         seed: Seed = None,
     ) -> None:
@@ -174,11 +182,21 @@ class VectorRolloutBuffer(RolloutFront, Rollout):
             "gamma": as_real("gamma", gamma, 0, 1),
             "lam": as_real("lam", lam, 0, 1),
             "extra_fields": extras,
+            "autoreset": as_autoreset(autoreset),
         }
         leaves, actions, more = obs.fields("obs"), action.field("action"), named_fields(extras)
         self._set_device(device, [*leaves, actions, *more])
         flatten = None if isinstance(obs, Leaf) else obs.flatten
-        self._step_writer = RolloutWriter(steps, num_envs, leaves, actions, more, flatten=flatten, seed=seed)
+        self._step_writer = RolloutWriter(
+            steps,
+            num_envs,
+            leaves,
+            actions,
+            more,
+            flatten=flatten,
+            autoreset=self._settings["autoreset"],
+            seed=seed,
+        )
         self._ring = self._step_writer.ring
         self._batch = batch_type((*_STANDARD, *extras.parts))
 
@@ -203,6 +221,10 @@ class VectorRolloutBuffer(RolloutFront, Rollout):
             terminated, valid = self._column("terminated"), self._column("valid")
             compute_advantages(self, terminated, valid, last_values, gamma, lam, normalize)
 
+    @overload
+    def batches(self: VectorRolloutBuffer[str], batch_size: int) -> Iterator[Any]: ...
+    @overload
+    def batches(self, batch_size: int) -> Iterator[RolloutBatch]: ...
     def batches(self, batch_size: int) -> Iterator[Any]:
         """One epoch: each valid step once, in a new random order. The last batch may be smaller.
 
@@ -214,3 +236,10 @@ class VectorRolloutBuffer(RolloutFront, Rollout):
         if isinstance(space, Leaf):
             return map(partial(tuple.__new__, batch), epoch)
         return (batch(space.assemble(leaves), *leaves) for leaves in map(iter, epoch))
+
+    def _state(self) -> State:
+        return super()._state() | {"episode_ends": self._step_writer.episode_ends}
+
+    def _restore(self, reader: StateReader) -> None:
+        super()._restore(reader)
+        restore_episode_ends(self._step_writer.episode_ends, reader)

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
 from fastrl._core.buffers.rollouts import check_room, missing_final_value
-from fastrl._core.checks import as_array, as_flags, as_floats, as_int, as_real, check_shape
+from fastrl._core.checks import as_array, as_bool, as_flags, as_floats, as_int, as_real, check_shape
 from fastrl._core.memory import check_fits
 from fastrl.buffers.base import Seed
 from fastrl.buffers.rollout import Rollout, compute_advantages
 
 REAL = np.dtype(np.float32)
 _ZERO = np.zeros(1, REAL)
+_UNSET = -_ZERO  # reads as 0, but can be told from a return or an advantage that the user wrote
 
 
 def _view(field: str) -> Any:
@@ -55,7 +56,8 @@ class RolloutBuffer(Rollout):
     `VectorRolloutBuffer` has (B,), and keeps integer actions exact.
 
     `states`, `actions_unbounded`, `log_probs`, `rewards`, `dones`, `values`, `returns`, `advantages` and
-    `raw_advantages` are writable views of shape (steps_per_update, width), filled up to `ptr`.
+    `raw_advantages` are writable views of shape (steps_per_update, width), filled up to `ptr`. You may fill
+    `returns` and `advantages` yourself, in place of `compute_returns_and_advantages`.
 
     Without `seed`, one is drawn from NumPy's global generator.
 
@@ -115,9 +117,19 @@ class RolloutBuffer(Rollout):
             Field("final_value", (1,), REAL),
             Field("_raw_advantages", (1,), REAL),
         ]
-        if seed is None:
-            seed = int(np.random.randint(2**62, dtype=np.int64))
-        self._ring = Ring(fields, steps, seed=seed, what=f"steps_per_update {steps}")
+        stream = int(np.random.randint(2**62, dtype=np.int64)) if seed is None else seed
+        self._ring = Ring(fields, steps, seed=stream, what=f"steps_per_update {steps}")
+        self._ring.seeded = seed is not None
+
+    def __bool__(self) -> bool:
+        """True even when empty, like the original, which has no length."""
+        return True
+
+    @property
+    def _estimated(self) -> bool:
+        last = self.ptr - 1
+        written = (view[last].tobytes() != _UNSET.tobytes() for view in (self.returns, self.advantages))
+        return super()._estimated or (last >= 0 and any(written))
 
     @property
     def steps(self) -> int:
@@ -125,8 +137,28 @@ class RolloutBuffer(Rollout):
 
     @property
     def ptr(self) -> int:
-        """The number of steps stored."""
+        """The number of steps stored. Lower it to drop steps, or raise it over rows that you wrote."""
         return self._ring.size
+
+    @ptr.setter
+    def ptr(self, steps: int) -> None:
+        steps = as_int("ptr", steps, 0, self.steps)
+        with self._locked():
+            self._ring.columns["truncated"][self.ptr : steps] = False
+            self._estimated_rows = 0
+            self._ring.set_counts(steps, steps)
+
+    @property
+    def full(self) -> bool:
+        """Whether `ptr` has reached `steps`. Setting it to False empties a full buffer."""
+        return self.ptr == self.steps
+
+    @full.setter
+    def full(self, full: bool) -> None:
+        if as_bool("full", full) and not self.full:
+            raise ValueError(f"full must be False with {self.ptr} of {self.steps} steps, got True.")
+        if self.full and not full:
+            self.ptr = 0
 
     @property
     def device(self) -> Any:
@@ -170,7 +202,7 @@ class RolloutBuffer(Rollout):
             final = (as_real("final_value", final_value),)
         row = (
             *(_vector("state", state), _vector("action_unbounded", action_unbounded)),
-            *(_vector("log_prob", log_prob), _ZERO, _ZERO, _vector("reward", reward)),
+            *(_vector("log_prob", log_prob), _UNSET, _UNSET, _vector("reward", reward)),
             *(_vector("done", done), _vector("value", value), _vector("truncated", truncated), final, _ZERO),
         )
         ring = self._ring

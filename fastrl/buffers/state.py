@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
-from fastrl._core.checks import as_array, as_dtype, as_int, describe
+from fastrl._core.checks import as_array, as_bool, as_dtype, as_int, describe, refuse_values
 from fastrl.buffers.checkpoint import StoredArray, chunks_of
 
 State = dict[str, Any]
@@ -78,20 +78,24 @@ def copy_rows(
     column: NDArray[Any] | StoredArray,
     slot_map: SlotMap,
     key: str,
-    check: Callable[[NDArray[Any]], object] | None = None,
+    checked: Callable[[NDArray[Any], NDArray[np.int64] | slice], NDArray[Any]] | None = None,
 ) -> None:
     """Convert, check and copy the state's entry `key` a chunk at a time, so that Ctrl-C can stop it."""
     start = 0
     for stored in chunks_of(column):
         chunk = stored if stored.dtype == view.dtype else as_dtype(f"state[{key!r}]", stored, view.dtype)
-        if check is not None:
-            check(chunk)
         slots = slot_map(start, start + len(chunk))
-        if isinstance(slots, slice):
-            view[slots] = chunk
-        else:
-            view[slots[slots >= 0]] = chunk[slots >= 0]
         start += len(chunk)
+        if not isinstance(slots, slice):
+            chunk, slots = chunk[slots >= 0], slots[slots >= 0]
+        view[slots] = chunk if checked is None else checked(chunk, slots)
+
+
+def restore_episode_ends(ends: NDArray[np.int64], reader: StateReader) -> None:
+    """A writer's `episode_ends`, which version 1 lacks."""
+    if "episode_ends" in reader:
+        ends[...] = values = reader.integers("episode_ends", ends.shape)
+        refuse_values("state['episode_ends']", values, values < 0, "numbers of at least 0")
 
 
 def row_key(field: Field) -> str:
@@ -100,7 +104,8 @@ def row_key(field: Field) -> str:
 
 def ring_state(ring: Ring, key: Callable[[Field], str] = row_key) -> State:
     """The state of a ring that the caller has locked. Its arrays are views."""
-    state: State = {"size": ring.size, "seen": ring.seen, "rng": ring.rng_words.view(INT64)}
+    state: State = {"size": ring.size, "seen": ring.seen}
+    state |= {"rng": ring.rng_words.view(INT64), "seeded": ring.seeded}
     if ring.arrivals is not None:
         state["arrivals"] = ring.arrivals[: ring.size]
     return state | {key(field): ring.columns[field.name][: ring.size] for field in ring.layout.fields}
@@ -118,11 +123,12 @@ def restore_ring(
     if not words.any():
         raise ValueError("state['rng'] must be a random generator's state, got zeros.")
     ring.rng_words = words.view(np.uint64)
+    ring.seeded = as_bool("state['seeded']", reader.get("seeded"))
     arrivals = reader.integers("arrivals", (size,)) if "arrivals" in reader else None
     slot_map = _assign_slots(ring, size, seen, arrivals)
     for index, (field, column) in enumerate(zip(fields, columns, strict=True)):
-        check = partial(ring.layout.check, index) if apply_rules else None
-        copy_rows(ring.columns[field.name], column, slot_map, key(field), check)
+        checked = partial(_checked, ring, index) if apply_rules else None
+        copy_rows(ring.columns[field.name], column, slot_map, key(field), checked)
     if ring.size < size:
         kept = "the newest" if ring.arrivals is None else "a uniform subset"
         warnings.warn(
@@ -130,6 +136,13 @@ def restore_ring(
             stacklevel=5,
         )
     return slot_map
+
+
+def _checked(ring: Ring, index: int, rows: NDArray[Any], slots: NDArray[np.int64] | slice) -> NDArray[Any]:
+    """Rows of one field for these slots, whose earlier fields are in place."""
+    layout = ring.layout
+    masks = ring.columns[layout.names[index - 1]][slots] if layout.fields[index].rule == "masked" else None
+    return layout.checked(index, rows, masks)
 
 
 def _assign_slots(ring: Ring, size: int, seen: int, arrivals: NDArray[np.int64] | None) -> SlotMap:

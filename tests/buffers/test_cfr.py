@@ -65,7 +65,7 @@ def test_a_reservoirs_checkpoint_carries_on_where_it_left_off_after_torch_save(t
     ("change", "message"),
     [
         ({"regrets": [1, 2, 3]}, r"regrets must have shape \(2,\), got \(3,\)"),
-        ({"regrets": [math.nan, 0]}, "regrets must hold finite numbers, got nan at index 0"),
+        ({"regrets": [math.nan, 0]}, "regrets must hold finite numbers, .*got nan at index 0"),
         ({"regrets": [0, 1e39]}, "regrets must hold numbers that fit float32"),
         ({"legal_mask": [0, 2]}, "legal_mask must hold only 0 or 1, got 2.0 at index 1"),
         ({"strategy": [3, -1]}, "strategy must hold finite numbers of at least 0"),
@@ -157,3 +157,34 @@ def test_the_global_torch_seed_repeats_a_run():
         return filled(100, range(100)).sample(20)[0].tolist()
 
     assert run(1) == run(1) != run(2)
+
+
+def test_a_rounding_error_below_zero_is_stored_as_zero():
+    buffer, strategy = CFRBuffer(4, 1, 3), np.array([0.9, 0.1, 1 - 0.9 - 0.1], np.float32)
+    row = ([0], [1, 1, 1], [0, 0, 0], strategy)
+    buffer.load_state_dict({key: np.array([value]) for key, value in zip(KEYS, row, strict=True)})
+    buffer.add(*row), buffer.extend(*([value] for value in row))
+    assert buffer.rows().strategies[:, 2].tolist() == [0, 0, 0]
+    assert strategy[2] < 0
+    with pytest.raises(ValueError, match=r"strategy must hold .* got -1.0 at index 2"):
+        buffer.add(*row[:3], [3, -1e-17, -1])
+
+
+def test_only_an_illegal_action_may_have_a_regret_of_minus_infinity(tmp_path):
+    buffer = CFRBuffer(2, 1, 3)
+    for mask, regrets in [
+        ([1, 1, 1], [0, 0, 0]),
+        ([0, 1, 1], [-math.inf, 0, 0]),
+        ([1, 1, 0], [1, -1, -math.inf]),
+    ]:
+        buffer.add([0], mask, regrets, [1, 0, 0])
+    buffer.save(tmp_path / "cfr.npz")
+    loaded = CFRBuffer.load(tmp_path / "cfr.npz", capacity=5)
+    assert loaded.rows().regrets.tolist() == [[-math.inf, 0, 0], [1, -1, -math.inf]]
+    for regrets in ([-math.inf, 0, 0], [0, 0, math.inf], [0, 0, math.nan]):
+        with pytest.raises(
+            ValueError, match="regrets must hold finite numbers, or -inf where legal_mask is 0"
+        ):
+            buffer.add([0], [1, 1, 0], regrets, [1, 0, 0])
+    with pytest.raises(ValueError, match="regrets must hold finite"):
+        buffer.load_state_dict(buffer.state_dict() | {"legal_masks": np.ones((2, 3))})

@@ -1,4 +1,5 @@
 import copy
+import enum
 import io
 import json
 import os
@@ -63,7 +64,7 @@ def test_what_version_1_stored_still_opens(sample):
 
 
 def negate_x(old):
-    """An upgrade step, to a version 2 that stores x negated, and in which a ring has 9 slots."""
+    """An upgrade step, to a version 3 that stores x negated, and in which a ring has 9 slots."""
     x = -np.concatenate(list(checkpoint.chunks_of(old.state["rows.x"])))
     settings = old.settings and {**old.settings, "capacity": 9}
     return old._replace(settings=settings, state={**old.state, "rows.x": x})
@@ -82,15 +83,15 @@ def test_an_older_version_is_upgraded_once_and_a_newer_one_refused(monkeypatch, 
         buffer.load_state_dict(content)
         return buffer
 
-    version_1, expected = stored(ring()), -ring().rows().x
+    version_2, expected = stored(ring()), -ring().rows().x
     with monkeypatch.context() as later_release:
-        later_release.setattr(checkpoint, "FORMAT", Format("buffer", [negate_x]))
-        upgraded = loaded(version_1)
-        version_2 = stored(upgraded)
+        later_release.setattr(checkpoint, "FORMAT", Format("buffer", [*checkpoint.FORMAT.upgrades, negate_x]))
+        upgraded = loaded(version_2)
+        version_3 = stored(upgraded)
         assert upgraded.capacity == 9
-        assert_array_equal([upgraded.rows().x, loaded(version_2).rows().x], [expected] * 2)
-    with pytest.raises(ValueError, match="format version 2; this fastrl reads up to version 1"):
-        loaded(version_2)
+        assert_array_equal([upgraded.rows().x, loaded(version_3).rows().x], [expected] * 2)
+    with pytest.raises(ValueError, match="format version 3; this fastrl reads up to version 2"):
+        loaded(version_3)
 
 
 def test_numpy_opens_a_checkpoint_without_pickle(path):
@@ -98,7 +99,7 @@ def test_numpy_opens_a_checkpoint_without_pickle(path):
     with np.load(path, allow_pickle=False) as file:
         header = json.loads(file["header.json"])
         oldest = header["numbers"]["seen"] % header["numbers"]["size"]
-        assert (header["version"], header["kind"]) == (1, "RingBuffer")
+        assert (header["version"], header["kind"]) == (2, "RingBuffer")
         assert np.roll(file["rows.name"], -oldest).tolist() == ["8", "9", "10", "11", "12"]
 
 
@@ -294,3 +295,43 @@ def test_saving_and_loading_stream_a_large_buffer(path):
     finally:
         tracemalloc.stop()
     assert np.array_equal(loaded.rows().image, buffer.rows().image)
+
+
+Number, Word = enum.IntEnum("Number", "ONE"), enum.Enum("Word", {"SPEED": "speed"}, type=str)
+
+
+@pytest.mark.parametrize("key", [np.str_("speed"), Number.ONE, Word.SPEED, np.int64(3)], ids=repr)
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("route", [through_file, through_state_dict, through_pickle])
+def test_a_key_that_only_equals_a_plain_one_is_loaded(path, key, shared, route):
+    buffer = fastrl.ReplayBuffer(2, {key: {key: ((), int)}}, ((), int), share_observations=shared)
+    buffer.add({key: {key: 4}}, 0, 0, {key: {key: 5}}, False, False)
+    assert route(buffer, path).sample(1).next_obs[key][key] == 5
+
+
+@pytest.mark.parametrize("key", [np.str_("speed"), Word.SPEED], ids=repr)
+def test_so_is_such_a_name_of_a_field(path, key):
+    buffer = fastrl.RingBuffer(2, {key: ((), int)})
+    buffer.add(4)
+    assert through_file(buffer, path).rows().speed == 4
+
+
+def test_version_1_loads_though_it_named_parts_by_the_repr_of_such_keys():
+    batch = fastrl.ReplayBuffer.load(STORED / "odd_keys-v1.npz").sample(1)
+    assert batch.next_obs == {"speed": 4, 1: {"speed": 5}}
+
+
+def test_a_dtype_that_npy_cannot_name_is_not_saved_as_raw_bytes(path):
+    rational = pytest.importorskip("numpy._core._rational_tests").rational  # registered as bfloat16 is
+    buffer = fastrl.RingBuffer(2, {"x": ((), rational)})
+    for route in (through_file, through_pickle):
+        with pytest.raises(TypeError, match=r"dtypes that \.npy can name, got rational"):
+            route(buffer, path)
+    assert not path.exists()
+
+
+def test_a_record_of_many_fields_is_loaded(path):
+    dtype = np.dtype([(f"field_{number}", "i1") for number in range(800)])
+    buffer = fastrl.RingBuffer(2, {"x": ((), dtype)})
+    buffer.add(np.ones((), dtype))
+    assert_array_equal(through_file(buffer, path).rows().x, np.ones(1, dtype), strict=True)

@@ -133,3 +133,42 @@ def test_bad_settings_and_hopeless_draws_are_refused():
         filled(4, []).sample(1)
     with pytest.raises(ValueError, match="every priority is 0"):
         filled(4, [0, 0]).sample(1)
+
+
+def key_of(buffer, number):
+    batch = buffer.sample(100)
+    return batch.keys[batch.obs == number][:1]
+
+
+def test_a_key_is_not_used_again_after_an_earlier_state_is_loaded():
+    buffer = filled(8, [1, 1, 1])
+    state = buffer.state_dict()
+    add(buffer, 3)
+    stale = key_of(buffer, 3)
+    buffer.load_state_dict(state)
+    add(buffer, 4)
+    assert buffer.update_priorities(stale, [100]) == 0
+    assert buffer.update_priorities(key_of(buffer, 4), [5]) == 1
+    assert_allclose(shares(buffer), np.array([1, 1, 1, 0, 5]) / 8, atol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [2, 3, 5])
+def test_keys_outlast_loading_only_where_the_rows_are_the_same(rows):
+    buffer, other = filled(8, [1, 1, 1]), filled(8, [])
+    for number in range(rows):
+        add(other, 10 + number)
+    keys = key_of(buffer, 1)
+    buffer.load_state_dict(buffer.state_dict())
+    assert buffer.update_priorities(keys, [2]) == 1
+    buffer.load_state_dict(other.state_dict())
+    assert buffer.update_priorities(keys, [2]) == 0
+
+
+def test_an_open_episode_goes_on_under_new_keys():
+    buffer = PrioritizedReplayBuffer(8, NUMBER, NUMBER, n_step=2, gamma=1)
+    buffer.add(0, 0, 1, 1, False, False)
+    state = buffer.state_dict()
+    for reward in (100, 2):
+        buffer.load_state_dict(state)
+        buffer.add(1, 0, reward, 2, False, False)
+    assert set(buffer.sample(100).rewards) == {2, 3}

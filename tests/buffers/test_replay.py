@@ -151,3 +151,54 @@ def test_out_is_filled_in_place_with_tensors_too():
     assert batch.terminated.all()
     with pytest.raises(TypeError, match="out must be an earlier batch"):
         buffer.sample(3, out=batch.obs)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_no_return_runs_from_one_actors_step_into_anothers(shared):
+    steps = [
+        (start + t, reward, start + t + 1, None) for t in range(3) for start, reward in [(0, 1), (50, 10)]
+    ]
+    rows = by_obs(replay([*steps, (53, 10, 54, None)], n_step=4, gamma=1, share_observations=shared))
+    assert (rows[0,][:2], rows[50,][:2], rows[52,][:2]) == ((1, 1), (10, 51), (20, 54))
+
+
+@pytest.mark.parametrize("reward", [3e38, -3e38])
+def test_a_return_that_would_overflow_is_refused_and_changes_nothing(reward):
+    buffer = ReplayBuffer(8, NUMBER, NUMBER, num_envs=2, n_step=2)
+    no = [False, False]
+    buffer.add([0, 0], no, [1, reward], [1, 1], no, no)
+    before = pickle.dumps(buffer)
+    with pytest.raises(ValueError, match=r"reward must keep the n-step return within float32, got -?3e\+38"):
+        buffer.add([1, 1], no, [1, reward], [2, 2], no, no)
+    assert pickle.dumps(buffer) == before
+    buffer.add([1, 7], no, [reward, reward], [2, 8], no, no)  # another episode
+    assert np.isfinite(buffer.sample(4, replace=False).rewards).all()
+
+
+def test_a_misspelt_argument_is_named():
+    with pytest.raises(TypeError, match=r"got an unexpected rew=, no value for reward\.$"):
+        replay([]).add(obs=0, action=0, rew=1, next_obs=1, terminated=False, truncated=False)
+    with pytest.raises(TypeError, match=r"got no value for truncated\.$"):
+        replay([]).add(0, 0, 1, 1, False)
+
+
+def test_one_array_cannot_receive_two_fields():
+    buffer = replay([(3, 0, 8, None)])
+    batch = buffer.sample(1)
+    with pytest.raises(ValueError, match=r"out\.next_obs must have memory of its own.*out\.obs"):
+        buffer.sample(1, out=batch._replace(next_obs=batch.obs))
+
+
+@pytest.mark.parametrize("name", ["beta", "gamma", "alpha", "n_step", "device", "seed", "capacity"])
+def test_assigning_an_option_is_refused(name):
+    with pytest.raises(AttributeError):
+        setattr(fastrl.PrioritizedReplayBuffer(4, NUMBER, NUMBER), name, 0.5)
+
+
+def test_a_user_may_still_keep_attributes_on_a_buffer():
+    class Annealed(fastrl.PrioritizedReplayBuffer):
+        pass
+
+    ours, theirs = replay([]), Annealed(4, NUMBER, NUMBER)
+    ours.task, theirs.beta = "reach", 0.9
+    assert (pickle.loads(pickle.dumps(ours)).task, theirs.beta) == ("reach", 0.9)

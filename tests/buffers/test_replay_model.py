@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from fastrl import PrioritizedReplayBuffer, ReplayBuffer
 from tests.oracles.replay import Replay
 
-EVENTS = st.sampled_from(["step"] * 5 + ["terminate", "truncate", "reset"])
+EVENTS = st.sampled_from(["step"] * 5 + ["terminate", "truncate", "reset", "jump"])
 
 
 class ReplayAgainstList(RuleBasedStateMachine):
@@ -56,6 +56,8 @@ class ReplayAgainstList(RuleBasedStateMachine):
                 step = (obs, obs % 7, following, event == "terminate", event == "truncate")
                 rows.append((*step, event != "reset"))
                 self.model.reset(env) if event == "reset" else self.model.add(env, *step)
+                if event == "jump":  # the next obs is another, and no flag says so
+                    self.model.reset(env)
                 self.priorities[obs] = self.largest
                 self.current[env] = following if event == "step" else next(self.counter)
             obs, reward, following, *ends, valid = np.array(rows if self.num_envs else rows[0]).T

@@ -298,3 +298,40 @@ def test_rows_come_back_whole_from_over_a_gigabyte():
     number, rest = ring.take(slots)
     assert_array_equal(number, slots)
     assert (rest == slots[:, None] % 251).all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [("uint64", [2**63 + 5, 7]), ("int64", [2**53 + 1, 2.0]), ("int64", [np.uint64(2**60 + 1), np.int8(-1)])],
+)
+def test_large_integers_in_a_mixed_list_are_kept_exactly(dtype, values):
+    buffer = RingBuffer(2, {"x": (2, dtype)})
+    buffer.add(values), buffer.extend([values])
+    assert buffer.rows().x.tolist() == [list(map(int, values))] * 2
+    for wrong in ([-(2**63) - 1, 2.0], [2**53 + 1, 2.5], [2**53 + 1, np.inf], [2**63, -1]):
+        with pytest.raises((TypeError, ValueError), match="x must hold"):
+            buffer.add(wrong)
+
+
+def test_the_arrays_of_out_must_not_overlap():
+    buffer, x = RingBuffer(1, {"a": ((), int), "b": ((), int)}), np.zeros(4, int)
+    buffer.add(3, 8)
+    for out in [(x[:2], x[:2]), (x[:2], x[1:3]), (x[:2], torch.from_numpy(x)[:2])]:
+        with pytest.raises(ValueError, match=r"out\.b must have memory of its own"):
+            buffer.sample(2, out=out)
+    buffer.sample(2, out=(x[:2], x[2:]))
+    assert x.tolist() == [3, 3, 8, 8]
+
+
+def test_torch_notices_a_batch_refilled_before_backward():
+    buffer = RingBuffer(1, {"x": ((), "float32")}, device="cpu")
+    buffer.add(3)
+    batch = buffer.sample(1)
+    loss = (torch.ones(1, requires_grad=True) * batch.x).sum()
+    buffer.add(7)
+    buffer.sample(1, out=batch)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        batch = buffer.sample(1)
+    assert buffer.sample(1, out=batch).x == 7

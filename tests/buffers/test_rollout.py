@@ -229,3 +229,41 @@ def test_an_epoch_shows_each_valid_step_once_as_if_the_resets_were_not_there(see
     assert_allclose(returns, expected[1].flat[obs], atol=1e-5)
     raw = expected[0].flat[obs]
     assert_allclose(advantages, (raw - raw.mean()) / raw.std() if len(raw) > 1 else raw, atol=1e-3)
+
+
+def test_a_misspelt_argument_is_named():
+    with pytest.raises(TypeError, match=r"got an unexpected logp=, no value for log_prob\.$"):
+        Vector(1).buffer.add([[0] * 3], *[[0]] * 5, logp=[0], t=[0])
+
+
+def test_the_single_buffer_is_true_when_empty_and_its_pointer_can_be_set():
+    rollout = Single(2)
+    buffer = rollout.buffer
+    assert buffer
+    for names in (["ptr"], ["ptr", "full"], ["full", "ptr"]):
+        rollout.add(truncated=True, final_value=5), rollout.add(), rollout.finish(0)
+        for name in names:
+            setattr(buffer, name, 0)
+        assert (len(buffer), buffer.full) == (0, False)
+    buffer.ptr += 2
+    buffer.full = True
+    rollout.finish(0)
+    assert_allclose(rollout.results()[1], [1.72, 1])
+    with pytest.raises(ValueError, match="ptr must be at most 2"):
+        buffer.ptr = 3
+
+
+@pytest.mark.parametrize("advantage", [0, 5])
+def test_a_subclass_that_fills_the_advantages_gets_its_batches(advantage):
+    class MonteCarlo(RolloutBuffer):
+        def compute_returns_and_advantages(self, last_value):
+            self.advantages[: self.ptr] = advantage
+
+    buffer = MonteCarlo(1, 1, 4, 0.9, 0.8, "cpu")
+    for steps in (1, 2):
+        buffer.add(0, 0, 0, 1, False, 0)
+        assert buffer.advantages[steps - 1] == 0
+        with pytest.raises(ValueError, match="before asking for batches"):
+            buffer.get_batches(4)
+        buffer.compute_returns_and_advantages(0)
+        assert next(buffer.get_batches(4))[4].tolist() == [[advantage]] * steps

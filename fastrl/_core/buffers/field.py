@@ -13,14 +13,15 @@ class Field(NamedTuple):
     """A name, a shape and a dtype, with any constraint on its values.
 
     Attributes:
-        rule: For a float32 field.
+        rule: For a float32 field. "non-negative" stores a rounding error below 0 as 0. "masked" is finite, or
+            minus infinity where the field before it, of the same shape, is 0.
         bounds: For an int64 field: the lowest and the highest value of each element, shape (2, *shape).
     """
 
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    rule: Literal["finite", "non-negative", "binary"] | None = None
+    rule: Literal["finite", "non-negative", "binary", "masked"] | None = None
     bounds: NDArray[np.int64] | None = None
 
     @property

@@ -10,7 +10,7 @@ cdef enum:
     STACK_WORDS = 640
 
 cdef enum Rule:
-    ANY, FINITE, NON_NEGATIVE, BINARY, BOUNDED
+    ANY, FINITE, NON_NEGATIVE, BINARY, MASKED, BOUNDED
 
 cdef struct FieldInfo:
     int type_number  # NPY_NOTYPE where the number does not settle the dtype, as for strings
@@ -44,7 +44,8 @@ cdef class Layout:
     cdef bint stage_plain(self, PyObject** values, Py_ssize_t rows, char** arrays) noexcept
     cdef list stage_converted(self, PyObject** values, Py_ssize_t rows, char** arrays)
     cdef bint obeys_rule(self, Py_ssize_t index, const char* data, Py_ssize_t rows) noexcept nogil
-    cdef refuse(self, Py_ssize_t index, value, row)
+    cdef enforce_rule(self, Py_ssize_t index, char** data, Py_ssize_t rows, const char* valid, bint numbered)
+    cdef refuse(self, Py_ssize_t index, char** data, Py_ssize_t row, bint numbered)
     cdef list new_batch(self, Py_ssize_t rows, Py_ssize_t width, out)
     cdef cnp.ndarray new_array(self, Py_ssize_t index, Py_ssize_t rows)
     cdef dict new_storage(self, Storage* storage, str what, capacity, spare)

@@ -13,7 +13,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from libc.float cimport FLT_MAX
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
@@ -37,7 +37,10 @@ cdef extern from "numpy/arrayscalars.h":
     long long PyLong_AsLongLongAndOverflow(object value, int* overflow)
 
 cdef Py_ssize_t SURELY_FITS = 1 << 26, CHUNK_BYTES = 1 << 25
-cdef dict RULES = {None: ANY, "finite": FINITE, "non-negative": NON_NEGATIVE, "binary": BINARY}
+cdef float ROUNDING = 1e-6  # a few steps of a float32 near 1, such as a sum of probabilities
+cdef dict RULES = {
+    None: ANY, "finite": FINITE, "non-negative": NON_NEGATIVE, "binary": BINARY, "masked": MASKED
+}
 
 
 cdef inline bint put_real(double number, int type_number, char* to, Py_ssize_t at) noexcept:
@@ -108,6 +111,22 @@ cdef inline bint has_shape(cnp.ndarray array, Py_ssize_t rows, const FieldInfo* 
         if cnp.PyArray_DIM(array, lead + axis) != info.dims[axis]:
             return False
     return True
+
+
+cdef inline bint finite_or_masked(const float* values, const float* mask, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t i
+    cdef int obeyed = 1
+    for i in range(count):
+        obeyed &= (fabs(values[i]) <= FLT_MAX) | ((values[i] == -INFINITY) & (mask[i] == 0))
+    return obeyed
+
+
+cdef cnp.ndarray without_rounding_errors(const float* values, cnp.npy_intp count):
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, &count, cnp.NPY_FLOAT32, 0)
+    cdef Py_ssize_t i
+    for i in range(count):
+        (<float*>cnp.PyArray_DATA(result))[i] = 0 if -ROUNDING <= values[i] < 0 else values[i]
+    return result
 
 
 @cython.final
@@ -181,8 +200,7 @@ cdef class Layout:
         Each value has a leading axis of `rows`, unless that is ONE_ROW. Rules are not applied to rows whose
         `valid` is 0. The pointers hold while the caller keeps the values and the returned object.
         """
-        cdef Py_ssize_t index, row, count = 1 if rows == ONE_ROW else rows, words = self.scratch_words
-        cdef const char* data
+        cdef Py_ssize_t index, count = 1 if rows == ONE_ROW else rows, words = self.scratch_words
         if words > STACK_WORDS:  # long vectors mostly come as arrays, which are read in place
             for index in range(self.width):
                 words -= self.infos[index].scratch_words * cnp.PyArray_Check(<object>values[index])
@@ -192,12 +210,8 @@ cdef class Layout:
         if not self.has_rules:
             return owner
         for index in range(self.width):
-            if self.infos[index].rule == ANY or self.obeys_rule(index, scratch.arrays[index], count):
-                continue
-            for row in range(count):
-                data = scratch.arrays[index] + row * self.columns[index].nbytes
-                if (valid == NULL or valid[row]) and not self.obeys_rule(index, data, 1):
-                    self.refuse(index, <object>values[index], None if rows == ONE_ROW else row)
+            if self.infos[index].rule != ANY and not self.obeys_rule(index, scratch.arrays[index], count):
+                owner = owner, self.enforce_rule(index, scratch.arrays + index, count, valid, rows != ONE_ROW)
         return owner
 
     cdef bint stage_plain(self, PyObject** values, Py_ssize_t rows, char** arrays) noexcept:
@@ -236,6 +250,7 @@ cdef class Layout:
         return converted
 
     cdef bint obeys_rule(self, Py_ssize_t index, const char* data, Py_ssize_t rows) noexcept nogil:
+        """The quick check, which knows none of the exceptions that `enforce_rule` makes."""
         cdef const FieldInfo* info = &self.infos[index]
         cdef const float* reals = <const float*>data
         cdef const int64_t* ints = <const int64_t*>data
@@ -255,20 +270,51 @@ cdef class Layout:
                 obeyed &= (reals[i] >= low) & (reals[i] <= FLT_MAX)
         return obeyed
 
-    def check(self, Py_ssize_t index, values):
-        """Refuse rows of one field as `stage` would."""
+    cdef enforce_rule(self, Py_ssize_t index, char** data, Py_ssize_t rows, const char* valid, bint numbered):
+        """Refuse the first valid row at `data[0]` that breaks the rule. A mask is at `data[-1]`.
+
+        Returns None, or a mended copy, to which `data[0]` then points.
+        """
+        cdef const FieldInfo* info = &self.infos[index]
+        cdef Py_ssize_t row, at
+        mended = None
+        if info.rule == NON_NEGATIVE:
+            mended = without_rounding_errors(<float*>data[0], rows * info.count)
+            data[0] = cnp.PyArray_BYTES(mended)
+        for row in range(rows):
+            at = row * self.columns[index].nbytes
+            if valid != NULL and not valid[row]:
+                continue
+            if info.rule == MASKED and finite_or_masked(
+                <float*>(data[0] + at), <float*>((data - 1)[0] + at), info.count
+            ):
+                continue
+            if not self.obeys_rule(index, data[0] + at, 1):
+                self.refuse(index, data, row, numbered)
+        return mended
+
+    def checked(self, Py_ssize_t index, values, masks):
+        """Rows of one field as `stage` would store them. `masks` is read only under the rule "masked"."""
         field = self.fields[index]
         array = as_dtype(field.name, values, field.dtype)
         check_shape(field.name, array, (len(array), *field.shape))
-        if not self.obeys_rule(index, cnp.PyArray_BYTES(array), len(array)):
-            self.refuse(index, array, None)
+        cdef char* data[2]
+        data[1] = cnp.PyArray_BYTES(array)
+        if self.obeys_rule(index, data[1], len(array)):
+            return array
+        if self.infos[index].rule == MASKED:
+            masks = as_dtype("masks", masks, field.dtype)
+            check_shape("masks", masks, (<object>array).shape)
+            data[0] = cnp.PyArray_BYTES(masks)
+        mended = self.enforce_rule(index, data + 1, len(array), NULL, False)
+        return array if mended is None else mended.reshape((<object>array).shape)
 
-    cdef refuse(self, Py_ssize_t index, value, row):
-        """Say how a value, or one row of it, breaks its field's rule."""
+    cdef refuse(self, Py_ssize_t index, char** data, Py_ssize_t row, bint numbered):
+        """Say how a row breaks its field's rule."""
         field = self.fields[index]
-        name, array = field.name, as_dtype(field.name, value, field.dtype)
-        if row is not None:
-            name, array = f"{name}[{row}]", array[row, ...]
+        cdef Py_ssize_t start = row * self.columns[index].nbytes, stop = start + self.columns[index].nbytes
+        name = f"{field.name}[{row}]" if numbered else field.name
+        array = np.frombuffer(data[0][start:stop], field.dtype).reshape(field.shape)
         if field.bounds is not None:
             low, high = field.bounds
             wrong, expected = (array < low) | (array > high), f"integers from {low} to {high}"
@@ -276,6 +322,10 @@ cdef class Layout:
             wrong, expected = (array != 0) & (array != 1), "only 0 or 1"
         elif field.rule == "non-negative":
             wrong, expected = ~np.isfinite(array) | (array < 0), "finite numbers of at least 0"
+        elif field.rule == "masked":
+            mask = np.frombuffer((data - 1)[0][start:stop], field.dtype).reshape(field.shape)
+            wrong = ~np.isfinite(array) & ~(np.isneginf(array) & (mask == 0))
+            expected = f"finite numbers, or -inf where {self.names[index - 1]} is 0"
         else:
             wrong, expected = ~np.isfinite(array), "finite numbers"
         refuse_values(name, array, wrong, expected)

@@ -12,6 +12,7 @@ from fastrl._core.rng cimport Rng
 cdef class Ring:
     cdef Storage storage
     cdef Rng rng
+    cdef public bint seeded
     cdef readonly Layout layout, batch_layout
     cdef readonly FramePool frames
     cdef readonly cnp.ndarray arrivals
@@ -19,6 +20,7 @@ cdef class Ring:
     cdef object lock
     cdef int lock_depth
     cdef unsigned long lock_owner
+    cdef object __weakref__
 
     cdef int add_row(self, tuple values) except -1
     cdef void gather(self, const int64_t* slots, Py_ssize_t count, char** arrays, Py_ssize_t width,

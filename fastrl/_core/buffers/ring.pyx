@@ -11,6 +11,7 @@ from threading import RLock
 import numpy as np
 
 from fastrl._core.buffers.field import Field
+from fastrl._core.buffers.forks import RINGS
 from fastrl._core.checks import seed_words
 from fastrl._core.memory import allocate, check_fits
 
@@ -23,7 +24,7 @@ from libc.stdint cimport int64_t
 from fastrl._core.buffers.frames cimport FramePool
 from fastrl._core.buffers.layout cimport ONE_ROW, Layout, Scratch, integers, point_at, reserve
 from fastrl._core.buffers.storage cimport append_row, append_rows, read_rows
-from fastrl._core.checks cimport as_array
+from fastrl._core.checks cimport as_dtype
 
 cnp.import_array()
 
@@ -33,6 +34,8 @@ cdef class Ring:
 
     They differ with `frames`: the fields then begin with the leaves of obs and of next_obs, and a row stores
     two stacks of frame indices in their place.
+
+    `seeded` is whether the user chose the random stream, which a child process then keeps.
     """
 
     def __cinit__(self, fields, capacity, *, bint reservoir=False, seed=None, FramePool frames=None,
@@ -48,8 +51,9 @@ cdef class Ring:
         if reservoir:
             self.arrivals = allocate(what, capacity * 8).view(np.int64)
             self.storage.arrivals = integers(self.arrivals)
-        self.rng_words = seed_words(seed)
+        self.rng_words, self.seeded = seed_words(seed), seed is not None
         self.lock = RLock()
+        RINGS.add(self)
 
     @property
     def capacity(self):
@@ -93,6 +97,11 @@ cdef class Ring:
         self.lock_depth -= 1
         self.lock.release()
 
+    def forget_other_threads(self):
+        """After a fork, which leaves them behind, perhaps with the lock. Every row is whole."""
+        if not locked_here(self):
+            self.lock, self.lock_depth = RLock(), 0
+
     cdef int add_row(self, tuple values) except -1:
         cdef Scratch scratch
         _owner = self.layout.stage(PySequence_Fast_ITEMS(values), ONE_ROW, NULL, &scratch)
@@ -107,7 +116,8 @@ cdef class Ring:
         """Add rows from one array for each field."""
         cdef Layout layout = self.layout
         values = layout.ordered(values, named)
-        first, field = as_array(layout.names[0], values[0]), layout.fields[0]
+        field = layout.fields[0]
+        first = as_dtype(field.name, values[0], field.dtype)
         if first.ndim != len(field.shape) + 1:
             expected = ", ".join(["rows", *map(str, field.shape)])
             raise ValueError(f"{field.name} must have shape ({expected}), got {(<object>first).shape}.")

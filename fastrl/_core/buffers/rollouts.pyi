@@ -2,6 +2,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Final, final
 
 import numpy as np
+from numpy.typing import NDArray
 from typing_extensions import Self, disjoint_base
 
 from fastrl._core.buffers.field import Field
@@ -13,6 +14,7 @@ def missing_final_value() -> ValueError: ...
 @final
 class RolloutWriter:
     ring: Final[Ring]
+    episode_ends: Final[NDArray[np.int64]]
     def __new__(
         cls,
         steps: int,
@@ -22,6 +24,7 @@ class RolloutWriter:
         extras: Sequence[Field],
         *,
         flatten: Callable[[str, Any], Sequence[Any]] | None,
+        autoreset: str | None,
         seed: int | np.random.Generator | None,
     ) -> Self: ...
 

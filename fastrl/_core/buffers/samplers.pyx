@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from fastrl._core.buffers.layout cimport Layout, Scratch, integers, point_at, reserve
 from fastrl._core.buffers.ring cimport Ring, check_signals, locked_here
+from fastrl._core.checks cimport overlaps
 from fastrl._core.rng cimport Rng, rng_below
 
 cnp.import_array()
@@ -37,6 +38,17 @@ cdef inline int64_t* find(int64_t* table, Py_ssize_t table_size, int64_t positio
         if table[2 * at] == 0 or table[2 * at] == position + 1:
             return table + 2 * at
         at += 1
+
+
+cdef int check_disjoint(list arrays, tuple names) except -1:
+    cdef Py_ssize_t i, earlier
+    for i in range(len(arrays)):
+        for earlier in range(i):
+            if overlaps(<cnp.ndarray>arrays[i], <cnp.ndarray>arrays[earlier]):
+                raise ValueError(
+                    f"out.{names[i]} must have memory of its own, got one that overlaps out.{names[earlier]}."
+                )
+    return 0
 
 
 cdef class Sampler:
@@ -100,6 +112,8 @@ cdef class Sampler:
         if added:
             outputs = self.outputs.new_batch(count, added, None if out is None else out[layout.width:])
             point_at(outputs, scratch.arrays)
+        if out is not None:
+            check_disjoint(batch + (outputs or []), layout.names + (self.outputs.names if added else ()))
         cdef Draw draw = Draw(count, replace, beta, <int64_t*>scratch.arrays + added, NULL, scratch.arrays, 0)
         cdef cnp.npy_intp words = self.scratch_words(&draw)
         if words:

@@ -16,6 +16,7 @@ class TransitionWriter:
     episode_steps: Final[NDArray[np.int64]]
     episode_keys: Final[NDArray[np.int64]]
     episode_frames: Final[NDArray[np.int64]]
+    episode_ends: Final[NDArray[np.int64]]
     def __new__(
         cls,
         capacity: int,
@@ -30,6 +31,7 @@ class TransitionWriter:
         gamma: float,
         shared: bool,
         stack: int,
+        autoreset: str | None,
         seed: int | np.random.Generator | None,
     ) -> Self: ...
     def count_references(self, frames: int) -> None: ...

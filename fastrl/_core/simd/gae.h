@@ -19,11 +19,14 @@ typedef struct {
     void *advantages, *returns;
 } Gae;
 
+enum { GAE_ADVANTAGES = 1, GAE_RETURNS, GAE_BOTH }; /* what a pass fills */
+
 #define DEFINE_GAE(real)                                                                                    \
     /* One row. `ahead` is the next row's advantages; with `chained` 0 the result is the TD errors. */      \
     FASTRL_INLINE void gae_row_##real(intptr_t n, real gamma, real decay, int chained, int truncates,       \
-                                      const real *restrict rewards, const real *values, const real *next,   \
-                                      const real *restrict finals, const uint8_t *restrict terminated,      \
+                                      int fills, const real *restrict rewards, const real *values,          \
+                                      const real *next, const real *restrict finals,                        \
+                                      const uint8_t *restrict terminated,                                   \
                                       const uint8_t *restrict truncated, const real *restrict ahead,        \
                                       real *restrict advantages, real *restrict returns) {                  \
         for (intptr_t i = 0; i < n; i++) {                                                                  \
@@ -34,13 +37,13 @@ typedef struct {
                 future = truncated[i] ? cut_short : future;                                                 \
             }                                                                                               \
             real target = rewards[i] + (terminated[i] ? 0 : future);                                        \
-            returns[i] = target;                                                                            \
-            advantages[i] = target - values[i];                                                             \
+            if (fills & GAE_RETURNS) returns[i] = target;                                                   \
+            if (fills & GAE_ADVANTAGES) advantages[i] = target - values[i];                                 \
         }                                                                                                   \
     }                                                                                                       \
                                                                                                             \
-    /* Turns one environment's TD errors into advantages. Four steps inside an episode take the later */   \
-    /* advantage in one multiply-add each, which quarters the chain of dependent operations. */            \
+    /* Turns one environment's TD errors into advantages. Four steps inside an episode take the later */    \
+    /* advantage in one multiply-add each, which quarters the chain of dependent operations. */             \
     FASTRL_INLINE void gae_scan_##real(intptr_t t, real c, const uint8_t *terminated,                       \
                                        const uint8_t *truncated, real *a) {                                 \
         real c2 = c * c, c3 = c2 * c, c4 = c2 * c2, carry = 0;                                              \
@@ -64,17 +67,20 @@ typedef struct {
         const uint8_t *end = job->terminated, *cut = truncates ? job->truncated : end;                      \
         real *a = job->advantages, *g = job->returns, gamma = job->gamma, decay = job->gamma * job->lam;    \
         intptr_t n = job->envs, at = (job->steps - 1) * n;                                                  \
-        gae_row_##real(n, gamma, decay, 0, truncates, r + at, v + at, job->last_values, f + at, end + at,   \
-                       cut + at, NULL, a + at, g + at);                                                     \
+        gae_row_##real(n, gamma, decay, 0, truncates, GAE_BOTH, r + at, v + at, job->last_values, f + at,   \
+                       end + at, cut + at, NULL, a + at, g + at);                                           \
         if (n == 1) {                                                                                       \
-            gae_row_##real(at, gamma, decay, 0, truncates, r, v, v + 1, f, end, cut, NULL, a, g);           \
+            gae_row_##real(at, gamma, decay, 0, truncates, GAE_ADVANTAGES, r, v, v + 1, f, end, cut, NULL,  \
+                           a, NULL);                                                                        \
             gae_scan_##real(at + 1, decay, end, cut, a);                                                    \
-            for (intptr_t t = 0; t < at; t++) g[t] = a[t] + v[t];                                           \
+            /* Not a + v, which loses a small return in a state of large value. */                          \
+            gae_row_##real(at, gamma, decay, 1, truncates, GAE_RETURNS, r, v, v + 1, f, end, cut, a + 1,    \
+                           NULL, g);                                                                        \
             return;                                                                                         \
         }                                                                                                   \
         for (at -= n; at >= 0; at -= n)                                                                     \
-            gae_row_##real(n, gamma, decay, 1, truncates, r + at, v + at, v + at + n, f + at, end + at,     \
-                           cut + at, a + at + n, a + at, g + at);                                           \
+            gae_row_##real(n, gamma, decay, 1, truncates, GAE_BOTH, r + at, v + at, v + at + n, f + at,     \
+                           end + at, cut + at, a + at + n, a + at, g + at);                                 \
     }
 
 DEFINE_GAE(float)

@@ -90,6 +90,7 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
                 gamma=self.gamma,
                 share_observations=self.optimize_memory_usage,
                 extra_fields=_STEP_FIELDS,
+                autoreset="SameStep",
                 seed=0,
             )
 

@@ -57,7 +57,7 @@ class RolloutBuffer(Adapter, buffers.RolloutBuffer):
         action, extras = ((self.action_dim,), np.float32), {"episode_start": ((), np.float32)}
         with sized_by(steps, n_envs):
             self._buffer = VectorRolloutBuffer(
-                steps, n_envs, self._space, action, extra_fields=extras, seed=0
+                steps, n_envs, self._space, action, extra_fields=extras, autoreset="SameStep", seed=0
             )
         self._no_ends = np.zeros(n_envs, np.bool_)
 

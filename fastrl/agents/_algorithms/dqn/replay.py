@@ -33,6 +33,7 @@ class Replay:
             share_observations=settings.share_observations,
             frame_stack=settings.frame_stack,
             extra_fields=envs.mask_field("next_mask"),
+            autoreset="SameStep",  # reset steps come marked by `valid`
             seed=rng,
             **({"alpha": settings.alpha} if settings.prioritized else {}),
         )

@@ -27,6 +27,7 @@ class Rollouts:
             gamma=settings.gamma,
             lam=settings.lam,
             extra_fields=envs.mask_field("mask"),
+            autoreset="SameStep",  # reset steps come marked by `valid`
             seed=rng,
         )
         self.scale = RewardScale(envs.num_envs, settings.gamma)
