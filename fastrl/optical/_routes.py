@@ -1,14 +1,13 @@
 """The candidate paths of every pair of nodes, in the flat arrays that the core reads."""
 
 import math
-from array import array
 from dataclasses import dataclass
 from itertools import combinations, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrl._core.optical.paths import PathFinder
+from fastrl._core.optical.paths import PathFinder, pack
 
 ORDERS = ("hops", "length")
 MAX_PATHS = 5_000_000
@@ -43,24 +42,24 @@ def find_routes(lengths: NDArray[np.float64], k: int, order: str, given: GivenPa
     costs = _costs(lengths, order)
     forward, backward = PathFinder(costs), PathFinder(np.ascontiguousarray(costs.T))
     symmetric = np.array_equal(costs, costs.T)
-    visits = [array("H") for _ in range(nodes * nodes)]  # for each pair, its paths' nodes end to end
-    sizes = [array("i") for _ in range(nodes * nodes)]
+    visits, sizes = [b""] * nodes**2, [b""] * nodes**2  # for each pair, its paths as `pack` gives them
     total = 0
     for high, low in combinations(reversed(range(nodes)), 2):
         outward = forward.paths(low, high, k)
         back = outward if symmetric else backward.paths(low, high, k)
-        for ends, found in (((low, high), outward), ((high, low), [path[::-1] for path in back])):
-            pair, paths = ends[0] * nodes + ends[1], given.get(ends, found)[:k]
-            visits[pair].fromlist([node for path in paths for node in path])
-            sizes[pair].extend(map(len, paths))
-            total += len(visits[pair])
+        for ends, paths, reverse in (((low, high), outward, False), ((high, low), back, True)):
+            if ends in given:
+                paths, reverse = list(map(tuple, given[ends][:k])), False
+            pair = ends[0] * nodes + ends[1]
+            visits[pair], sizes[pair] = pack(paths, reverse)
+            total += len(visits[pair]) // 2
         if total > MAX_HOPS:
             raise ValueError(f"k is too large: {k} paths a pair come to more than {MAX_HOPS:,} hops in all.")
-    visited, size = np.frombuffer(b"".join(visits), np.uint16), np.frombuffer(b"".join(sizes), np.intc)
+    visited, size = np.frombuffer(b"".join(visits), np.uint16), np.frombuffer(b"".join(sizes), np.int32)
     stops = np.cumsum(size)
     return Routes(
         nodes,
-        first_path=np.cumsum([0, *map(len, sizes)], dtype=np.int32),
+        first_path=np.cumsum([0, *(len(each) // 4 for each in sizes)], dtype=np.int32),
         first_hop=np.cumsum(np.append(0, size - 1), dtype=np.int32),
         tails=np.delete(visited, stops - 1),
         heads=np.delete(visited, stops - size),

@@ -8,7 +8,8 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint16_t
 
 
 cdef class PathFinder:
@@ -147,6 +148,25 @@ cdef class PathFinder:
                         self.frontier[size] = tail
                         size += 1
                     remaining[tail] = cost
+
+
+def pack(list paths, bint reverse):
+    """The bytes of the paths' nodes end to end (uint16), and of their sizes (int32). Each may be reversed."""
+    cdef Py_ssize_t i, size, total = 0
+    cdef tuple path
+    for path in paths:
+        total += len(path)
+    nodes = PyBytes_FromStringAndSize(NULL, total * sizeof(uint16_t))
+    sizes = PyBytes_FromStringAndSize(NULL, len(paths) * sizeof(int32_t))
+    cdef uint16_t* next_node = <uint16_t*>PyBytes_AS_STRING(nodes)
+    cdef int32_t* next_size = <int32_t*>PyBytes_AS_STRING(sizes)
+    for path in paths:
+        next_size[0] = size = len(path)
+        for i in range(size):
+            next_node[i] = path[size - 1 - i if reverse else i]
+        next_node += size
+        next_size += 1
+    return nodes, sizes
 
 
 cdef inline int mark(uint8_t[::1] flags, tuple nodes, bint value) except -1:
