@@ -1,5 +1,6 @@
 """The Gymnasium environments: one request a step, with features and a mask for every action."""
 
+import math
 from typing import Any
 
 import gymnasium as gym
@@ -43,7 +44,9 @@ class OpticalVectorEnv(NativeVectorEnv):
         spectrum: "shared" by the two directions of a link, or "per_direction". The default is shared, unless
             the topology is directed.
         traffic_matrix: (nodes, nodes) relative rates from row to column. By default all pairs are alike.
-        episode_length: Requests until an episode is truncated. Each starts from an empty network.
+        episode_length: Requests until an episode is truncated. The next episode keeps its connections.
+        warmup: Requests that first fit routes at the first reset and at each seeded one, to fill the network.
+            The default is five times the load, and at least 300. With 0, every episode starts empty.
         autoreset_mode: Any of Gymnasium's three.
     """
 
@@ -62,13 +65,16 @@ class OpticalVectorEnv(NativeVectorEnv):
         spectrum: str | None = None,
         traffic_matrix: ArrayLike | None = None,
         episode_length: int = 1000,
+        warmup: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
         num_envs = as_int("num_envs", num_envs, 1)
         episode_length = as_int("episode_length", episode_length, 1)
         plan = Plan(topology, wavelengths, load, k, order, spectrum, traffic_matrix)
         self.topology = plan.topology
-        self._games = Games(plan, num_envs)
+        # After five mean holding times, the requests under way are within 1% of their steady number.
+        warmup = max(300, math.ceil(5 * plan.erlangs)) if warmup is None else as_int("warmup", warmup)
+        self._games = Games(plan, num_envs, warmup)
         action_space = gym.spaces.Discrete(plan.k * plan.wavelengths + 1)
         super().__init__(num_envs, _observation_space(plan), action_space, episode_length, autoreset_mode)
 

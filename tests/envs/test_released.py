@@ -10,10 +10,11 @@ from tests.parallel.toys import assert_same
 
 def under_way():
     line = Topology([(1, 2, 1), (2, 3, 1)])
+    options = {"wavelengths": 2, "load": 3, "k": 1, "warmup": 0}
     envs = [
         (fastrl.make_vec("CartPole-v1", 2, max_episode_steps=5), [0, 1]),
-        (OpticalVectorEnv(line, 2, wavelengths=2, load=3, k=1, episode_length=5), [0, 1]),
-        (OpticalVectorEnv(line, 2, wavelengths=2, load=3, k=1, episode_length=3), [0, 1]),  # just truncated
+        (OpticalVectorEnv(line, 2, episode_length=5, **options), [0, 1]),
+        (OpticalVectorEnv(line, 2, episode_length=3, **options), [0, 1]),  # just truncated
         (RwaGame(line, 2, 1, 5, seed=0), 0),
     ]
     for env, action in envs:

@@ -45,7 +45,7 @@ def plain_run(wavelengths, k, order, spectrum, seed):
     seed=st.integers(0, 1000),
 )
 def test_steps_match_a_plain_simulation(simd, wavelengths, k, order, spectrum, seed):
-    env = small(1, wavelengths=wavelengths, load=TICKS, k=k, order=order, spectrum=spectrum)
+    env = small(1, wavelengths=wavelengths, load=TICKS, k=k, order=order, spectrum=spectrum, warmup=0)
     obs, info = env.reset(seed=seed)
     for ends, expected, heuristics, action, reward in plain_run(wavelengths, k, order, spectrum, seed):
         assert env.requests().tolist() == [ends]
@@ -62,7 +62,9 @@ def test_an_observation_worked_by_hand():
     line = Topology([("a", "b", 1), ("b", "c", 1), ("c", "d", 1)])
     matrix = np.zeros((4, 4))
     matrix[0, 2] = 1
-    env = OpticalVectorEnv(line, 1, wavelengths=2, load=TickTraffic(0, 1000), k=1, traffic_matrix=matrix)
+    env = OpticalVectorEnv(
+        line, 1, wavelengths=2, load=TickTraffic(0, 1000), k=1, traffic_matrix=matrix, warmup=0
+    )
     env.reset(seed=0)
     obs = env.step([0])[0]
     assert FEATURES == ("fits", "hops", "congestion", "utilization", "usage", "neighbours")
@@ -70,7 +72,7 @@ def test_an_observation_worked_by_hand():
 
 
 def test_the_random_heuristic_draws_evenly_from_what_fits():
-    env = small(1, wavelengths=70, load=150)
+    env = small(1, wavelengths=70, load=150, warmup=0)
     env.reset(seed=0)
     for _ in range(200):
         env.step(env.heuristic_actions("random"))
@@ -108,8 +110,37 @@ def test_the_vector_env_matches_single_ones_through_resets(mode):
         assert_same(ours.step([0, 1, 2]), singles.step([0, 1, 2]))
 
 
+def blocked_share(env, steps):
+    rewards = np.array([env.step(env.heuristic_actions())[1] for _ in range(steps)])
+    return (rewards < 0).sum() / (rewards != 0).sum()
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_short_episodes_block_by_erlangs_formula_from_the_first_on(mode):
+    options = {"wavelengths": 10, "load": 10, "episode_length": 10, "autoreset_mode": mode}
+    link = Topology([("a", "b", 1)])
+    env = OpticalVectorEnv(link, 1000, **options)
+    env.reset(seed=0)
+    assert blocked_share(env, 10) == pytest.approx(oracle.erlang_b(10, 10), abs=0.025)
+    assert blocked_share(env, 200) == pytest.approx(oracle.erlang_b(10, 10), abs=0.006)
+    empty = OpticalVectorEnv(link, 100, warmup=0, **options)
+    empty.reset(seed=0)
+    assert blocked_share(empty, 50) == 0
+
+
+@pytest.mark.parametrize("load", [8, TICKS])
+def test_a_seeded_reset_forgets_the_past_and_another_keeps_the_connections(load):
+    env = small(load=load)
+    first = env.reset(seed=0)
+    for _ in range(30):
+        obs = env.step(env.heuristic_actions("random"))[0]
+    assert_array_equal(env.reset()[0], obs)
+    assert_same(env.reset(seed=0), first)
+    assert small(load=load).reset()[0][:, -1, FEATURES.index("utilization")].any()
+
+
 def test_refused_steps_change_nothing():
-    env = small(episode_length=1, autoreset_mode="Disabled")
+    env = small(episode_length=1, warmup=0, autoreset_mode="Disabled")
     with pytest.raises(gym.error.ResetNeeded):
         env.action_masks()
     env.reset(seed=0)
@@ -144,6 +175,7 @@ def test_a_pickled_env_carries_on_and_results_are_never_overwritten():
         ({"load": 0}, ValueError, "load must be above 0"),
         ({"load": float("nan")}, ValueError, "load must be finite"),
         ({"k": 0}, ValueError, "k must be at least 1"),
+        ({"warmup": -1}, ValueError, "warmup must be at least 0"),
         ({"order": "km"}, ValueError, "order must be one of"),
         ({"spectrum": "both"}, ValueError, "spectrum must be one of"),
         ({"traffic_matrix": np.ones((4, 4))}, ValueError, r"traffic_matrix must have shape \(5, 5\)"),

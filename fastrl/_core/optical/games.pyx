@@ -14,7 +14,7 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastrl._core.envs.dynamics cimport RUNNING, Dynamics
-from fastrl._core.optical.heuristics cimport heuristic_action, simulate
+from fastrl._core.optical.heuristics cimport KSP_FF, heuristic_action, simulate
 from fastrl._core.optical.observations cimport RWA_FEATURES, write_mask, write_obs
 from fastrl._core.optical.spectrum cimport Cdf, Lightpath, Network, State, available, barrier, prefetch
 from fastrl._core.optical.traffic cimport (
@@ -51,16 +51,18 @@ cdef inline bint apply_action(const Network* net, State* env, unsigned int actio
 cdef class Games(Dynamics):
     """N environments on one network. `plan` is a checked `fastrl.optical._plan.Plan`.
 
-    Each has a row of `state`: its `State`, and then the arrays that it points to.
+    Each has a row of `state`: its `State`, and then the arrays that it points to. With a `warmup`, seeding
+    fills the network by that many requests, and a reset keeps the connections. With none, a reset empties it.
     """
 
     cdef Network net
+    cdef int64_t warmup
     cdef Py_ssize_t stride
     cdef Py_ssize_t[5] offsets
     cdef object plan  # owns what `net` points to
     cdef cnp.ndarray state
 
-    def __init__(self, plan, num_envs):
+    def __init__(self, plan, num_envs, int64_t warmup=0):
         cdef Network* net = &self.net
         cdef const int32_t[::1] first_path = plan.routes.first_path, first_hop = plan.routes.first_hop
         cdef const int32_t[::1] hops = plan.hops, ends = plan.ends.ravel()
@@ -91,6 +93,7 @@ cdef class Games(Dynamics):
         obs = (actions, RWA_FEATURES), np.float32
         super().__init__(num_envs, obs, ((), np.int64), (0, actions - 1), actions)
         self.plan, self.state = plan, np.zeros((num_envs, self.stride // 8), np.uint64)
+        self.warmup = warmup
         self.set_pointers()
 
     cdef inline State* env(self, Py_ssize_t i) noexcept nogil:
@@ -114,7 +117,7 @@ cdef class Games(Dynamics):
             env.departures = <int64_t*>(<char*>env + self.offsets[4])
 
     def __reduce__(self):
-        return Games, (self.plan, self.num_envs), self.state
+        return Games, (self.plan, self.num_envs, self.warmup), self.state
 
     def __setstate__(self, state):
         self.state[...] = state
@@ -123,8 +126,17 @@ cdef class Games(Dynamics):
     def seed(self, Py_ssize_t i, seed):
         if seed is not None or not any(self.env(i).traffic_rng.words):  # a stream's state is never all zero
             seed_env(self.env(i), seed_words(seed))
+            if self.warmup:
+                self.empty(i)
+                simulate(self.net, self.env(i), KSP_FF, self.warmup, NULL)
 
     cdef int reset_env(self, Py_ssize_t i, const double* options) noexcept nogil:
+        if not self.warmup:
+            self.empty(i)
+        return RUNNING
+
+    cdef void empty(self, Py_ssize_t i) noexcept nogil:
+        """Free every wavelength, and draw a first request."""
         cdef const Network* net = &self.net
         cdef State* env = self.env(i)
         cdef Py_ssize_t link, word, end, wavelength
@@ -139,7 +151,6 @@ cdef class Games(Dynamics):
                 for wavelength in range(net.wavelengths):
                     env.free_degree[net.ends[end] * net.wavelengths + wavelength] += 1
         draw_request(net, env)
-        return RUNNING
 
     cdef int step_env(self, Py_ssize_t i, const void* action, double* reward) noexcept nogil:
         cdef Network net = self.net  # a local copy cannot alias the state
@@ -190,7 +201,7 @@ cdef class Games(Dynamics):
     def restart(self, words):
         """Reset, on the random stream that starts with these four words."""
         seed_env(self.env(0), words)
-        self.reset_env(0, NULL)
+        self.empty(0)
 
     def act(self, int action):
         """Apply an action, once for each request. Returns whether it served the request."""

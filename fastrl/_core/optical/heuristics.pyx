@@ -9,9 +9,6 @@ from fastrl._core.rng cimport rng_below
 
 HEURISTICS = ("sp_ff", "ksp_ff", "ff_ksp", "most_used", "least_loaded", "random")
 
-cdef enum:
-    SP_FF, KSP_FF, FF_KSP, MOST_USED, LEAST_LOADED, RANDOM
-
 
 cdef inline int popcount(uint64_t x) noexcept nogil:
     x -= x >> 1 & 0x5555555555555555ULL
@@ -125,7 +122,7 @@ cdef int64_t heuristic_action(const Network* net, State* env, int heuristic) noe
 
 
 cdef int simulate(Network net, State* env, int heuristic, int64_t requests, int64_t* counts) except -1:
-    """Let a heuristic route `requests` requests, and add each to `counts[pair, blocked]`."""
+    """Let a heuristic route `requests` requests, and add each to `counts[pair, blocked]` unless NULL."""
     cdef int64_t _, batch, longest = 1 + 10_000_000 // (net.k * (net.wavelengths + net.nodes))
     cdef Lightpath lightpath
     while requests:
@@ -134,7 +131,8 @@ cdef int simulate(Network net, State* env, int heuristic, int64_t requests, int6
         with nogil:
             for _ in range(batch):
                 lightpath = route(&net, env, heuristic)
-                counts[2 * env.pair + (lightpath.path < 0)] += 1
+                if counts:
+                    counts[2 * env.pair + (lightpath.path < 0)] += 1
                 provision(&net, env, lightpath)
                 next_request(&net, env)
         PyErr_CheckSignals()
