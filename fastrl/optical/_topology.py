@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 
 from fastrl._core.checks import as_bool, as_choice, as_int, as_iterable, as_text, describe
 from fastrl._util.files import StrPath, as_path
-from fastrl._util.text import read_text
+from fastrl._util.text import printable, read_text
+from fastrl.optical._checks import as_list
 from fastrl.optical._networks import NETWORKS
 from fastrl.optical._readers import parse
-from fastrl.optical._readers.listing import MAX_BYTES, MAX_LINKS, MAX_NODES, links_with_lengths, node_name
+from fastrl.optical._readers.graph import read_graph
+from fastrl.optical._readers.listing import MAX_BYTES, MAX_NODES, check_count, node_name
 from fastrl.optical._routes import ORDERS, GivenPaths, Routes, find_routes
 
 
@@ -66,7 +68,7 @@ class Topology:
 
     @classmethod
     def read(cls, path: StrPath) -> "Topology":
-        """Read a Markdown table, a list of links, SNDlib XML or node-link JSON, told apart by content."""
+        """Read a table or list of links, a matrix, GML, GraphML, node-link JSON or SNDlib, by its content."""
         text = read_text(path, max_bytes=MAX_BYTES)
         try:
             listing = parse(text)
@@ -82,7 +84,7 @@ class Topology:
             if listing.demands:
                 topology._demands = topology._as_matrix(listing.demands)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{os.fspath(path)}: {error}") from None
+            raise ValueError(f"{printable(os.fsdecode(path))}: {error}") from None
         return topology
 
     @classmethod
@@ -94,13 +96,13 @@ class Topology:
     def from_networkx(cls, graph: Any, *, length: str | None = None) -> "Topology":
         """From a graph whose edges have their lengths in the attribute `length`.
 
-        By default that is the first of "distance", "length" and "weight" that occurs, and with none of them
-        every length is 1.
+        By default that is the one with a name such as "distance", "length", "dist", "km" or "weight". Edges
+        without numeric attributes are great circles between their nodes' latitudes and longitudes, or else 1.
         """
         if not isinstance(graph, nx.Graph):
             raise TypeError(f"graph must be a networkx graph, got {describe(graph)}.")
         length = None if length is None else as_text("length", length)
-        links = links_with_lengths(list(islice(graph.edges(data=True), MAX_LINKS + 1)), length)
+        links = read_graph(graph, length).links
         return cls(links, nodes=graph, directed=graph.is_directed(), name=str(graph.name or "network"))
 
     def to_networkx(self) -> Any:
@@ -160,7 +162,7 @@ class Topology:
         Other pairs, and other directions, keep theirs. Use it to reproduce another program's ties.
         """
         given: GivenPaths = {}
-        for path in as_iterable("paths", paths):
+        for path in as_list("paths", paths):
             numbers = self._path(path)
             if len(set(numbers)) != len(numbers):
                 raise ValueError(f"A candidate path must visit no node twice, got {describe(path)}.")
@@ -180,7 +182,9 @@ class Topology:
         try:
             return self._numbers[node_name(node)]
         except (KeyError, ValueError):  # `str` refuses a huge integer
-            raise ValueError(f"{argument} must be a node of {self._name}, got {describe(node)}.") from None
+            raise ValueError(
+                f"{argument} must be a node of {printable(self._name)}, got {describe(node)}."
+            ) from None
 
     def _path(self, path: Sequence[object]) -> list[int]:
         if not isinstance(path, list | tuple | np.ndarray) or len(path) < 2:
@@ -242,8 +246,7 @@ def _checked_nodes(nodes: Iterable[object]) -> dict[str, None]:
         if name in names:
             raise ValueError(f"node {describe(name)} is listed twice.")
         names[name] = None
-    if len(names) > MAX_NODES:
-        raise ValueError(f"a network may have at most {MAX_NODES} nodes, got more.")
+    check_count("", "node", len(names))
     return names
 
 
@@ -259,8 +262,7 @@ def _checked_links(
     checked = []
     places: dict[tuple[str, ...], str] = {}
     for index, link in enumerate(links):
-        if index == MAX_LINKS:
-            raise ValueError(f"a network may have at most {MAX_LINKS:,} links, got more.")
+        check_count("", "link", index + 1)
         place = f"line {lines[index]}" if lines else f"link {index + 1}"
         if not isinstance(link, tuple | list | np.ndarray) or len(link) != 3:
             raise TypeError(f"{place} must be (source, target, length), got {describe(link)}.")

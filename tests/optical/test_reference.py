@@ -54,6 +54,25 @@ def test_germany50_has_great_circle_lengths_and_demands(folder):
     assert sum(link[2] for link in germany.links) == pytest.approx(8860.2, abs=0.05)
 
 
+@pytest.mark.parametrize(
+    ("name", "nodes", "links", "km"),
+    [
+        ("germany50.json", 50, 88, 8862.71),
+        ("germany50.gml", 50, 88, 8862.71),
+        ("Abilene.graphml", 11, 14, 14082.4),
+    ],
+)
+def test_topohub_and_the_topology_zoo(folder, name, nodes, links, km):
+    topology = Topology.read(folder / "networks" / name)
+    assert (topology.num_nodes, topology.num_links) == (nodes, links)
+    assert sum(link[2] for link in topology.links) == pytest.approx(km, abs=0.05)
+
+
+def test_janos_us_lists_each_link_in_both_directions(folder):
+    topology = Topology.read(folder / "networks/janos-us.xml")
+    assert (topology.num_nodes, topology.num_links, topology.directed) == (26, 42, False)
+
+
 @pytest.mark.parametrize("name", ["nsfnet", "cost239", "usnet"])
 def test_built_in_networks_match_xlrons(folder, name):
     (file,) = (folder / "topologies/xlron").glob(f"{name}_*_undirected.json")

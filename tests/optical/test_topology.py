@@ -66,6 +66,17 @@ def test_given_paths_replace_those_of_their_pair_only():
     assert triangle.paths("a", "c")[0] == ["a", "c"]
     with pytest.raises(ValueError, match="no node twice"):
         triangle.with_paths([["a", "b", "a"]])
+    for paths in ("", {}, {("a", "b")}):
+        with pytest.raises(TypeError, match="paths must be a list"):
+            triangle.with_paths(paths)
+
+
+def test_a_graphs_lengths_are_found_or_asked_for():
+    assert Topology.from_networkx(nx.Graph([(0, 1, {"dist": 61.5, "weight": 1})])).links[0][2] == 61.5
+    graph = nx.Graph([(0, 1, {"span": 80, "kind": "fibre"})])
+    with pytest.raises(ValueError, match=r"numeric attributes \['span'\].* length="):
+        Topology.from_networkx(graph)
+    assert Topology.from_networkx(graph, length="span").links[0][2] == 80
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from fastrl.agents import cfr
 from tests.agents.helpers import ALGORITHMS, quick
 from tests.buffers.samples import SAMPLES, next_batches, observation
 from tests.cfr import games
-from tests.optical.test_formats import JSON, MARKDOWN, TEXT, XML
+from tests.optical.test_formats import FORMATS
 from tests.released import RELEASED
 from tests.robustness.mutations import change_json, change_tensors, changed_array, changed_bytes, read_tensors
 
@@ -94,7 +94,7 @@ def level(rng):
 
 
 def topology(rng):
-    text = rng.choice([MARKDOWN, TEXT, XML, JSON]).encode()
+    text = rng.choice(list(FORMATS.values())).encode()
     if text[0] == ord("{") and rng.random() < 0.5:
         change_json(rng, graph := json.loads(text))
         Path("net").write_text(json.dumps(graph))

@@ -1,36 +1,51 @@
 """Reads the node count, the link count, and then lines of two node numbers and a length."""
 
+from collections.abc import Sequence
+
 from fastrl._core.checks import describe
-from fastrl.optical._readers.listing import MAX_LINKS, MAX_NODES, Listing, as_number, numbered_lines
+from fastrl.optical._readers.listing import Listing, Row, as_number, check_count
 
 
-def read_link_list(text: str) -> Listing:
-    rows = ((number, line.partition("#")[0].split(maxsplit=9)) for number, line in numbered_lines(text))
-    counts = []
-    for what, limit in (("node", MAX_NODES), ("link", MAX_LINKS)):
-        number, words = next(rows, (0, []))
-        if not words:
-            raise ValueError(f"expected a topology, but the file ends before the {what} count.")
+def has_counts(rows: Sequence[Row]) -> bool:
+    """Whether the first line is a count, or is both counts and so shorter than the links below it."""
+    first, second = [*(_words(cells) for _, cells in rows[:2]), [], []][:2]
+    return bool(first) and all(map(_is_whole, first)) and (len(first) == 1 or len(first) == 2 < len(second))
+
+
+def read_link_list(rows: Sequence[Row]) -> Listing:
+    """Nodes are numbered from 1, or from 0 if a link ends there."""
+    lines = [(number, _words(cells)) for number, cells in rows]
+    if len(lines[0][1]) == 2:
+        lines[:1] = [(lines[0][0], [count]) for count in lines[0][1]]
+    if len(lines) == 1:
+        raise ValueError("expected a topology, but the file ends before the link count.")
+    for what, (number, words) in zip(("node", "link"), lines, strict=False):
         if len(words) != 1 or not _is_whole(words[0]):
-            raise ValueError(
-                f"line {number}: expected the {what} count (or a Markdown table, SNDlib XML or node-link "
-                f"JSON), got {describe(' '.join(words))}."
-            )
-        if int(words[0]) > limit:
-            raise ValueError(f"line {number}: a network may have at most {limit:,} {what}s, got {words[0]}.")
-        counts.append((number, int(words[0])))
-    (_, nodes), (count_line, links) = counts
-    listing = Listing(nodes=range(1, nodes + 1))
-    for number, words in rows:
+            raise ValueError(f"line {number}: expected the {what} count, got {describe(' '.join(words))}.")
+        check_count(f"line {number}: ", what, _whole(words[0]))
+    nodes, links = (_whole(words[0]) for _, words in lines[:2])
+    listing = Listing()
+    for number, words in lines[2:]:
         if len(words) != 3 or not (_is_whole(words[0]) and _is_whole(words[1])):
             raise ValueError(
                 f"line {number}: expected two node numbers and a length, got {describe(' '.join(words))}."
             )
-        listing.add(number, int(words[0]), int(words[1]), as_number(words[2]))
+        listing.add(number, _whole(words[0]), _whole(words[1]), as_number(words[2]))
+    first = 0 if any(0 in link[:2] for link in listing.links) else 1
+    listing.nodes = range(first, first + nodes)
     if len(listing.links) != links:
-        listing.miscount = f"line {count_line}: the link count is {links}, but {len(listing.links)} follow."
+        listing.miscount = f"line {lines[1][0]}: the link count is {links}, but {len(listing.links)} follow."
     return listing
 
 
+def _words(cells: list[str]) -> list[str]:
+    return " ".join(cells).split()
+
+
 def _is_whole(word: str) -> bool:
-    return word.isdecimal() and len(word) < 20
+    digits, _, decimals = word.partition(".")
+    return digits.isdecimal() and len(digits) < 20 and not decimals.strip("0")
+
+
+def _whole(word: str) -> int:
+    return int(word.partition(".")[0])

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,8 +10,9 @@ MAX_BYTES = 8_000_000
 MAX_NESTING = 32
 MAX_NODES = 500
 MAX_LINKS = 8_000  # the core counts links, and their ends, in 16 bits
+MAX_COLUMNS = MAX_NODES + 2  # of a matrix with labels, and one more to show that a row has too many
 
-_LENGTH_KEYS = ("distance", "length", "weight")
+Row = tuple[int, list[str]]  # a line's number and its cells
 
 
 @dataclass
@@ -26,8 +27,7 @@ class Listing:
     miscount: str | None = None  # reported last, since a faulty link that explains it is the better message
 
     def add(self, line: int, source: object, target: object, length: object) -> None:
-        if len(self.links) == MAX_LINKS:
-            raise ValueError(f"line {line}: a network may have at most {MAX_LINKS:,} links.")
+        check_count(f"line {line}: ", "link", len(self.links) + 1)
         self.links.append((source, target, length))
         self.lines.append(line)
 
@@ -38,13 +38,16 @@ def node_name(value: object) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def links_with_lengths(
-    edges: Sequence[tuple[Any, Any, Mapping[str, Any]]], key: str | None = None
-) -> list[tuple[Any, Any, Any]]:
-    """Triples from edges with attributes. Where no edge has a length, each is 1."""
-    key = key or next((key for key in _LENGTH_KEYS if any(key in edge[2] for edge in edges)), None)
-    links = [(source, target, 1 if key is None else data.get(key)) for source, target, data in edges]
-    return [(a, b, as_number(length) if isinstance(length, str) else length) for a, b, length in links]
+def check_count(place: str, what: str, count: int) -> None:
+    """`what` is "node" or "link"."""
+    limit = MAX_NODES if what == "node" else MAX_LINKS
+    if count > limit:
+        raise ValueError(f"{place}a network may have at most {limit:,} {what}s, got more.")
+
+
+def add_row(rows: list[Row], line: int, cells: list[str]) -> None:
+    check_count(f"line {line}: ", "link", len(rows) - 100)  # with room for titles, counts and a header
+    rows.append((line, cells))
 
 
 def as_number(text: str) -> float | str:
@@ -55,10 +58,15 @@ def as_number(text: str) -> float | str:
         return text
 
 
+def is_number(text: str) -> bool:
+    """Written in digits: "Nan" is a town."""
+    return isinstance(as_number(text), float) and not text.isalpha()
+
+
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, stripped, with their numbers."""
+    """The lines that are not blank, with their numbers."""
     number, position = 1, 0
-    for line in re.finditer(r"\S.*", text):
+    for line in re.finditer(r"^[^\S\n]*\S.*", text, re.MULTILINE):
         number += text.count("\n", position, line.start())
         position = line.start()
         yield number, line[0].rstrip()

@@ -2,37 +2,46 @@
 
 import re
 
-from fastrl.optical._readers.listing import Listing, as_number, numbered_lines
+from fastrl.optical._readers.listing import MAX_COLUMNS, Listing, Row, add_row, is_number, numbered_lines
+from fastrl.optical._readers.table import dropped_link, named_columns, read_table, role
+
+_USUAL = ("index", "source", "target", "length")
 
 
 def read_markdown(text: str) -> Listing:
-    """Rows of index, source, target and length, under a header. Prose may stand before and after."""
-    listing = Listing()
-    headed = False
+    """Prose may stand before and after the table."""
+    header: Row | None = None
+    rows: list[Row] = []
+    ruled = False
     for number, line in numbered_lines(text):
-        if "|" not in line and not (listing.links and line[0].isdigit()):
+        if "|" not in line and not (rows and line.lstrip()[0].isdigit()):
             continue
-        cells = [cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", line, maxsplit=50)]
-        if not cells[0]:
-            del cells[0]
-        if len(cells) > 4 and cells[4].startswith(("#", "//")):
-            del cells[4:]
-        while cells and not cells[-1]:
-            del cells[-1]
-        if not any(cell.strip(":-") for cell in cells):
-            if cells and not headed:  # the alignment row: whatever came before it was the header
-                listing, headed = Listing(), True
-        elif not (headed or listing.links) and _is_header(cells):
-            continue
-        elif len(cells) != 4:
-            hint = " A layout file (node, x, y) is not a topology." if len(cells) == 3 else ""
-            raise ValueError(
-                f"line {number}: expected 4 cells (index, source, target, length), got {len(cells)}.{hint}"
-            )
-        else:
-            listing.add(number, cells[1], cells[2], as_number(cells[3]))
-    return listing
+        cells = _cells(line)
+        if any(cell.strip(":-") for cell in cells):
+            if ruled or rows or not _is_header(cells):
+                add_row(rows, number, cells)
+            else:
+                header = number, cells
+        elif cells and not ruled:  # the alignment row: the last row before it is the header
+            for row in rows:
+                if len(row[1]) >= min(len(cells), len(_USUAL)) and not _is_header(row[1]):
+                    raise dropped_link(row)
+            header, rows, ruled = rows[-1] if rows else header, [], True
+    if header is None or (not any(map(role, header[1])) and rows and len(rows[0][1]) == len(_USUAL)):
+        header = 0, list(_USUAL)
+    return read_table(rows, named_columns(header, _USUAL), len(header[1]))
+
+
+def _cells(line: str) -> list[str]:
+    cells = [cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", line, maxsplit=MAX_COLUMNS)]
+    if not cells[0]:
+        del cells[0]
+    comments = (index for index, cell in enumerate(cells) if index > 3 and cell.startswith(("#", "//")))
+    del cells[next(comments, len(cells)) :]
+    while cells and not cells[-1]:
+        del cells[-1]
+    return cells
 
 
 def _is_header(cells: list[str]) -> bool:
-    return isinstance(as_number(cells[-1]), str) and not cells[0].isdigit()
+    return not any(map(is_number, cells))

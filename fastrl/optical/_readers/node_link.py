@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastrl._core.checks import describe
-from fastrl.optical._readers.listing import MAX_NESTING, Listing, links_with_lengths
+from fastrl.optical._readers.lengths import links_with_lengths
+from fastrl.optical._readers.listing import MAX_NESTING, Listing, check_count
 
 _JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
 
@@ -25,8 +26,11 @@ def read_node_link(text: str) -> Listing:
         raise ValueError('expected a JSON object with "nodes", "links" and "directed" true or false.')
     nodes = _objects(graph, "nodes", ("id",))
     links = _objects(graph, "edges" if "edges" in graph else "links", ("source", "target"))
+    check_count("", "node", len(nodes))
+    check_count("", "link", len(links))
+    edges = [(link["source"], link["target"], link) for link in links]
     return Listing(
-        links_with_lengths([(link["source"], link["target"], link) for link in links]),
+        links_with_lengths(edges, [(node["id"], node) for node in nodes]),
         nodes=[node["id"] for node in nodes],
         directed=graph.get("directed", False),
     )

@@ -1,95 +1,77 @@
-"""Reads the XML of SNDlib, the Survivable Network Design Library."""
+"""Reads the XML and the native text of SNDlib, the Survivable Network Design Library."""
 
-import math
 import re
-from collections.abc import Sequence
-from typing import Any
-from xml.sax import ContentHandler, SAXParseException
-
-from defusedxml import DefusedXmlException
-from defusedxml.sax import make_parser
 
 from fastrl._core.checks import describe
-from fastrl.optical._readers.listing import MAX_NESTING, Listing, as_number, node_name
+from fastrl.optical._readers.lengths import as_point, distance
+from fastrl.optical._readers.listing import Listing, as_number, check_count, node_name, numbered_lines
+from fastrl.optical._readers.xml import Records
 
-_EARTH_RADIUS = 6371.0  # km
-
-
-class _SndlibRecords(ContentHandler):
-    """Gathers each node, link and demand as its line and the texts inside it, by element name."""
-
-    def __init__(self, parser: Any) -> None:
-        super().__init__()
-        self.parser = parser
-        self.records: dict[str, list[tuple[int, dict[str, str]]]] = {"node": [], "link": [], "demand": []}
-        self.geographical = True
-        self.open: list[str] = []
-        self.fields: dict[str, str] = {}
-        self.text: list[str] = []
-
-    def startElement(self, name: str, attrs: Any) -> None:
-        name, line = name.rpartition(":")[2], self.parser.getLineNumber()
-        if len(self.open) == MAX_NESTING:
-            raise ValueError(f"line {line}: the XML is nested deeper than the limit of {MAX_NESTING} levels.")
-        if not self.open and name != "network":
-            raise ValueError(f"line {line}: expected an SNDlib <network>, got the element {describe(name)}.")
-        if name == "nodes":
-            self.geographical = attrs.get("coordinatesType", "geographical") == "geographical"
-        elif name in self.records and self.open[-1] == f"{name}s":
-            self.fields = {"id": attrs.get("id", "")}
-            self.records[name].append((line, self.fields))
-        self.open.append(name)
-        self.text.clear()
-
-    def characters(self, content: str) -> None:
-        self.text.append(content)
-
-    def endElement(self, name: str) -> None:
-        self.fields.setdefault(self.open.pop(), "".join(self.text).strip())
-        self.text.clear()
+_NAME = r"[^\s()]+"
+_ENDS = rf"{_NAME}\s*\(\s*(?P<source>{_NAME})\s+(?P<target>{_NAME})\s*\)"
+_SECTIONS = {
+    "NODES": ("node", re.compile(rf"(?P<id>{_NAME})(?:\s*\(\s*(?P<x>{_NAME})\s+(?P<y>{_NAME})\s*\))?")),
+    "LINKS": ("link", re.compile(rf"{_ENDS}[^()]*(?:\([^()]*\))?")),
+    "DEMANDS": ("demand", re.compile(rf"{_ENDS}\s*{_NAME}\s+(?P<demandvalue>{_NAME})\s+{_NAME}")),
+}
 
 
-def read_sndlib(text: str) -> Listing:
+def read_sndlib(records: Records) -> Listing:
     """Links have no lengths of their own: they are the distances between their nodes' coordinates."""
-    parser = make_parser()
-    found = _SndlibRecords(parser)
-    parser.setContentHandler(found)
-    start = text.index("<")
-    try:  # the text is decoded already, so the declaration's encoding no longer applies
-        parser.feed("\n" * text.count("\n", 0, start) + re.sub(r"\A<\?xml[^>\n]*\?>", "", text[start:]))
-        parser.close()
-    except DefusedXmlException:
-        raise ValueError("XML entities and external references are not allowed.") from None
-    except SAXParseException as error:
-        raise ValueError(f"line {error.getLineNumber()}: damaged XML: {error.getMessage()}.") from None
-
-    nodes = found.records["node"]
-    places = {}
-    if any("x" in fields for _, fields in nodes):
+    flat, nodes = _is_flat(records), records["node"]
+    points = {}
+    if any("x" in fields or "y" in fields for _, fields in nodes):
         for line, fields in nodes:
-            places[node_name(fields["id"])] = _field(line, fields, "x"), _field(line, fields, "y")
-    distance = _great_circle if found.geographical else math.dist
-    listing = Listing(nodes=[fields["id"] for _, fields in nodes])
-    for line, fields in found.records["link"]:
-        source, target = fields.get("source", ""), fields.get("target", "")
-        placed = source in places and target in places
-        listing.add(line, source, target, distance(places[source], places[target]) if placed else 1)
-    for line, fields in found.records["demand"]:
+            point = _field(line, fields, "x"), _field(line, fields, "y")
+            place = f'line {line}: unless the XML has coordinatesType="pixel", a node'
+            points[node_name(fields.get("id", ""))] = point if flat else as_point(place, *point)
+    listing = Listing(nodes=[fields.get("id", "") for _, fields in nodes])
+    seen = set()
+    for line, fields in records["link"]:
+        source, target = ends = node_name(fields.get("source", "")), node_name(fields.get("target", ""))
+        if ends in seen or (target, source) not in seen:  # directed networks list the way back too
+            listing.add(line, source, target, distance(points, *ends, flat=flat) if points else 1)
+        seen.add(ends)
+    for line, fields in records["demand"]:
         value = _field(line, fields, "demandValue", low=0)
         listing.demands.append((fields.get("source", ""), fields.get("target", ""), value, line))
     return listing
 
 
+def read_sndlib_native(text: str) -> Listing:
+    """Sections such as `NODES (`, with a record on each line up to the closing bracket."""
+    records: Records = {"nodes": [], "node": [], "link": [], "demand": []}
+    section, depth = "", 0
+    for number, line in numbered_lines(text):
+        line = re.split(r"\s#", line, maxsplit=1)[0].strip()
+        if not depth:
+            section = line.partition("(")[0].strip().upper()
+            if not re.fullmatch(r"\?.*|\w+\s*\((?:\s*\))?", line):
+                raise ValueError(
+                    f"line {number}: expected a section such as 'NODES (', got {describe(line)}."
+                )
+        elif section in _SECTIONS and line != ")":
+            kind, pattern = _SECTIONS[section]
+            if not (record := pattern.fullmatch(line)):
+                raise ValueError(f"line {number}: expected an SNDlib {kind}, got {describe(line)}.")
+            records[kind].append((number, {key: value for key, value in record.groupdict().items() if value}))
+            check_count(f"line {number}: ", "node", len(records["node"]))
+        depth += line.count("(") - line.count(")")
+    if depth:
+        raise ValueError(f"the file ends inside the section {describe(section)}.")
+    return read_sndlib(records)
+
+
+def _is_flat(records: Records) -> bool:
+    line, fields = records["nodes"][0] if records["nodes"] else (0, {})
+    kind = fields.get("coordinatestype", "geographical").strip().lower()
+    if kind not in ("geographical", "pixel"):
+        raise ValueError(f"line {line}: coordinatesType must be geographical or pixel, got {describe(kind)}.")
+    return kind == "pixel"
+
+
 def _field(line: int, fields: dict[str, str], key: str, low: float = -1e15) -> float:
-    value = as_number(fields.get(key, ""))
+    value = as_number(fields.get(key.lower(), ""))
     if isinstance(value, str) or not low <= value <= 1e15:
         raise ValueError(f"line {line}: <{key}> must be a number in [{low:g}, 1e15], got {describe(value)}.")
     return value
-
-
-def _great_circle(a: Sequence[float], b: Sequence[float]) -> float:
-    """Kilometres between two (longitude, latitude) points, by the haversine formula."""
-    longitude_a, latitude_a, longitude_b, latitude_b = map(math.radians, (*a, *b))
-    north, east = math.sin((latitude_b - latitude_a) / 2), math.sin((longitude_b - longitude_a) / 2)
-    haversine = north**2 + math.cos(latitude_a) * math.cos(latitude_b) * east**2
-    return 2 * _EARTH_RADIUS * math.asin(math.sqrt(min(max(haversine, 0), 1)))

@@ -1,0 +1,71 @@
+"""Reads a line for each link: its two ends and its length, or whatever columns a header names."""
+
+import ast
+from collections.abc import Sequence
+
+from fastrl._core.checks import describe
+from fastrl.optical._readers.lengths import Attributes, links_with_lengths
+from fastrl.optical._readers.listing import Listing, Row, is_number
+from fastrl.optical._readers.table import dropped_link, named_columns, read_table, role
+
+_USUAL = ("source", "target", "length")
+_MAX_TITLE_ROWS = 20
+
+
+def read_edge_list(rows: Sequence[Row]) -> Listing:
+    if not rows:
+        raise ValueError("expected a topology, but the file is empty.")
+    start = _find_header(rows)
+    if start is not None:
+        header = rows[start]
+        columns = named_columns(header, () if any(map(role, header[1])) else _USUAL)
+        for title in rows[:start]:
+            if _could_be_a_link(title[1], columns):
+                raise dropped_link(title)
+        return read_table(rows[start + 1 :], columns, len(header[1]))
+    rows = [(line, [cell for cell in cells if cell]) for line, cells in rows]
+    line, first = rows[0]
+    if len(first) > 2 and first[2].startswith("{"):
+        return Listing(links_with_lengths([_edge(*row) for row in rows], ()), [line for line, _ in rows])
+    if len(first) not in (2, 3) or (len(rows) == 1 and not is_number(first[-1])):
+        raise ValueError(
+            f"line {line}: expected two nodes and a length, a header that names the columns, or a square "
+            f"matrix with a zero diagonal, got {describe(' '.join(first))}."
+        )
+    if first == [str(len({cell for _, cells in rows[1:] for cell in cells})), str(len(rows) - 1)]:
+        raise ValueError(
+            f"line {line}: {describe(' '.join(first))} could be a link, or the counts of nodes and links. "
+            "Put the header 'from to' above the links."
+        )
+    return read_table(rows, {name: _USUAL.index(name) for name in _USUAL[: len(first)]}, len(first))
+
+
+def _find_header(rows: Sequence[Row]) -> int | None:
+    """The row that names both ends, below any titles, or else a first row that cannot be a link."""
+    for index, (_, cells) in reversed(list(enumerate(rows[:_MAX_TITLE_ROWS]))):
+        if {"source", "target"} <= set(map(role, cells)) and not any(map(is_number, cells)):
+            return index
+    start = next((index for index, (_, cells) in enumerate(rows) if len(cells) > 1), 0)
+    cells = rows[start][1]
+    if len(cells) < 3 or any(cell[:1].isdigit() or cell.startswith("{") or is_number(cell) for cell in cells):
+        return None
+    names_a_node = not {cell for _, below in rows[start + 1 :] for cell in below}.isdisjoint(cells)
+    return None if names_a_node and "length" not in map(role, cells) else start
+
+
+def _could_be_a_link(cells: list[str], columns: dict[str, int]) -> bool:
+    return len(cells) > max(columns.values()) and (
+        "length" not in columns or is_number(cells[columns["length"]])
+    )
+
+
+def _edge(line: int, cells: list[str]) -> tuple[str, str, Attributes]:
+    """networkx ends each line with a dict."""
+    text = " ".join(cells[2:])
+    try:
+        attributes = ast.literal_eval(text)
+    except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+        attributes = None
+    if not isinstance(attributes, dict):
+        raise ValueError(f"line {line}: expected two nodes and a dict of attributes, got {describe(text)}.")
+    return cells[0], cells[1], attributes
