@@ -9,6 +9,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from fastrl._util.files import as_path
+from fastrl._util.text import printable
 from fastrl.cli._output import deferred_progress_bar, print_json, user_errors
 
 
@@ -17,7 +19,7 @@ def register(app: typer.Typer) -> None:
 
 
 def rwa(
-    topology: Annotated[str, Argument(help="nsfnet, cost239, usnet, or a Markdown, text, XML or JSON file.")],
+    topology: Annotated[str, Argument(help="nsfnet, cost239, usnet, or a topology file.")],
     wavelengths: Annotated[int, Option(help="Wavelengths on each link.")] = 16,
     load: Annotated[list[float] | None, Option(help="Erlang; repeat it for a sweep. [default: 100]")] = None,
     policy: Annotated[
@@ -42,7 +44,9 @@ def rwa(
         Option(help="Uncounted requests in each of the 20 runs. [default: 3000, or 10 times the load]"),
     ] = None,
     seed: Annotated[int, Option(help="Seeds the traffic.")] = 0,
-    out: Annotated[Path | None, Option(help="A folder for blocking.csv, pairs.csv and blocking.png.")] = None,
+    out: Annotated[
+        str | None, Option(metavar="PATH", help="A folder for blocking.csv, pairs.csv and blocking.png.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the results as one JSON object.")] = False,
 ) -> None:
     """Compare the blocking of routing and wavelength assignment policies on identical traffic."""
@@ -59,7 +63,7 @@ def rwa(
         loads: list[Any] = [TickTraffic(*ticks)] if ticks else load or [100.0]
         policies = _policies(policy or ["heuristics"])
         if out is not None:
-            _check_folder(out)
+            _check_folder(as_path("--out", out))
         with _progress(len(set(loads)) * len(policies)) as advance:
             comparison = compare(
                 network,
@@ -77,12 +81,13 @@ def rwa(
             )
         if as_json:
             results = [{name: getattr(result, name) for name in COLUMNS} for result in comparison.results]
-            settings = {"wavelengths": wavelengths, "k": k, "order": order, "seed": seed}
-            print_json({"topology": network.name, **settings, "results": results})
+            # The default warm-up depends on the load.
+            settings = comparison._settings(comparison.results[0]) | {"warmup": warmup}
+            print_json({**settings, "results": results})
         else:
             print(comparison)
         if out is not None:
-            print("Wrote", ", ".join(map(str, comparison.save(out))), file=sys.stderr)
+            print("Wrote", printable(", ".join(map(str, comparison.save(out)))), file=sys.stderr)
 
 
 @contextmanager

@@ -10,12 +10,13 @@ from fastrl._core.optical.observations import FEATURES
 from fastrl.optical._comparison import Comparison, compare
 from fastrl.optical._env import OpticalEnv, OpticalVectorEnv
 from fastrl.optical._evaluation import Blocking, blocking
-from fastrl.optical._game import RwaGame
+from fastrl.optical._game import ARRIVAL_OP_OT, RwaGame
 from fastrl.optical._grwa.subproc import SubprocEnv
 from fastrl.optical._plan import TickTraffic
 from fastrl.optical._topology import Topology
 
 __all__ = [
+    "ARRIVAL_OP_OT",
     "FEATURES",
     "HEURISTICS",
     "Blocking",

@@ -43,6 +43,9 @@ class Blocking:
     requests: int
     offered: NDArray[np.int64] = field(repr=False, compare=False)
     lost: NDArray[np.int64] = field(repr=False, compare=False)
+    _settings: tuple[tuple[str, object], ...] = field(
+        default=(), repr=False, compare=False
+    )  # for saved tables
 
 
 def blocking(
@@ -84,6 +87,15 @@ def blocking(
     _simulate(games, stepper, rule, warmup, plan.topology.num_nodes)
     blocked, counts = _simulate(games, stepper, rule, counted, plan.topology.num_nodes)
     shares, by_pair = blocked / counted, counts.reshape(plan.topology.num_nodes, -1, 2)
+    settings = {
+        "k": plan.k,
+        "order": order,
+        "spectrum": plan.spectrum,
+        "traffic": f"ticks {load.rou:g} {load.miu:g}" if isinstance(load, TickTraffic) else "poisson",
+        "endpoints": "uniform" if traffic_matrix is None else "matrix",
+        "warmup": warmup,
+        "seed": None if isinstance(seed, np.random.Generator) else seed,
+    }
     return Blocking(
         label,
         plan.erlangs,
@@ -92,6 +104,7 @@ def blocking(
         requests=RUNS * counted,
         offered=by_pair.sum(axis=2),
         lost=by_pair[..., 1],
+        _settings=tuple(settings.items()),
     )
 
 

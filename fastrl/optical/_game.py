@@ -13,6 +13,7 @@ from fastrl.optical._plan import MAX_ACTIONS, Plan, TickTraffic
 from fastrl.optical._topology import Topology, as_topology
 
 PAUSE = -1
+ARRIVAL_OP_OT = 1  # GRWA's name for the default reward of a served request
 
 Result = tuple[Any, float, bool, bool | None]
 
@@ -89,7 +90,7 @@ class RwaGame:
         step_over: str = "one_time",
         *,
         net: object = None,
-        reward: float = 1,
+        reward: float = ARRIVAL_OP_OT,
         punish: float = -1,
         seed: int | np.random.Generator | None = None,
     ) -> None:

@@ -52,6 +52,7 @@ class Plan:
         pools: (nodes, nodes), the link that a hop from row to column uses, or -1. With a spectrum for each
             direction, each direction is a link.
         ends: (links, 2), the nodes of each link.
+        spectrum: One of `SPECTRA`, with the default resolved.
         hops: The link of each hop of `routes`.
         gaps, holds, pairs: CDFs of inter-arrival ticks, holding ticks and endpoints; empty where not in use.
     """
@@ -77,7 +78,8 @@ class Plan:
         self.pairs = _UNUSED if traffic_matrix is None else _pairs(traffic_matrix, self.topology.num_nodes)
         if spectrum is None:
             spectrum = "per_direction" if self.topology.directed else "shared"
-        shared = as_choice("spectrum", spectrum, SPECTRA) == "shared"
+        self.spectrum = as_choice("spectrum", spectrum, SPECTRA)
+        shared = self.spectrum == "shared"
         self.pools, self.ends = _number_links(~np.isnan(self.topology._lengths()), shared=shared)
         self.routes = self.topology._routes(k, order)
         self.hops = self.pools[self.routes.tails, self.routes.heads]

@@ -73,8 +73,9 @@ def test_bad_arguments_are_refused():
         blocking("nfsnet", **BUSY)
     with pytest.raises(ValueError, match="different names"):
         compare("nsfnet", wavelengths=4, loads=[1], policies=["ksp_ff", "KSP-FF"])
-    with pytest.raises(TypeError, match="loads must be a list"):
-        compare("nsfnet", wavelengths=4, loads=1)
+    for loads in (1, b"12", {1, 2}, {1: 2}):
+        with pytest.raises(TypeError, match="loads must be a list"):
+            compare("nsfnet", wavelengths=4, loads=loads)
 
 
 def test_ctrl_c_stops_an_endless_run():

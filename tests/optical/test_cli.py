@@ -43,6 +43,42 @@ def test_a_sweep_gives_json_csv_and_a_plot(rwa, tmp_path):
     assert (tmp_path / "new/blocking.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_results_say_how_they_were_made(rwa, tmp_path):
+    options = "nsfnet -k 3 --order length --policy sp_ff --ticks 1 99 --json --out"
+    out = rwa(*options.split(), tmp_path)[1]
+    settings = {"topology": "NSFNET", "wavelengths": 16, "k": 3, "order": "length", "spectrum": "shared"}
+    settings |= {"traffic": "ticks 1 99", "endpoints": "uniform", "seed": 0}
+    assert settings.items() <= json.loads(out).items()
+    for table in ("blocking.csv", "pairs.csv"):
+        row = rows(tmp_path / table)[-1]
+        assert all(row[name] == str(value) for name, value in settings.items())
+        assert row["warmup"] == "3000"
+
+
+def test_a_load_without_blocking_is_marked_on_the_logarithmic_axis(tmp_path, monkeypatch):
+    figures = []
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, *_, **__: figures.append(figure))
+    sweep = compare("nsfnet", wavelengths=16, loads=[5, 90, 120], policies=["ksp_ff"], requests=2000, seed=0)
+    sweep.save(tmp_path)
+    (axes,) = figures[0].axes
+    assert axes.get_yscale() == "log"
+    assert axes.get_xlim()[0] < 5
+    marked = {line.get_marker(): list(line.get_xdata()) for line in axes.lines}
+    assert (marked["v"], marked["o"]) == ([5], [90, 120])
+
+
+def test_no_escape_in_a_name_reaches_the_terminal(rwa, tmp_path):
+    file, out = tmp_path / "a\x1b[2J\udcff", tmp_path / "b\x1b"
+    for text, status in (("c\x1b,d,1", 0), ("c\x1b,c\x1b,1", 2), (XML.replace("<source>B", "<source>D"), 2)):
+        file.write_text(text, encoding="utf-8")
+        result = rwa(file, "--policy", "sp_ff", "--out", out)
+        assert result[0] == status
+        assert r"a\x1b[2J\udcff" in result[1] + result[2]
+        assert "\x1b[2J" not in result[1] + result[2]
+        assert "b\x1b" not in result[2]
+        assert "c\x1b" not in result[2]
+
+
 def test_the_table_shows_every_heuristic_by_default(rwa):
     lines = rwa("cost239", "--ticks", 1, 199)[1].splitlines()
     assert lines[0] == "COST239, 16 wavelengths"
@@ -79,6 +115,7 @@ def test_without_matplotlib_the_tables_are_still_written(tmp_path, monkeypatch):
         ([__file__], "test_cli.py: "),
         (["nsfnet", "--policy", "best"], "--policy must be one of sp_ff"),
         (["nsfnet", "--load", "-1"], "load must be above 0"),
+        (["nsfnet", "--out", ""], "--out must be a path"),
         (["nsfnet", "--demands"], "has none"),
         (["nsfnet", "--ticks", 1, 1, "--load", 1], "cannot go with --load"),
         (["nsfnet", "--out", f"{__file__}/out"], "--out must name a folder"),

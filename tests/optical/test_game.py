@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from fastrl.optical import RwaGame, TickTraffic, Topology
+from fastrl.optical import ARRIVAL_OP_OT, RwaGame, TickTraffic, Topology
 from tests.optical.traffic import tick_requests
 from tests.oracles import optical as oracle
 
@@ -110,3 +110,9 @@ def test_any_path_can_be_queried_if_it_follows_links():
     assert net.exist_rw_allocation([]) == (False, -1, -1)
     with pytest.raises(ValueError, match="none joins 'a' to 'c'"):
         net.exist_rw_allocation([["a", "c"]])
+
+
+def test_a_served_request_pays_grwas_constant():
+    game = RwaGame(SQUARE, seed=0)
+    game.reset()
+    assert game.step(0)[1] == ARRIVAL_OP_OT == 1

@@ -127,6 +127,8 @@ def test_wrong_counts_and_calls_out_of_order_are_refused(env):
     for actions in ([0], [0, 0, 0]):
         with pytest.raises(ValueError, match=f"one entry for each of 2 games, got {len(actions)}"):
             env.step_async(actions)
+    with pytest.raises(TypeError, match="actions must be a list"):
+        env.step_async({0, 1})
     with pytest.raises(RuntimeError, match="No step is pending"):
         env.step_wait()
     env.step_async([0, 0])

@@ -169,18 +169,17 @@ DOMAINS = [
     ("optical..*", "episode_length max_iter", HUGE),
     ("optical..*", "warmup", NONE | ZERO),
     ("optical..*", "render_mode net weight", NONE),
-    ("optical.compare", "loads", only((1, 2), {1}, b"x") | {"a sparse tensor"}),
+    ("optical.compare", "loads", PAIR | {"a sparse tensor"}),
     ("OpticalEnv.step", "action", ZERO),
     ("RwaGame", "reward punish", REAL),
     ("RwaGame", "img_width img_height", ANYTHING),  # the original's, and unused
     ("RwaGame.step", "action", only(-1, 0)),
     ("RwaGame.k_shortest_paths", "source", NONE),
-    ("SubprocEnv.step_async", "actions", only({1})),
     ("Topology", "name", TEXT),
     ("Topology", "nodes", NONE | PAIR),
     ("Topology", "directed", ZERO),  # True needs each link in both directions
     ("Topology.from_networkx", "length", only(None, "")),
-    ("Topology.with_paths", "paths", ANY_EMPTY),
+    ("Topology.with_paths", "paths", EMPTY),
 ]
 
 

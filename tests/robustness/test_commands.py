@@ -20,6 +20,7 @@ DOMAINS = {
     "--out": FOLDERS | {"", "\udcff"},  # "" is the current folder
     "levels --out": FOLDERS | {"\udcff"},
     "train --out": FOLDERS | {""},
+    "rwa --out": FOLDERS | {"\udcff"},
     "rwa --seed": {"9" * 400},
     "--hidden": {""},
     "--value-hidden": {""},

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrl._core.checks import as_int, as_iterable, describe
+from fastrl.optical._checks import as_list
 from fastrl.optical._grwa.worker import WorkerGame, is_game
 from fastrl.parallel._workers.group import EnvGroup
 
@@ -87,13 +88,11 @@ class SubprocEnv:
 
     def _one_each(self, name: str, values: Iterable[Any]) -> list[Any]:
         self._group.check_idle()
-        expected = f"{name} must have one entry for each of {self.num_envs} games"
-        try:
-            entries = list(values)
-        except TypeError:
-            raise TypeError(f"{expected}, got {describe(values)}.") from None
+        entries = as_list(name, values, f"a list with one entry for each of {self.num_envs} games")
         if len(entries) != self.num_envs:
-            raise ValueError(f"{expected}, got {len(entries)}.")
+            raise ValueError(
+                f"{name} must have one entry for each of {self.num_envs} games, got {len(entries)}."
+            )
         return entries
 
 
