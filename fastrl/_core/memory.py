@@ -10,19 +10,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from fastrl._core.cgroups import ROOT, memory_quota
+
 _HUGE_PAGE = 2 << 20
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 
 
 @cache
-def memory_limit() -> int:
-    """Bytes of physical memory, or the container's limit where that is lower."""
-    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for path in _CGROUP_LIMITS:
-        with suppress(OSError, ValueError):
-            limit = min(limit, int(Path(path).read_text()))
-    return limit
+def memory_limit(root: Path = ROOT) -> int:
+    """Bytes of physical memory, or the container's or job's limit where that is lower."""
+    return int(min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), memory_quota(root)))
 
 
 def check_fits(what: str, nbytes: int) -> None:
