@@ -26,6 +26,16 @@ def _as_array_space(name: str, space: Any) -> Any:
     return space
 
 
+class _Code(tuple[Any, ...]):
+    """Compiled functions. A copy shares them, to keep the values that they froze; a pickle has none."""
+
+    def __deepcopy__(self, memo: object) -> "_Code":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ()
+
+
 class NumbaVectorEnv(ArrayVectorEnv):
     """A vector environment at compiled speed, from functions that describe one environment.
 
@@ -44,6 +54,8 @@ class NumbaVectorEnv(ArrayVectorEnv):
         max_episode_steps: The step at which an episode is truncated.
         autoreset_mode: When an environment whose episode has ended is reset.
     """
+
+    _code: tuple[Any, ...] = ()
 
     def __init__(
         self,
@@ -80,5 +92,5 @@ class NumbaVectorEnv(ArrayVectorEnv):
             space = spaces.MultiDiscrete(np.full(space.shape, 2))
         action = as_leaf("action_space", space).field("actions")
         layouts = (obs.shape, obs.dtype), (action.shape, action.dtype)
-        cfuncs = compile_env(*self._sources, self._state.shape[1], *layouts)
-        return Callbacks(cfuncs, self._state, self._generators, *layouts, action.bounds)
+        self._code = self._code or _Code(compile_env(*self._sources, self._state.shape[1], *layouts))
+        return Callbacks(tuple(self._code), self._state, self._generators, *layouts, action.bounds)

@@ -1,18 +1,29 @@
+import gc
 import math
+import sys
+import types
 
 import numba
 import numpy as np
 import pytest
+from numba.extending import register_jitable
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastrl.distance import cdist, dtw, nearest, pdist
 from tests.oracles import distance as oracle
+
+SCALE = 1
 
 
 @numba.njit
 def lopsided(a, b):
     """Not symmetric, and sometimes negative."""
     return abs(a[0] - 2 * b[0]) + a[-1] * b[-1]
+
+
+@numba.njit
+def total(x):
+    return SCALE * x + total(x - 1) if x else 0
 
 
 @numba.njit
@@ -44,6 +55,82 @@ def test_steps_of_a_flat_sequence_are_numbers_or_rows_as_the_cost_needs():
 def test_a_plain_function_is_compiled_and_integers_neither_wrap_nor_become_floats():
     table = np.arange(256.0) ** 2
     assert dtw(np.uint8([1, 1]), np.uint8([4]), cost=lambda a, b: table[abs(a - b)]) == 18
+
+
+@pytest.mark.parametrize("decorate", [lambda cost: cost, numba.njit, numba.njit("float64(int64, int64)")])
+def test_a_cost_follows_a_global(monkeypatch, decorate):
+    cost = decorate(lambda a, b: SCALE * abs(a - b))
+    assert dtw([0], [1], cost=cost) == 1
+    monkeypatch.setattr(sys.modules[__name__], "SCALE", 3)
+    assert dtw([0], [1], cost=cost) == pdist([[0], [1]], "dtw", cost=cost)[0] == 3
+
+
+def test_a_cost_follows_closures_arrays_and_modules_through_its_helpers():
+    offset, small, large, config = 0, np.zeros(1), np.zeros(200_000), types.ModuleType("config")
+    config.scale, tables = 1, (small, 0)
+    config.inner = numba.njit(lambda x: config.scale * x + tables[0][0] + large[x])
+    outer = numba.njit(lambda x: config.inner(x))
+
+    def cost(a, b):
+        return outer(abs(a - b)) + offset
+
+    found = [dtw([0], [1], cost=cost)]
+    config.scale = 2
+    found.append(dtw([0], [1], cost=cost))
+    small[0] = 10
+    found.append(dtw([0], [1], cost=cost))
+    large[1] = 100
+    found.append(dtw([0], [1], cost=cost))
+    offset = 1000
+    found.append(dtw([0], [1], cost=cost))
+    config.scale, small[0], offset = 1, 0, 0
+    gc.collect()
+    assert [*found, dtw([0], [1], cost=cost)] == [1, 2, 12, 112, 1112, 101]
+
+
+def test_a_cost_is_compiled_once_while_its_values_stay():
+    missing, table = math.nan, np.full(2, np.nan)
+    cost = numba.njit(lambda a, b: 1.0 if missing != table[0] else 0.0)
+    dtw([0], [1], cost=cost)
+    compiled = list(cost.overloads.values())
+    missing, table = float("nan"), table.copy()
+    assert dtw([0], [1], cost=cost) == 1
+    assert [id(each) for each in cost.overloads.values()] == [id(each) for each in compiled]
+
+
+@pytest.mark.parametrize("decorate", [register_jitable, numba.vectorize, numba.cfunc("int64(int64)")])
+def test_a_stale_helper_that_cannot_be_recompiled_is_refused(decorate):
+    scale = 1
+
+    @decorate
+    def helper(x):
+        return scale * x
+
+    def cost(a, b):
+        return helper(abs(a - b))
+
+    assert dtw([0], [1], cost=cost) == 1
+    scale = 3
+    with pytest.raises(ValueError, match="helper depends on scale, which changed after Numba compiled it"):
+        dtw([0], [1], cost=cost)
+
+
+@pytest.mark.filterwarnings("ignore:.*object mode")
+def test_a_cost_may_recurse_and_call_back_into_python():
+    scale = 1
+
+    def scaled(x):
+        return scale * x
+
+    def cost(a, b):
+        distance = total(abs(a - b))
+        with numba.objmode(result="int64"):
+            result = scaled(distance)
+        return result
+
+    assert dtw([0], [2], cost=cost) == 3
+    scale = 2
+    assert dtw([0], [2], cost=cost) == 6
 
 
 def test_a_fixed_signature_is_served():

@@ -1,4 +1,5 @@
 import copy
+import gc
 import runpy
 from pathlib import Path
 
@@ -85,6 +86,27 @@ def risky(state, action, rng):
         raise ValueError("no way back")
     state[action] += 3
     return 1, False
+
+
+def test_environments_and_their_copies_keep_the_values_from_when_they_were_made():
+    bonus, table = np.zeros(1), np.ones(5_000_000)
+    lookup = numba.njit(lambda index: table[index])
+
+    def reset(state, rng):
+        state[0] = 0
+
+    def step(state, action, rng):
+        return lookup(action) + bonus[0], False
+
+    def reward(env):
+        env.reset(seed=0)
+        return env.step([0])[1][0]
+
+    old = NumbaVectorEnv(reset, step, 1, **LINE)
+    bonus[0], table = 10, np.full(2, 3.0)
+    new = NumbaVectorEnv(reset, step, 1, **LINE)
+    gc.collect()
+    assert [reward(env) for env in (old, copy.deepcopy(old), new)] == [1, 1, 13]
 
 
 def test_errors_in_compiled_code_reach_the_caller():

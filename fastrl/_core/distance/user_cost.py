@@ -10,8 +10,9 @@ import numpy as np
 from numba import types
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
+from fastrl._core.captured import Captured
 
-@lru_cache(maxsize=64)
+
 def compile_cost(
     cost: Callable[..., Any], own: np.dtype[Any], scalars: bool
 ) -> tuple[Any, np.dtype[Any], bool]:
@@ -20,6 +21,13 @@ def compile_cost(
     Returns:
         A C function, whose `address` is valid while it lives; the type it reads; and if steps are numbers.
     """
+    return _compile_cost(cost, own, scalars, Captured(cost))
+
+
+@lru_cache(maxsize=64)
+def _compile_cost(
+    cost: Callable[..., Any], own: np.dtype[Any], scalars: bool, captured: Captured
+) -> tuple[Any, np.dtype[Any], bool]:
     # Wide types first, so that a difference neither wraps nor rounds; the rest serve fixed signatures.
     integers = [] if own.kind == "f" else ["uint64" if own == np.uint64 else "int64"]
     narrow = [own.name] if own.kind != "f" or own == np.float32 else []
@@ -29,9 +37,12 @@ def compile_cost(
     for dtype in dtypes:
         for as_scalars in (True, False) if scalars else (False,):
             try:
-                return _along_a_diagonal(compiled, dtype, as_scalars), dtype, as_scalars
+                cfunc = _along_a_diagonal(compiled, dtype, as_scalars)
             except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
                 reasons.append(error)
+            else:
+                captured.attach(cfunc)
+                return cfunc, dtype, as_scalars
     step = "numbers" if scalars else "1-D arrays"
     raise TypeError(
         f"cost must be a function that Numba can compile, from two {step} to one real number; "

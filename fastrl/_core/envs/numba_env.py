@@ -11,6 +11,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, is_jitted
 
+from fastrl._core.captured import Captured
 from fastrl._core.jit import jit
 
 Layout = tuple[tuple[int, ...], np.dtype[Any]]  # a shape and a dtype
@@ -82,7 +83,6 @@ def _compile(name: str, function: Callable[..., Any], *arguments: Any) -> tuple[
     return compiled, call.return_type
 
 
-@lru_cache(maxsize=32)
 def compile_env(
     reset: Callable[..., Any],
     step: Callable[..., Any],
@@ -95,6 +95,19 @@ def compile_env(
 
     An action of shape () is passed as a number, and such an observation as an array of one.
     """
+    return _compile_env(reset, step, observe, size, obs, action, Captured(reset, step, observe))
+
+
+@lru_cache(maxsize=32)
+def _compile_env(
+    reset: Callable[..., Any],
+    step: Callable[..., Any],
+    observe: Callable[..., Any] | None,
+    size: int,
+    obs: Layout,
+    action: Layout,
+    captured: Captured,
+) -> tuple[Any, Any, Any]:
     obs_shape, obs_item = obs[0] or (1,), numba.from_dtype(obs[1])
     action_shape, action_item = action[0], numba.from_dtype(action[1])
     state_type = types.float64[::1]
@@ -133,7 +146,7 @@ def compile_env(
     guarded_reset, guarded_step, guarded_observe = (
         jit(run, cache=False) for run in (run_reset, run_step, run_observe)
     )
-    return (
+    cfuncs = (
         numba.cfunc(types.intc(_DOUBLES, types.voidptr))(
             lambda state, bitgen: _guarded(guarded_reset, (state, bitgen))
         ),
@@ -144,3 +157,6 @@ def compile_env(
             lambda state, obs: _guarded(guarded_observe, (state, obs))
         ),
     )
+    for cfunc in cfuncs:
+        captured.attach(cfunc)
+    return cfuncs
