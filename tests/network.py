@@ -81,6 +81,7 @@ if __name__ == "__main__":
         enter_namespace()
     except OSError as error:
         print(f"No network namespace can be made to keep this test on loopback: {error}")
+        print("On Ubuntu, `sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0` allows one.")
         sys.exit(NO_NAMESPACE)
     assert [name for name, state in psutil.net_if_stats().items() if state.isup] == ["lo"]
     module, name = sys.argv[1:]

@@ -23,4 +23,7 @@ jobs:
         run: |
           sudo apt-get update
           sudo apt-get install --yes --no-install-recommends gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+      # Ubuntu 24.04 denies an ordinary user the namespaces in which tests/network.py keeps Ray on loopback.
+      - name: Allow user namespaces
+        run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: make check
