@@ -20,7 +20,6 @@ from fastrl.levels._report import MAX_LEVELS_FOR_DTW, Entry
 _FAILURE_TEXT = {
     "budget": "no: out of budget at column {column}",
     "options": "no: out of options at column {column}",
-    "footing": "no: nothing to stand on in column 0",
 }
 
 
@@ -29,7 +28,9 @@ def register(app: typer.Typer) -> None:
 
 
 def levels(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help=".lvl, .lvls or VGLC text files.")],
+    files: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help=".lvl, .lvls or VGLC .txt files, or their folders.")
+    ],
     preset: Annotated[str, typer.Option(help=f"The rewards: {', '.join(PRESETS)}.")] = "default",
     workers: Annotated[int | None, typer.Option(help="Processes; by default up to one a core.")] = None,
     out: Annotated[
@@ -41,7 +42,8 @@ def levels(
 ) -> None:
     """Score tile levels: playability, rewards and diversity.
 
-    A bad level or file is reported and the rest are scored; the exit status is then 2.
+    A bad level or file, or a picture that cannot be written, is reported and the rest goes on;
+    the exit status is then 2.
     """
     with user_errors():
         as_choice("--preset", preset, PRESETS)
@@ -73,7 +75,7 @@ def levels(
             if folder is not None:
                 _report.write_tables(entries, preset, folder)
                 print(f"Wrote the results to {_printable(str(folder))}", file=sys.stderr)
-    if len(scored) < len(entries):
+    if any(entry.error for entry in entries):
         raise typer.Exit(2)
 
 

@@ -1,14 +1,13 @@
 """Files of levels: `.lvl` and VGLC text with one, and `.lvls` with a line `;` between several."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, overload
 
 from fastrl._core.checks import as_bool
 from fastrl._util.files import StrPath, atomic_write
 from fastrl._util.text import read_text
-from fastrl.levels._level import Level, as_levels, from_tiles
+from fastrl.levels._level import Level, Levels, as_levels, from_tiles
 from fastrl.levels._parsing import split_levels, unknown_is_air
 
 _MAX_BYTES = 128 << 20
@@ -47,9 +46,19 @@ def read_levels(
     return levels
 
 
-def write_levels(path: StrPath, levels: Iterable[Level | str]) -> None:
-    """Write a `.lvls` file, or with one level a `.lvl` file. It replaces `path` only once it is whole."""
+def write_levels(path: StrPath, levels: Levels) -> None:
+    """Write a `.lvls` file, or with one level a `.lvl` file. It replaces `path` only once it is whole.
+
+    Raises:
+        ValueError: `read_levels` would refuse the file, for over 128 MiB or 200,000 levels.
+    """
     checked = as_levels("levels", levels, at_least=1)
+    size = sum(level.height * (level.width + 1) for level in checked) + len(";\n") * (len(checked) - 1)
+    if len(checked) > _MAX_LEVELS or size > _MAX_BYTES:
+        raise ValueError(
+            f"levels must fit in a file of at most {_MAX_LEVELS:,} levels and {_MAX_BYTES:,} bytes, got "
+            f"{len(checked):,} levels and {size:,} bytes. Split them over several files."
+        )
     with atomic_write(path) as file:
         for index, level in enumerate(checked):
             file.write(f";\n{level}\n".encode() if index else f"{level}\n".encode())

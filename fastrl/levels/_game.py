@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from fastrl._core.checks import as_choice, as_dtype, as_int, describe
 from fastrl._core.levels import simulator as kernel
 from fastrl.levels._level import Level, as_level
-from fastrl.levels._tiles import IS_FOOTING
 
 BUDGET = 24_000
 STATUSES = ("WIN", "LOSE", "TIME_OUT", "RUNNING")
@@ -88,6 +87,9 @@ def replay(
         lives: His spare lives.
         clock_ms: The time limit; a frame takes 30. By default about 20 for each cell of the level.
 
+    Raises:
+        ValueError: More than 1,024 enemies and items would be alive at once. So does `play`.
+
     >>> replay("----\\nXXXX", [Button.RIGHT | Button.RUN] * 20).status
     'WIN'
     """
@@ -124,16 +126,12 @@ def play(level: Level | str, *, budget: int = BUDGET) -> Playthrough:
 
 
 def is_playable(level: Level | str, *, simulator: Simulator | None = None) -> bool:
-    """Whether the first column has something to stand on, and the player wins from the start.
+    """Whether the player wins from the start.
 
     True is proof. False means that the player found no way.
     """
     level, simulator = as_level("level", level), as_simulator(simulator)
-    return has_footing(level) and status_of(simulator(level)) == "WIN"
-
-
-def has_footing(level: Level) -> bool:
-    return bool(IS_FOOTING[level.tiles[:, 0]].any())
+    return status_of(simulator(level)) == "WIN"
 
 
 def as_simulator(simulator: Simulator | None) -> Simulator:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any, overload
+from math import prod
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastrl._core.checks import as_int, describe, is_iterable
 from fastrl._core.levels.simulator import MAX_HEIGHT, MAX_WIDTH
+from fastrl._core.memory import check_fits
 from fastrl._util.text import normalise
 from fastrl.levels._parsing import split_levels, unknown_is_air
 from fastrl.levels._tiles import Tiles, check_size, from_classes, to_classes
@@ -21,7 +23,7 @@ class Level:
     """A level, from its text: one line for each row and one character for each cell.
 
     Blank lines, spaces around a row, a byte-order mark and the kind of line end make no difference. A level
-    has at most 128 rows and 65,536 columns.
+    has at most 128 rows and 65,536 columns. `x`, which marks a path in the VGLC, reads as air.
 
     Args:
         text: The rows, from the top.
@@ -43,13 +45,13 @@ class Level:
     def from_array(cls, array: Any) -> "Level":
         """A generator's output: (H, W) classes from 0 to 20, or one-hot or other scores for the 21 classes.
 
-        Scores are (21, H, W) or (H, W, 21), and the highest wins. Ground above row 14 becomes stair blocks,
-        and platforms grow stalks.
+        Scores are (21, H, W) or (H, W, 21), and the highest wins; integers must be one-hot. Ground above row
+        14 becomes stair blocks, and platforms grow stalks.
         """
         return from_tiles(from_classes("array", array))
 
     @classmethod
-    def join(cls, levels: Iterable["Level | str"]) -> "Level":
+    def join(cls, levels: "Levels") -> "Level":
         """Levels of one height, side by side."""
         parts = as_levels("levels", levels, at_least=1)
         check_heights("levels", parts)
@@ -70,7 +72,7 @@ class Level:
         return self._tiles.shape[1]
 
     def to_array(self) -> NDArray[np.int64]:
-        """The (H, W) classes. `D`, `*`, `G`, `Y` and `<>[]` have none, and are refused."""
+        """The (H, W) classes. A tile without a class of its own gets that of the most similar one."""
         return to_classes(self._tiles)
 
     def segments(self) -> list["Level"]:
@@ -112,6 +114,9 @@ class Level:
         return f"<Level of {self.height} rows and {self.width} columns>"
 
 
+Levels: TypeAlias = Iterable[Level | str | NDArray[Any]]  # or one array, whose first axis runs over levels
+
+
 def from_tiles(tiles: Tiles) -> Level:
     """A level around tiles that are known to be valid, and that nobody else writes to."""
     level = object.__new__(Level)
@@ -149,10 +154,16 @@ def as_level(name: str, value: object) -> Level:
 def as_levels(name: str, values: object, *, at_least: int = 0) -> list[Level]:
     if isinstance(values, str | bytes | Level | Mapping) or not is_iterable(values):
         raise TypeError(f"{name} must be a list of levels, got {describe(values)}.")
-    levels = [as_level(f"{name}[{index}]", value) for index, value in enumerate(values)]
+    if shape := tuple(getattr(values, "shape", ())):
+        check_fits(f"{name} of shape {shape}", prod(shape))
+    levels = [_as_member(f"{name}[{index}]", value) for index, value in enumerate(values)]
     if len(levels) < at_least:
         raise ValueError(f"{name} must hold at least {at_least}, got {len(levels)}.")
     return levels
+
+
+def _as_member(name: str, value: object) -> Level:
+    return from_tiles(from_classes(name, value)) if getattr(value, "ndim", 0) else as_level(name, value)
 
 
 def check_heights(name: str, levels: Iterable[Level]) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastrl import distance
 from fastrl._core.checks import as_bool, as_choice, as_int
 from fastrl._core.levels.counts import agreements
-from fastrl.levels._level import SEGMENT_WIDTH, Level, as_level, as_levels, check_heights
+from fastrl.levels._level import SEGMENT_WIDTH, Level, Levels, as_level, as_levels, check_heights
 from fastrl.levels._survey import Trace, as_trace
 from fastrl.levels._tiles import AIR
 
@@ -53,9 +53,7 @@ def trace_dtw(a: Trace, b: Trace, window: int) -> float:
     return distance.dtw(a, b, window=window, band="symmetric") / 16 / 256
 
 
-def mean_pairwise_distance(
-    levels: Iterable[Level | str], metric: str = "hamming", *, threads: int | None = None
-) -> float:
+def mean_pairwise_distance(levels: Levels, metric: str = "hamming", *, threads: int | None = None) -> float:
     """The mean of `hamming` or `dtw` over all pairs of `levels`.
 
     Memory is linear in the number of levels. For Hamming so is time, since it is enough to count how often
@@ -84,8 +82,8 @@ def mean_pairwise_distance(
 
 
 def mean_nearest_distance(
-    levels: Iterable[Level | str],
-    refs: Iterable[Level | str],
+    levels: Levels,
+    refs: Levels,
     metric: str = "hamming",
     *,
     skip_identical: bool = True,

@@ -12,6 +12,7 @@ from fastrl.levels._tiles import CHARACTERS, Tiles
 
 _SEPARATOR = re.compile(r"\n[^\S\n]*;[^\S\n]*(?=\n|\Z)")
 _ROW = re.compile(r"\S[^\n]*")
+_PATH_MARK = "x"  # the player's path in the VGLC's annotated levels, which is air
 _UNKNOWN = re.compile(f"[^{re.escape(CHARACTERS)}]")
 _KNOWN = CHARACTERS.encode()
 UNKNOWN_MODES = ("error", "air")
@@ -39,7 +40,7 @@ class LevelText:
         for match in _ROW.finditer(self.text):
             # A space is not a tile, so indentation can be dropped, unless it was asked to be air.
             start = self.text.rfind("\n", 0, match.start()) + 1 if as_air else match.start()
-            row = self.text[start : match.end()].rstrip()
+            row = self.text[start : match.end()].rstrip().replace(_PATH_MARK, "-")
             if len(rows) == MAX_HEIGHT:
                 raise self.error(
                     start, f"a level has at most {MAX_HEIGHT} rows; put a line with ; between two"

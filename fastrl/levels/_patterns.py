@@ -85,7 +85,10 @@ def _whole_levels(
 ) -> tuple[Patterns, NDArray[np.intp], NDArray[np.intp]]:
     a, b, size = as_level("a", a), as_level("b", b), as_size(size)
     if size > (side := min(a.height, a.width, b.height, b.width)):
-        raise ValueError(f"size must fit in both levels, so be at most {side}, got {size}.")
+        raise ValueError(
+            f"size must fit in both levels, so be at most {side}, got {size}. "
+            f"The shape of a is {a.tiles.shape}, and that of b {b.tiles.shape}."
+        )
     patterns = Patterns([a, b], size)
     return patterns, patterns.pieces([0], width=a.width), patterns.pieces([0], level=1, width=b.width)
 

@@ -15,6 +15,7 @@ from fastrl.levels._game import BUDGET, Simulator, as_simulator, is_playable, pl
 from fastrl.levels._level import Level, as_level, as_levels
 from fastrl.levels._metrics import References, dtw, hamming
 from fastrl.levels._terms import Term
+from fastrl.levels._tiles import IS_FOOTING
 from fastrl.parallel._workers.backends import MAX_WORKERS
 
 _COMMANDS = ("evaluate", "check_playable", "mnd_item", "mpd")
@@ -38,7 +39,9 @@ class _Commands:
 
     def check_playable(self, args: Any) -> tuple[bool, Any]:
         level, item = _pair("check_playable's argument", "(level, item)", args)
-        return is_playable(as_level(f"level {describe(item)}", level), simulator=self._simulator), item
+        level = as_level(f"level {describe(item)}", level)
+        has_footing = bool(IS_FOOTING[level.tiles[:, 0]].any())
+        return has_footing and is_playable(level, simulator=self._simulator), item
 
     def mnd_item(self, level: Any) -> tuple[float, float]:
         levels = [as_level("level", level)]
@@ -72,7 +75,8 @@ class SimulationPool:
     The commands of `put`, their arguments and their results are:
 
     - "evaluate", (tid, level): (tid, rewards), as from `evaluate`.
-    - "check_playable", (level, item): (playable, item).
+    - "check_playable", (level, item): (playable, item). Unlike `is_playable`, and as in NCERL, a level with
+      nothing to stand on in its first column is not playable.
     - "mnd_item", level: the least Hamming and DTW distances to `refs` that are not 0, or else infinity.
     - "mpd", a list of pairs of levels: (their Hamming distances, their DTW distances).
 

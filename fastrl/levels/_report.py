@@ -1,5 +1,6 @@
 """The work of `fastrl levels`: scoring files of levels in parallel, and writing the results to a folder."""
 
+import os
 import re
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
@@ -13,7 +14,7 @@ from fastrl._core.cores import usable_cores
 from fastrl._util.csv import write_csv
 from fastrl.levels._evaluation import PRESETS, evaluate
 from fastrl.levels._files import read_levels
-from fastrl.levels._game import has_footing, play
+from fastrl.levels._game import play
 from fastrl.levels._level import SEGMENT_WIDTH, Level
 from fastrl.levels._metrics import mean_pairwise_distance
 from fastrl.levels._picture import save_picture
@@ -21,12 +22,13 @@ from fastrl.levels._survey import survey
 from fastrl.parallel import WorkerPool
 
 MAX_LEVELS_FOR_DTW = 5000  # DTW is the one metric that needs every pair
+SUFFIXES = (".lvl", ".lvls", ".txt")  # of the files that are read in a folder
 _LEVELS_PER_WORKER = 50  # fewer do not amortise a process's start-up
 
 
 @dataclass
 class Entry:
-    """A level of a file, or a file that could not be read, with its scores or its error."""
+    """A level of a file, or a file that could not be read, with its scores, its error or both."""
 
     file: str
     index: int | None  # None where the file has no other level
@@ -40,7 +42,7 @@ class Entry:
         return self.file if self.index is None else f"{self.file}#{self.index}"
 
     def record(self) -> dict[str, Any]:
-        picture = str(self.picture) if self.picture and self.scores else None
+        picture = str(self.picture) if self.picture else None
         return {
             "file": self.file,
             "index": self.index or 0,
@@ -50,7 +52,25 @@ class Entry:
         }
 
 
-def read_entries(file: str, unknown: str) -> list[Entry]:
+def read_entries(path: str, unknown: str) -> list[Entry]:
+    """The levels of a file, or of a folder's level files in order of name."""
+    try:
+        files = _level_files(path) if os.path.isdir(path) else [path]
+    except OSError as error:
+        return [Entry(path, None, error=str(error))]
+    return [entry for file in files for entry in _read_file(file, unknown)]
+
+
+def _level_files(folder: str) -> list[str]:
+    """Hidden files are left out: editors and macOS put theirs beside a file, with its suffix."""
+    names = [name for name in os.listdir(folder) if name.lower().endswith(SUFFIXES) and name[0] != "."]
+    paths = [os.path.join(folder, name) for name in sorted(names)]
+    if files := [path for path in paths if not os.path.isdir(path)]:
+        return files
+    raise FileNotFoundError(f"{folder}: expected levels, got a folder with no {', '.join(SUFFIXES)} files.")
+
+
+def _read_file(file: str, unknown: str) -> list[Entry]:
     try:
         found = read_levels(file, unknown=unknown, return_errors=True)
     except (OSError, ValueError) as error:
@@ -90,31 +110,33 @@ def score_entries(
 
 def _with_result(entry: Entry, future: Future[Any]) -> Entry:
     try:
-        entry.scores = future.result()
+        entry.scores, problem = future.result()
     except Exception as error:
-        entry.error = f"{entry.name}: {error}"
+        problem = str(error)
+    if problem is not None:
+        entry.error, entry.picture = f"{entry.name}: {problem}", None
     return entry
 
 
-def _score(preset: str, budget: int, level: Level, picture: Path | None) -> dict[str, Any]:
+def _score(preset: str, budget: int, level: Level, picture: Path | None) -> tuple[dict[str, Any], str | None]:
+    """The level's scores, and why its picture is missing, if it is."""
     played = survey(level, simulator=partial(play, budget=budget))
-    rewards = evaluate(played, preset)
+    rewards, failure, problem = evaluate(played, preset), played.attempts[0].failure, None
     if picture is not None:
-        save_picture(played, picture)
-    failure = None
-    if not has_footing(level):
-        failure = {"column": 0, "reason": "footing"}
-    elif first := played.attempts[0].failure:
-        failure = {"column": first.column, "reason": first.reason}
-    return {
+        try:
+            save_picture(played, picture)
+        except Exception as error:
+            problem = f"its picture was not written: {error}"
+    scores = {
         "height": level.height,
         "width": level.width,
         "playable": played.playable,
-        "failure": failure,
+        "failure": {"column": failure.column, "reason": failure.reason} if failure else None,
         "score": sum(map(sum, rewards.values()), 0.0),
         "rewards": rewards,
         "segment_playable": played.segment_playable,
     }
+    return scores, problem
 
 
 def summarise(scored: Sequence[Entry]) -> dict[str, Any]:

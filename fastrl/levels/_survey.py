@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrl._core.checks import as_floats, describe
-from fastrl.levels._game import Playthrough, Simulator, as_simulator, has_footing, status_of
+from fastrl.levels._game import Playthrough, Simulator, as_simulator, status_of
 from fastrl.levels._level import SEGMENT_WIDTH, Level, as_level
 
 Trace = NDArray[np.float64]
@@ -40,7 +40,7 @@ class Survey:
     @property
     def playable(self) -> bool:
         """What `is_playable` says."""
-        return has_footing(self.level) and self.attempts[0].status == "WIN"
+        return self.attempts[0].status == "WIN"
 
 
 def survey(level: Level | str, *, simulator: Simulator | None = None) -> Survey:

@@ -80,7 +80,7 @@ def test_out_gets_a_picture_of_each_level_and_two_tables(run, tmp_path):
     assert {path.name for path in (tmp_path / "a/b").iterdir()} == {*pictures, "levels.csv", "segments.csv"}
     rows, rewards = table("a/b/levels.csv"), levels.evaluate(EXAMPLES["meadow"], "lp")["LevelSACN"]
     assert [row["picture"] for row in rows] == [f"a/b/{name}" for name in pictures]
-    assert [row["failure_reason"] for row in rows] == ["budget", "", "", "", "", "footing"]
+    assert [row["failure_reason"] for row in rows] == ["budget", "", "", "", "", ""]
     assert float(rows[4]["LevelSACN"]) == sum(rewards)
     segments = [row["LevelSACN"] for row in table("a/b/segments.csv") if row["file"] == "meadow.lvl"]
     assert segments == ["", *map(repr, rewards)]
@@ -103,6 +103,27 @@ def test_bad_levels_and_files_fail_alone(run, tmp_path):
     assert json.loads(run("mixed.lvls", "--json", "--unknown", "air")[1])["count"] == 2
 
 
+def test_a_folder_stands_for_its_level_files_in_order_of_name(run, tmp_path):
+    (tmp_path / "two/inner.lvl").mkdir(parents=True)
+    for name in ("two.txt", "one.lvl", "notes.md", "._one.lvl", "zero.LVLS"):
+        (tmp_path / "two" / name).write_text("--\nXX\n")
+    status, out, _ = run("two", "--json")
+    files = [each["file"] for each in json.loads(out)["levels"]]
+    assert (status, files) == (0, ["two/one.lvl", "two/two.txt", "two/zero.LVLS"])
+    status, _, err = run("two/inner.lvl")
+    assert status == 2
+    assert "two/inner.lvl: expected levels, got a folder with no .lvl, .lvls, .txt files" in err
+
+
+def test_a_level_keeps_its_scores_when_its_picture_cannot_be_written(run, tmp_path):
+    (tmp_path / "out/meadow.png").mkdir(parents=True)
+    status, out, err = run("meadow.lvl", "--json", "--out", "out")
+    (level,), (row,) = json.loads(out)["levels"], table("out/levels.csv")
+    assert (status, level["picture"], level["rewards"]) == (2, None, levels.evaluate(EXAMPLES["meadow"]))
+    assert (float(row["score"]), row["picture"]) == (level["score"], "")
+    assert "out/meadow.png" in err
+
+
 def test_a_files_name_stays_text(run):
     name = "=SUM(1)[red]\x1b[2J.lvl"
     levels.write_levels(name, [EXAMPLES["meadow"]])
@@ -122,7 +143,6 @@ def test_without_pillow_only_the_pictures_are_left_out(run, tmp_path, monkeypatc
     ("args", "message"),
     [
         (["absent.lvl", "--out", "out"], "absent.lvl: no such file"),
-        (["."], "got a folder"),
         (["meadow.lvl", "--preset", "best"], "--preset must be one of"),
         (["meadow.lvl", "--workers", "0"], "--workers must be at least 1"),
         (["meadow.lvl", "--budget", "0"], "--budget must be at least 1"),

@@ -7,8 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from fastrl.levels import Level, example_levels, play, read_levels, write_levels
-from tests.levels.cases import flat, noise, seeds
+from fastrl.levels import (
+    Level,
+    example_levels,
+    mean_nearest_distance,
+    mean_pairwise_distance,
+    play,
+    read_levels,
+    write_levels,
+)
+from tests.levels.cases import EVERY_TILE, flat, noise, seeds
 
 ROWS = ["--o--", "M-?-F", "XX-XX"]
 TEXT = "\n".join(ROWS)
@@ -84,6 +92,10 @@ def test_unknown_characters_become_air_on_request(read):
         Level(TEXT, unknown="skip")
 
 
+def test_the_marks_of_a_path_are_air(read):
+    assert [Level("x-x\nXXX")] == read("x-x\nXXX") == [Level("---\nXXX")]
+
+
 def test_a_bad_level_in_a_file_can_fail_alone(read):
     text = f"{TEXT}\n;\n--\n-\n;\n;\n{TEXT}\n"
     first, ragged, empty, last = read(text, return_errors=True)
@@ -152,12 +164,23 @@ def test_saved_levels_read_back(tmp_path):
     assert read_levels(tmp_path / "all.lvls") == levels
 
 
+def test_a_file_that_could_not_be_read_back_is_not_written(tmp_path):
+    path, largest = tmp_path / "all.lvls", flat(65_536, height=128)
+    write_levels(path, [TEXT])
+    with pytest.raises(ValueError, match=r"at most 200,000 levels .* got 200,001 levels"):
+        write_levels(path, [Level("-")] * 200_001)
+    with pytest.raises(ValueError, match="134,217,728 bytes, got 16 levels and 134,219,806 bytes"):
+        write_levels(path, [largest] * 16)
+    assert read_levels(path) == [Level(TEXT)]
+
+
 def test_every_reference_file_reads_as_it_is_written(reference_data):
     folder = reference_data / "mario" / "levels"
     files = [*folder.glob("*.lvl*"), *folder.glob("other/[mv]*-[0-9].txt")]
     assert len(files) == 21
     for file in files:
         assert "\n;\n".join(map(str, read_levels(file))) == file.read_text().strip()
+        assert all(level.to_array().min() >= 0 for level in read_levels(file))
 
 
 def test_slicing_and_joining():
@@ -185,7 +208,6 @@ def test_slicing_and_joining():
         (lambda level: Level.join([]), ValueError, "levels must hold at least 1"),
         (Level.join, TypeError, "levels must be a list of levels"),
         (lambda level: Level.join([flat(40_000)] * 2), ValueError, "got 16 rows and 80,000 columns"),
-        (lambda level: Level("-D").to_array(), ValueError, "'D', in row 0 and column 1, has no class"),
     ],
 )
 def test_impossible_edits_are_refused(action, error, message):
@@ -221,7 +243,51 @@ def test_a_generators_arrays_become_text_with_stairs_and_stalks(seed):
 def test_tensors_and_characters_that_share_a_class():
     torch = pytest.importorskip("torch")
     assert Level.from_array(torch.eye(21, requires_grad=True)[:, None]) == Level("#" + CLASSES[1:])
+    assert Level.join(torch.full((2, 1, 1), 2)) == Level("--")
     assert Level("#!C?|EMF").to_array().tolist() == [[0, 9, 8, 10, 2, 15, 2, 2]]
+
+
+def test_every_tile_has_a_class():
+    assert Level("<>YG*\n[]DX*").to_array().tolist() == [[4, 4, 20, 15, 7], [4, 4, 0, 0, 6]]
+    assert Level(EVERY_TILE + "MF").to_array().min() == 0
+    assert Level("\n".join("*-*--***")).to_array().ravel().tolist() == [7, 2, 6, 2, 2, 7, 6, 6]
+
+
+@pytest.mark.parametrize("count", [2, 21])
+@pytest.mark.parametrize("convert", [np.asarray, np.float32, list, lambda batch: np.eye(21)[batch]])
+def test_a_batch_of_arrays_is_a_list_of_levels(tmp_path, count, convert):
+    batch = np.full((count, 16, 16), 2)
+    batch[1, -1] = 0
+    each = [Level.from_array(classes) for classes in batch]
+    write_levels(tmp_path / "all.lvls", convert(batch))
+    assert read_levels(tmp_path / "all.lvls") == each
+    assert Level.join(convert(batch)) == Level.join(each)
+    assert mean_pairwise_distance(convert(batch)) == 32 / count
+    assert mean_nearest_distance(convert(batch), convert(batch)) == 16
+
+
+def test_a_bad_batch_is_refused():
+    with pytest.raises(ValueError, match=r"levels\[1\] must hold classes from 0 to 20, got 21"):
+        Level.join(np.array([[[0]], [[21]]]))
+    with pytest.raises(ValueError, match=r"levels\[0\] must have shape \(H, W\)"):
+        Level.join(np.zeros((16, 16), int))
+    with pytest.raises(MemoryError, match="levels of shape"):
+        Level.join(np.broadcast_to(2, (10**12, 16, 16)))
+
+
+@pytest.mark.parametrize("shape", [(21, 16, 16), (3, 16, 21), (21, 16, 21), (2, 16, 16)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float32])
+def test_a_batch_is_not_taken_for_one_levels_scores(shape, dtype):
+    with pytest.raises(ValueError, match="For a batch of levels"):
+        Level.from_array(np.full(shape, 2, dtype))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int64, np.float32])
+def test_one_hot_vectors_are_found_on_either_axis(dtype):
+    classes = np.random.default_rng(0).integers(21, size=(21, 21))
+    one_hot = np.eye(21, dtype=dtype)[classes]
+    for array in (one_hot, one_hot.transpose(2, 0, 1), one_hot.transpose(2, 0, 1) * 10.0):
+        assert Level.from_array(array) == Level.from_array(classes)
 
 
 @pytest.mark.parametrize(

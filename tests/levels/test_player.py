@@ -91,11 +91,11 @@ def test_a_bad_budget_is_refused(budget):
         play(flat(20), budget=budget)
 
 
-def test_a_level_with_nothing_in_its_first_column_is_not_playable():
-    level = flat(30, gap(0, 1))
+@pytest.mark.parametrize("level", ["-M-\n-XX", "--\n?X", flat(30, gap(0, 1))])
+def test_a_level_that_is_won_is_playable_whatever_its_first_column(level):
     assert play(level).status == "WIN"
-    assert not is_playable(level)
-    assert not survey(level).playable
+    assert is_playable(level)
+    assert survey(level).playable
 
 
 def test_another_simulator_gives_the_verdict():

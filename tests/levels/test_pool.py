@@ -57,6 +57,12 @@ def test_each_command_gives_the_originals_shape(pool):
     assert (pool.np, pool.nq, pool.histlen, AsycSimltPool) == (2, 2, 5, SimulationPool)
 
 
+def test_check_playable_wants_footing_in_the_first_column_as_the_original_does(pool):
+    pool.put("check_playable", ("-M-\n-XX", 0))
+    pool.put("check_playable", ("-M-\nXXX", 1))
+    assert pool.get(wait=True) == [(False, 0), (True, 1)]
+
+
 def test_a_pair_gets_both_of_its_distances(pool):
     pool.put("mpd", [(MEADOW, CHASM), ("XX", "X-")])
     assert pool.get(True) == [([levels.hamming(MEADOW, CHASM), 1], [levels.dtw(MEADOW, CHASM), 1])]

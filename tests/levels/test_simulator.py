@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_array_equal
 
-from fastrl.levels import Button, replay
+from fastrl.levels import Button, play, replay
 from tests.levels.cases import arena, expected, flat, gap, mashing, reference_level, seeds
 from tests.oracles import level_game as oracle
 
@@ -98,11 +98,14 @@ def test_resting_bodies_stay_grounded_when_subnormals_are_flushed():
     assert flushed.bodies == usual.bodies
 
 
-def test_a_game_holds_at_most_1024_bodies():
-    shaft = ["#yyyyyy#-#yyyyyyy#"] * 127 + ["X" * 18]
-    shaft[0] = shaft[0].replace("-", "M")
-    game = replay("\n".join(shaft), [0] * 150)
-    assert (game.status, len(game.bodies)) == ("RUNNING", 1024)
+def test_a_game_with_more_than_1024_bodies_is_refused():
+    def shaft(rows):
+        return "\n".join(["#yyyyyy#M#yyyyyyy#"] + ["#yyyyyy#-#yyyyyyy#"] * (rows - 1) + ["X" * 18])
+
+    assert len(replay(shaft(78), [0] * 150).bodies) == 13 * 78
+    for run in (lambda level: replay(level, [0] * 150), play):
+        with pytest.raises(ValueError, match="level must have at most 1,024 enemies and items alive at once"):
+            run(shaft(79))
 
 
 def test_threads_and_copies_give_the_same_game():

@@ -158,7 +158,12 @@ DOMAINS = [
     ("levels..*", "goal", POSITIVE),
     ("levels..*", "name", TEXT),
     ("levels..*", "band", PAIR),
+    ("levels..*", "level text", only("x") | {"a long text"}),  # a path's marks
+    ("levels.segment_js", "a b", only("x") | {"a long text"}),
     ("levels..*", "refs", EMPTY),
+    ("levels..*Pool", "refs", EMPTY | only(["x"]) | {"a cube"}),
+    ("Level.join|write_levels", "levels", only(["x"]) | {"a cube"}),
+    ("mean_pairwise_distance", "levels", {"a cube"}),
     ("levels..*", "clock_ms game", NONE),
     ("levels.replay", "mode lives", ZERO),
     ("levels.replay", "buttons", only([], (1, 2))),

@@ -65,7 +65,7 @@ def plain_levels(text):
         parts.pop()
     found = [[row.strip() for row in part.splitlines() if row.strip()] for part in parts]
     for rows in found:
-        if len(rows) > 128 or len(set(map(len, rows))) != 1 or set("".join(rows)) - {"-", *TILES.decode()}:
+        if len(rows) > 128 or len(set(map(len, rows))) != 1 or set("".join(rows)) - {*"-x", *TILES.decode()}:
             return None
     return [levels.Level("\n".join(rows)) for rows in found]
 

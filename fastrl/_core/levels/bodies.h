@@ -98,9 +98,12 @@ FASTRL_INLINE void step_body(Game *game, Body *body) {
         step_fireball(game, body);
 }
 
-/* A new body takes its first step at once. In a full game it is not created. */
+/* A new body takes its first step at once. */
 static void create(Game *game, Body body) {
-    if (game->state.count + game->newborn_count == MAX_BODIES) return;
+    if (game->state.count + game->newborn_count == MAX_BODIES) {
+        game->overcrowded = true;
+        return;
+    }
     Body *newborn = &game->newborn[game->newborn_count++];
     *newborn = body;
     game->list_changed = true;

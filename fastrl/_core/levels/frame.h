@@ -86,7 +86,7 @@ static void start_game(Game *game, int mode, int32_t lives, int32_t clock) {
     state->lives = lives;
     state->clock = clock;
     game->newborn_count = 0;
-    game->list_changed = false;
+    game->list_changed = game->overcrowded = false;
     play_frame(game, 0);
 }
 

@@ -70,6 +70,7 @@ typedef struct {
     int fireballs;       /* alive at the start of this frame */
     bool shells_armed;   /* in this frame */
     bool list_changed;   /* whether this frame created or removed a body */
+    bool overcrowded;    /* a body found no room, so no result holds; load_game leaves this set */
     int newborn_count;
     Body newborn[MAX_BODIES]; /* created in this frame, and not in the list until it ends */
 } Game;

@@ -11,7 +11,7 @@ cnp.import_array()
 
 cdef extern from "frame.h" nogil:
     enum:
-        RUNNING, MAX_ROWS, MAX_COLUMNS
+        RUNNING, MAX_ROWS, MAX_COLUMNS, MAX_BODIES
 
     ctypedef struct Motion:
         float x, y, vx, vy
@@ -37,6 +37,7 @@ cdef extern from "frame.h" nogil:
     ctypedef struct Game:
         Board board
         State state
+        bint overcrowded
 
     bint open_board(Board* board, const uint8_t* text, int rows, int columns, ptrdiff_t row_stride)
     void close_board(Board* board)
@@ -99,6 +100,14 @@ cdef void close_game(Game* game) noexcept:
     free(game)
 
 
+cdef int check_crowding(const Game* game) except -1:
+    if game.overcrowded:
+        raise ValueError(
+            f"level must have at most {<int>MAX_BODIES:,} enemies and items alive at once, got more."
+        )
+    return 0
+
+
 def replay(cnp.ndarray tiles not None, cnp.ndarray buttons not None, int mode, int lives, int clock):
     """The fields of a Playthrough, in order. `buttons` is contiguous uint8; a clock of 0 is the standard."""
     cdef cnp.npy_intp[2] shape = [cnp.PyArray_SIZE(buttons), 2]
@@ -109,7 +118,7 @@ def replay(cnp.ndarray tiles not None, cnp.ndarray buttons not None, int mode, i
     cdef State* state = &game.state
     try:
         start_game(game, mode, lives, clock or standard_clock(&game.board))
-        while frame < shape[0] and state.status == RUNNING:
+        while frame < shape[0] and state.status == RUNNING and not game.overcrowded:
             PyErr_CheckSignals()
             pause = min(frame + FRAMES_BETWEEN_SIGNALS, shape[0])
             with nogil:
@@ -119,6 +128,7 @@ def replay(cnp.ndarray tiles not None, cnp.ndarray buttons not None, int mode, i
                     (<float*>trace.data)[2 * frame + 1] = state.mario.at.y
                     (<uint8_t*>modes.data)[frame] = state.mario.mode
                     frame += 1
+        check_crowding(game)
         if game.board.out_of_memory:
             raise MemoryError
         if frame < shape[0]:
@@ -147,6 +157,7 @@ def search(cnp.ndarray tiles not None, int budget):
             PyErr_CheckSignals()
             with nogil:
                 outcome = run_search(&search, NODES_BETWEEN_SIGNALS)
+            check_crowding(game)
         if outcome == OUT_OF_MEMORY:
             raise MemoryError
         return search.buttons.data[:search.buttons.count], outcome == OUT_OF_OPTIONS
