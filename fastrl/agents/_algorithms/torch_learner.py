@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fastrl._core.checks import as_device, as_int
+from fastrl._core.cores import usable_cores
 from fastrl._core.tensors import to_numpy, to_tensor
 from fastrl.agents._algorithms.learner import moment_order
 from fastrl.agents._nn.architecture import Architecture
@@ -87,7 +88,7 @@ class TorchLearner:
         )
         self._saved_moments = slice(len(self.optimizer.parameters))  # a resumed run starts with no others
         small = sum(parameter.numel() for parameter in network.parameters()) < _SMALL_NETWORK
-        self._threads = settings.threads or (1 if small else torch.get_num_threads())
+        self._threads = settings.threads or (1 if small else min(torch.get_num_threads(), usable_cores()))
         self._generators = {"torch_rng": torch.device("cpu")}  # their devices, by name in a checkpoint
         if self.device.type != "cpu":
             self._generators[f"torch_rng.{self.device.type}"] = self.device

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
+from fastrl._core.cores import usable_cores
 from fastrl._util.extras import require
 
 PREFIX = "ALE/"
@@ -16,7 +17,7 @@ FOR_EVALUATION = {"reward_clipping": False, "episodic_life": False}  # the game'
 
 def make_atari(env_id: str, count: int, kwargs: Mapping[str, Any]) -> VectorEnv[Any, Any, Any]:
     require("ale_py", extra="atari", purpose=env_id)
-    options = {"stack_num": 1, **kwargs}
+    options = {"stack_num": 1, "num_threads": min(count, usable_cores()), **kwargs}
     env = gym.make_vec(env_id, count, "vector_entry_point", **options)
     return _SingleFrames(env) if options["stack_num"] == 1 else env
 
