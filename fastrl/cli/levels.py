@@ -11,6 +11,7 @@ from fastrl._core.checks import as_choice, as_int
 from fastrl._core.levels.simulator import LARGEST_BUDGET
 from fastrl._util.extras import MissingExtraError, require
 from fastrl._util.files import as_path, make_folder
+from fastrl._util.text import printable
 from fastrl.cli._output import print_json, progress_bar, user_errors
 from fastrl.levels import PRESETS, _report
 from fastrl.levels._game import BUDGET
@@ -64,7 +65,7 @@ def levels(
                     pass
         for entry in entries:
             if entry.error:
-                print(f"Error: {_printable(entry.error)}", file=sys.stderr)
+                print(f"Error: {printable(entry.error)}", file=sys.stderr)
         if scored := [entry for entry in entries if entry.scores]:
             summary = _report.summarise(scored)
             if as_json:
@@ -74,7 +75,7 @@ def levels(
                 _print_summary(summary, preset)
             if folder is not None:
                 _report.write_tables(entries, preset, folder)
-                print(f"Wrote the results to {_printable(str(folder))}", file=sys.stderr)
+                print(f"Wrote the results to {printable(str(folder))}", file=sys.stderr)
     if any(entry.error for entry in entries):
         raise typer.Exit(2)
 
@@ -89,10 +90,6 @@ def _prepare_folder(out: Path, entries: list[Entry]) -> None:
         _report.name_pictures(entries, out)
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-
-
 def _print_table(scored: list[Entry]) -> None:
     """In plain text, so that no name is cut short or wrapped."""
     rows = [["level", "width", *scored[0].scores["rewards"], "score", "playable"]]
@@ -100,7 +97,7 @@ def _print_table(scored: list[Entry]) -> None:
         scores, failure = entry.scores, entry.scores["failure"]
         numbers = [f"{total:.3f}" for total in (*map(sum, scores["rewards"].values()), scores["score"])]
         verdict = _FAILURE_TEXT[failure["reason"]].format(**failure) if failure else "yes"
-        rows.append([_printable(entry.name), str(scores["width"]), *numbers, verdict])
+        rows.append([printable(entry.name), str(scores["width"]), *numbers, verdict])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *numbers, verdict in rows:
         print(name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), verdict, sep="  ")
