@@ -73,10 +73,10 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
         _remove_abandoned(target)
 
 
-def _partial_paths(target: Path) -> Iterator[Path]:
+def _partial_paths(target: Path) -> Iterator[str]:
     """The names for partial files, in a fixed order, so that finding them needs no listing of the folder."""
-    first = zlib.crc32(os.fsencode(target.name))
-    return (target.with_name(f".{target.name[:50]}.{number:08x}{_PARTIAL}") for number in count(first))
+    prefix, first = target.with_name(f".{target.name[:50]}"), zlib.crc32(os.fsencode(target.name))
+    return (f"{prefix}.{number:08x}{_PARTIAL}" for number in count(first))
 
 
 @contextmanager
@@ -101,7 +101,7 @@ def _new_partial(target: Path) -> Iterator[BinaryIO]:
                 return
             finally:
                 if _has_its_name(file):
-                    path.unlink()
+                    os.unlink(path)
 
 
 def _remove_abandoned(target: Path) -> None:
@@ -115,7 +115,7 @@ def _remove_abandoned(target: Path) -> None:
         with suppress(OSError), open(path, "r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if _has_its_name(file):
-                path.unlink()
+                os.unlink(path)
 
 
 def _has_its_name(file: BinaryIO) -> bool:
