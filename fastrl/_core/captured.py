@@ -17,6 +17,7 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
 from numba.core.registry import cpu_target
+from numba.experimental.jitclass.base import JitClassType
 from numba.extending import is_jitted
 
 _LIBRARIES = ("numpy", "numba", "math", "cmath", "random")  # whose values never change
@@ -92,6 +93,10 @@ class Captured:
         if isinstance(value, ModuleType):
             used = () if _is_library(value.__name__) else attributes.intersection(vars(value))
             return value, {name: self._key(getattr(value, name), attributes - {name}) for name in used}
+        if isinstance(value, JitClassType):
+            kind = value.class_type
+            groups = kind.jit_methods, kind.jit_static_methods, *kind.jit_props.values()
+            return value, [self._key(method) for group in groups for method in group.values()]
         source = getattr(value, "__wrapped__", value) if callable(value) else None
         if not isinstance(source, FunctionType) or _is_library(source.__module__):
             return _Identity(value)

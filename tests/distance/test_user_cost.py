@@ -6,6 +6,7 @@ import types
 import numba
 import numpy as np
 import pytest
+from numba.experimental import jitclass
 from numba.extending import register_jitable
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -86,6 +87,24 @@ def test_a_cost_follows_closures_arrays_and_modules_through_its_helpers():
     config.scale, small[0], offset = 1, 0, 0
     gc.collect()
     assert [*found, dtw([0], [1], cost=cost)] == [1, 2, 12, 112, 1112, 101]
+
+
+def test_a_cost_follows_a_global_in_a_jitclass(monkeypatch):
+    @jitclass([("x", numba.int64)])
+    class Gap:
+        def __init__(self, x):
+            self.x = SCALE * x
+
+        @property
+        def size(self):
+            return SCALE * abs(self.x)
+
+    def cost(a, b):
+        return Gap(a - b).size
+
+    assert dtw([0], [1], cost=cost) == 1
+    monkeypatch.setattr(sys.modules[__name__], "SCALE", 3)
+    assert dtw([0], [1], cost=cost) == 9
 
 
 def test_a_cost_is_compiled_once_while_its_values_stay():
