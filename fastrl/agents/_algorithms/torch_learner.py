@@ -56,6 +56,7 @@ class TorchLearner:
             raise ValueError("device must be one that holds data, got 'meta'.")
         self._architecture = architecture
         layers = {name: weights[name] for name in architecture.shapes()}
+        self.network: nn.Module
         self.custom: UserModule | None = None
         self.acting: Forward
         self.learning: Forward

@@ -85,8 +85,9 @@ def learning_rates(peak: float, updates: int) -> Iterator[float]:
         yield peak * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
 
 
-@torch.autocast("cpu", enabled=False)  # the caller's, if any
+@torch.autocast("cpu", enabled=False)  # type: ignore[untyped-decorator]
 def _fit(layers: Layers, batches: Iterator[Rows], lrs: Iterator[float], of: Loss) -> tuple[Layers, float]:
+    """In float32, even under the caller's autocast."""
     network = MLP(layers, "relu")
     optimizer = Optimizer(network.parameters(), eps=1e-8, max_grad_norm=0)
     loss = torch.tensor(math.nan, device="cpu")

@@ -32,11 +32,11 @@ class TorchQLearner(TorchLearner):
         super().__init__(settings, architecture, weights, rng, network)
         self.target = copy_of(self.network)
         self.target.eval()
-        self._target: Forward = (
-            UserModule(self.target, architecture).acting
-            if self.custom
-            else self.target.requires_grad_(False).forward
-        )
+        for parameter in self.target.parameters():
+            parameter.detach_()
+        self._target: Forward = self.target.forward
+        if self.custom:
+            self._target = UserModule(self.target, architecture).acting
         self._actions = architecture.actions.size
         self._double = settings.double
         self._loss = huber_loss if settings.loss == "huber" else mse_loss

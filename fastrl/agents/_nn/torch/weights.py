@@ -49,7 +49,7 @@ class _CopyAnyTensor(TorchFunctionMode):
     ) -> Any:
         if func is Tensor.__deepcopy__:
             if isinstance(tensor := args[0], UninitializedBuffer):
-                return UninitializedBuffer(device=tensor.device, dtype=tensor.dtype)
+                return UninitializedBuffer(device=tensor.device, dtype=tensor.dtype)  # type: ignore[call-arg]
             if not tensor.is_leaf:
                 return tensor.detach().clone()
         return func(*args, **(kwargs or {}))
