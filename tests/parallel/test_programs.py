@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -78,6 +78,67 @@ def test_workers_find_the_modules_beside_a_script_and_load_nothing_else(tmp_path
     assert output_of(tmp_path / "train.py") == "[]\n['numpy', 'gymnasium']\n"
 
 
+SPAWNING = """
+import dataclasses, multiprocessing, sys
+from fastrl.parallel import WorkerPool
+
+@dataclasses.dataclass
+class Score:
+    points: int
+
+def double(score):
+    return Score(2 * score.points)
+
+def make_worker():
+    return double
+
+def child():
+    with WorkerPool(make_worker, 1) as pool:
+        print(pool.map([Score(3)]) == [Score(6)])
+
+if __name__ == "__main__":
+    process = multiprocessing.get_context(sys.argv[1]).Process(target=child)
+    process.start()
+    process.join()
+"""
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_child_of_multiprocessing_gives_workers_the_scripts_functions(method, tmp_path):
+    (tmp_path / "train.py").write_text(SPAWNING)
+    assert output_of(tmp_path / "train.py", method) == "True\n"
+
+
+def test_workers_have_the_callers_registry_and_load_only_the_specs_that_they_use(tmp_path):
+    (tmp_path / "heavy.py").write_text("def make(): pass")
+    (tmp_path / "maze.py").write_text(
+        "import gymnasium\n"
+        "from gymnasium.envs.classic_control import CartPoleEnv\n"
+        "gymnasium.register('Maze-v0', 'maze:CartPoleEnv', max_episode_steps=99)"
+    )
+    code = """
+import sys, gymnasium, heavy, maze
+from fastrl.parallel import WorkerPool, WorkerVectorEnv
+swing = gymnasium.spec("Pendulum-v1").entry_point
+gymnasium.register("Heavy-v0", heavy.make)
+gymnasium.register("ShortSwing-v0", swing, max_episode_steps=1)
+gymnasium.register("Pendulum-v0", swing, max_episode_steps=2)
+gymnasium.spec("Acrobot-v1").max_episode_steps = 3
+gymnasium.spec("Maze-v0").max_episode_steps = 4
+
+def limits():
+    import gymnasium
+    specs = [gymnasium.make(name).spec for name in ("ShortSwing-v0", "Acrobot-v1")]
+    specs.append(gymnasium.spec("Pendulum-v0"))
+    return [spec.max_episode_steps for spec in specs], "heavy" in sys.modules
+
+print(WorkerPool(lambda: limits, 1).submit().result())
+envs = WorkerVectorEnv([lambda: gymnasium.make("Maze-v0")] * 2, workers=1)
+print([spec.max_episode_steps for spec in envs.get_attr("spec")])
+"""
+    assert output_of("-c", code, folder=tmp_path) == "([1, 3, 2], False)\n[4, 4]\n"
+
+
 def test_a_module_that_starts_workers_on_import_does_not_multiply(tmp_path):
     (tmp_path / "eager.py").write_text(
         "from fastrl.parallel import WorkerPool\ndef make(): return abs\npool = WorkerPool(make, 1)"
@@ -128,6 +189,43 @@ def test_nothing_outlives_the_parent(ending, tmp_path):
         print(ENDINGS[ending], file=process.stdin, flush=True)
         process.wait(PATIENCE)
         until(lambda: not any(map(alive, family)))
+
+
+STEPPING = """
+from fastrl.parallel import WorkerError
+stopping = []
+for number in (signal.SIGTERM, signal.SIGHUP):
+    signal.signal(number, lambda *_: stopping.append(True))
+with WorkerVectorEnv([Counter] * 2, workers=2, backend=sys.argv[2]) as envs:
+    envs.reset()
+    announce(path)
+    try:
+        while not stopping:
+            envs.step([0, 0])
+        envs.step([0, 0])
+    except WorkerError:
+        pass
+    until(lambda: stopping)
+    print("saved")
+"""
+
+
+def assert_saves_after_a_signal_to_the_whole_job(number, backend, folder, seconds=PATIENCE):
+    with program("-c", PREAMBLE + STEPPING, folder / "pid", backend) as process:
+        announced(folder / "pid")
+        parent = psutil.Process(process.pid)
+        family = parent.children(recursive=True)
+        for member in [*family, parent]:
+            with suppress(psutil.NoSuchProcess):
+                member.send_signal(number)
+        output, errors = process.communicate(timeout=seconds)
+    assert (process.returncode, output) == (0, "saved\n"), errors
+    until(lambda: not any(alive(member.pid) for member in family))
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_to_the_whole_job_leaves_the_caller_free_to_save(number, tmp_path):
+    assert_saves_after_a_signal_to_the_whole_job(number, "process", tmp_path)
 
 
 def test_a_forked_child_leaves_its_parents_workers_alone():

@@ -2,6 +2,7 @@ import concurrent.futures
 import importlib.util
 import ipaddress
 import os
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -27,7 +28,12 @@ from tests.parallel.jobs import (
     fail,
     until,
 )
-from tests.parallel.test_programs import ENDINGS, PREAMBLE, program
+from tests.parallel.test_programs import (
+    ENDINGS,
+    PREAMBLE,
+    assert_saves_after_a_signal_to_the_whole_job,
+    program,
+)
 from tests.parallel.test_vector_env import samplers
 from tests.parallel.toys import Counter, assert_same_run
 
@@ -153,3 +159,9 @@ exec(input())
             with suppress(psutil.NoSuchProcess):
                 agent.kill()
         until(lambda: not any(alive(member.pid) for member in family))
+
+
+@needs_ray
+@loopback_only
+def test_a_program_keeps_its_sigterm_handler_and_can_save_when_ray_is_signalled_too(tmp_path):
+    assert_saves_after_a_signal_to_the_whole_job(signal.SIGTERM, "ray", tmp_path, SLOW)

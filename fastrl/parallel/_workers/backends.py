@@ -8,6 +8,7 @@ from fastrl._core.memory import check_fits
 from fastrl.parallel._workers.pickling import dumps_argument
 from fastrl.parallel._workers.process import ProcessWorker, import_paths
 from fastrl.parallel._workers.ray import RayWorker, connect
+from fastrl.parallel._workers.registry import registrations, with_registrations
 from fastrl.parallel._workers.serve import Factory, Service
 from fastrl.parallel._workers.thread import ThreadWorker
 from fastrl.parallel._workers.worker import Worker
@@ -41,6 +42,8 @@ def launcher(
             f"The module that defines {name} starts workers when it is imported, so each worker would start "
             "more. Start them in a function, or in the script that you run."
         )
+    if specs := registrations():
+        factory = partial(with_registrations, specs, factory)
     pickled = dumps_argument(name, factory)
     if backend == "ray":
         return partial(RayWorker, connect(), pickled, import_paths())

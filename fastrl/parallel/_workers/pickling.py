@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import sys
 import weakref
 from typing import Any
 
@@ -12,6 +13,7 @@ import cloudpickle
 _FILL_CLASS = "_class_setstate"
 _FILL_MARK = _FILL_CLASS.encode()
 _defined_here: "weakref.WeakKeyDictionary[type, bool]" = weakref.WeakKeyDictionary()
+_CHILD_MAIN = "__mp_main__"  # a script's name in the children that multiprocessing spawns
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -31,6 +33,9 @@ class _Unpickler(pickle.Unpickler):
 
 
 def _by_value(value: object) -> bytes:
+    script = sys.modules.get(_CHILD_MAIN)
+    if script is not None and script.__name__ == _CHILD_MAIN:
+        cloudpickle.register_pickle_by_value(script)  # which it does by itself only for __main__
     file = io.BytesIO()
     _Pickler(file, 5).dump(value)
     return file.getvalue()
@@ -45,7 +50,7 @@ def dumps(value: object) -> bytes:
         data = pickle.dumps(value, 5)
     except (pickle.PicklingError, AttributeError, TypeError):
         return _by_value(value)
-    return _by_value(value) if b"__main__" in data else data
+    return _by_value(value) if b"_main__" in data else data  # under either of its names
 
 
 def loads(data: bytes | bytearray) -> Any:

@@ -1,6 +1,7 @@
 """Workers as Ray actors. A thread in the caller's process passes each request on, and its reply back."""
 
 import os
+import signal
 import sys
 import threading
 from collections import Counter
@@ -25,12 +26,24 @@ def connect() -> ModuleType:
         if not ray.is_initialized():
             os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
             address = os.environ.get("RAY_ADDRESS") or "local"
-            if address != "local":
-                ray.init(address)
-            else:
-                with ray_on_loopback():
-                    ray.init("local", include_dashboard=False)
+            with _sigterm_handler_kept():
+                if address != "local":
+                    ray.init(address)
+                else:
+                    with ray_on_loopback():
+                        ray.init("local", include_dashboard=False)
     return ray
+
+
+@contextmanager
+def _sigterm_handler_kept() -> Iterator[None]:
+    """`ray.init` installs a handler that exits at once, where the program's own may save its work first."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 @contextmanager
