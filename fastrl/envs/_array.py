@@ -8,9 +8,9 @@ from gymnasium import Space
 from gymnasium.vector import AutoresetMode
 from numpy.typing import ArrayLike, NDArray
 
-from fastrl._core.checks import as_dtype, as_int, check_shape
+from fastrl._core.checks import as_dtype, as_int, check_shape, describe
 from fastrl._core.memory import check_fits
-from fastrl.envs._native import NativeVectorEnv
+from fastrl.envs._native import UNKNOWN_SEED, NativeVectorEnv
 
 _GENERATOR_BYTES = 1000
 
@@ -44,3 +44,23 @@ class ArrayVectorEnv(NativeVectorEnv):
         state = as_dtype("state", value, self._state.dtype)
         check_shape("state", state, self._state.shape)
         self._state[:] = state
+
+    def _get_member(self, index: int, name: str) -> Any:
+        return self._state[index].copy() if name == "state" else super()._get_member(index, name)
+
+    def _set_member(self, index: int, name: str, value: object) -> None:
+        if name == "state":
+            state = as_dtype(name, value, self._state.dtype)
+            check_shape(name, state, self._state.shape[1:])
+            self._state[index] = state
+        elif name == "np_random":
+            if not isinstance(value, np.random.Generator):
+                raise TypeError(f"np_random must be a numpy.random.Generator, got {describe(value)}.")
+            self._stepper.seed(index, value)
+            self._seeds[index] = UNKNOWN_SEED
+        else:
+            super()._set_member(index, name, value)
+
+    def _generator_of(self, index: int) -> np.random.Generator:
+        self._seed_of(index)
+        return self._generators[index]

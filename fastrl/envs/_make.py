@@ -5,13 +5,15 @@ from importlib import import_module
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 from gymnasium.vector import VectorEnv
 
 from fastrl._core.checks import as_bool, as_int, describe
 from fastrl._core.memory import check_fits
 from fastrl.envs._cartpole import CartPoleVectorEnv
 from fastrl.parallel import WorkerVectorEnv
+from fastrl.parallel._conventions import as_autoreset_mode, autoreset_mode_of
+from fastrl.parallel._workers.group import MAX_ENVS
 
 _CARTPOLE = "gymnasium.envs.classic_control.cartpole:CartPoleEnv"
 _CARTPOLE_OPTIONS = {"autoreset_mode", "max_episode_steps", "sutton_barto_reward"}
@@ -25,11 +27,12 @@ def make_vec(
 ) -> VectorEnv[Any, Any, Any]:
     """Many of a Gymnasium environment: compiled where there is such a version, else in workers.
 
-    Either way, the results are those of Gymnasium's `SyncVectorEnv`.
+    Either way, the results are those of Gymnasium's `SyncVectorEnv`. An id that has only a
+    `vector_entry_point` is made by that, with all of `kwargs`.
 
     Args:
         env_id: As for `gymnasium.make`.
-        num_envs: How many environments.
+        num_envs: How many environments; in workers, at most 65,536.
         workers: How many workers, if any are needed; by default one for each core.
         **kwargs: `autoreset_mode`, `backend` and `copy` are as for `WorkerVectorEnv`, and the rest go to
             `gymnasium.make`. With a `backend` or a `render_mode`, CartPole too runs in workers.
@@ -48,17 +51,43 @@ def make_vec(
         as_int("max_episode_steps", kwargs["max_episode_steps"], -1)
     if env_id.startswith("fastrl/"):
         import_module("fastrl.optical")  # registers its ids
-    spec = gymnasium.registry.get(env_id)
-    if spec is not None and (native := _native(spec, num_envs, kwargs)) is not None:
+    spec = _find_spec(env_id)
+    if (native := _native(spec, num_envs, kwargs)) is not None:
         return native
+    if spec.entry_point is None:
+        return _from_vector_entry_point(spec, num_envs, kwargs)
     check_fits(f"num_envs={num_envs}", num_envs * _ENV_BYTES)
+    if num_envs > MAX_ENVS:
+        raise ValueError(f"num_envs must be at most {MAX_ENVS:,} for a Python environment, got {num_envs:,}.")
     options = {name: kwargs.pop(name) for name in _VECTOR_OPTIONS if name in kwargs}
-    factory = partial(gymnasium.make, spec or env_id, **kwargs)
-    if spec is None:  # "module:Name-v0", a name without a version, or a mistake for Gymnasium to explain
-        with factory() as env:
-            spec = env.unwrapped.spec
+    # A worker imports the module of "module:Name-v0" too, for whatever else that sets up.
+    factory = partial(gymnasium.make, env_id if ":" in env_id else spec, **kwargs)
     envs = WorkerVectorEnv([factory] * num_envs, workers=workers, **options)
     envs.spec = spec
+    return envs
+
+
+def _find_spec(env_id: str) -> EnvSpec:
+    """Unlike `gymnasium.spec`, this also takes "module:Name-v0", and a name without a version."""
+    module, _, full_name = env_id.rpartition(":")
+    if module:
+        import_module(module)
+    namespace, name, version = parse_env_id(full_name)
+    if version is None:
+        version = find_highest_version(namespace, name)
+    return gymnasium.spec(get_env_id(namespace, name, version))
+
+
+def _from_vector_entry_point(
+    spec: EnvSpec, num_envs: int, kwargs: dict[str, Any]
+) -> VectorEnv[Any, Any, Any]:
+    if kwargs.pop("backend", None) is not None:
+        raise ValueError(f"backend needs an entry_point, but {spec.id} has only a vector_entry_point.")
+    asked = as_autoreset_mode(kwargs["autoreset_mode"]) if "autoreset_mode" in kwargs else None
+    envs = gymnasium.make_vec(spec, num_envs, "vector_entry_point", **kwargs)
+    if asked is not None and (mode := autoreset_mode_of(envs)) is not asked:
+        envs.close()
+        raise ValueError(f"autoreset_mode must be {mode.value!r} for {spec.id}, got {asked.value!r}.")
     return envs
 
 

@@ -1,14 +1,16 @@
 """Gymnasium's vector interface over compiled `Dynamics`."""
 
+import secrets
 import sys
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
@@ -16,9 +18,40 @@ from fastrl._core.checks import as_int, describe
 from fastrl._core.envs.dynamics import Dynamics
 from fastrl._core.envs.stepper import Stepper
 from fastrl.parallel._conventions import Step, as_autoreset_mode, as_seeds, check_none_done, split_options
+from fastrl.parallel._members import MembersVectorEnv
+
+UNKNOWN_SEED = -1  # Gymnasium's mark for a generator that was given without its seed
+_SEED_BITS = 128
 
 
-class NativeVectorEnv(VectorEnv[Any, Any, NDArray[Any]], ABC):
+class _SubEnv:
+    """One of the compiled environments, as far as `call`, `get_attr` and `set_attr` need an object."""
+
+    def __init__(self, envs: "NativeVectorEnv", index: int) -> None:
+        vars(self).update(_envs=envs, _index=index)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._envs._get_member(self._index, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        self._envs._set_member(self._index, name, value)
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        return hasattr(self, name)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def set_wrapper_attr(self, name: str, value: object, *, force: bool = True) -> bool:
+        if setting := force or hasattr(self, name):
+            setattr(self, name, value)
+        return setting
+
+    def render(self) -> None:
+        """There is no render mode."""
+
+
+class NativeVectorEnv(MembersVectorEnv):
     """A subclass checks `num_envs`, and sets what `_make_dynamics` reads, before this constructor runs."""
 
     _closed_error: type[Exception] = RuntimeError
@@ -41,6 +74,8 @@ class NativeVectorEnv(VectorEnv[Any, Any, NDArray[Any]], ABC):
         self._limit = (
             sys.maxsize if max_episode_steps is None else as_int("max_episode_steps", max_episode_steps, 1)
         )
+        self._seeds: dict[int, int] = {}  # of the environments that have been seeded
+        self._user_attrs: dict[str, dict[int, Any]] = {}  # what `set_attr` has added, by name and environment
         self._stepper = Stepper(self._make_dynamics(), self._limit, self.autoreset_mode.value)
 
     @abstractmethod
@@ -62,7 +97,12 @@ class NativeVectorEnv(VectorEnv[Any, Any, NDArray[Any]], ABC):
         seeds = as_seeds(seed, self.num_envs)
         mask, options = split_options(options, self.num_envs, started=self._stepper.started)
         chosen = {index: seeds[index] for index in np.flatnonzero(mask).tolist()}
+        if len(self._seeds) < self.num_envs:
+            unseeded = [index for index, each in chosen.items() if each is None and index not in self._seeds]
+            chosen |= {index: secrets.randbits(_SEED_BITS) for index in unseeded}
         self._stepper.reset(chosen, self._reset_options(options) if options else None)
+        if seed is not None or len(self._seeds) < self.num_envs:
+            self._seeds |= {index: each for index, each in chosen.items() if each is not None}
         return self._stepper.observe()
 
     def step(self, actions: ArrayLike) -> Step:
@@ -83,9 +123,60 @@ class NativeVectorEnv(VectorEnv[Any, Any, NDArray[Any]], ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         elapsed, done = state.pop("_elapsed"), state.pop("_over")
+        if "_seeds" not in state:  # the first release did not keep them
+            seeded = range(state["num_envs"] if state["_stepper"] else 0)
+            state |= {"_seeds": dict.fromkeys(seeded, UNKNOWN_SEED), "_user_attrs": {}}
         vars(self).update(state)
         self._stepper = stepper = Stepper(self._make_dynamics(), self._limit, self.autoreset_mode.value)
         stepper.started, stepper.elapsed[:], stepper.done[:] = state["_stepper"], elapsed, done
+
+    def _apply(self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
+        self._check_open()
+        return tuple(function(_SubEnv(self, index), *args) for index, args in enumerate(arguments))
+
+    def _get_member(self, index: int, name: str) -> Any:
+        """An attribute of one environment. Subclasses add theirs here and in `_set_member`."""
+        if name in ("observation_space", "action_space"):
+            return getattr(self, f"single_{name}")
+        if name in ("spec", "metadata", "render_mode"):
+            return getattr(self, name)
+        if name == "np_random_seed":
+            return self._seed_of(index)
+        if name == "np_random":
+            return self._generator_of(index)
+        if name == "action_masks" and hasattr(self, name):
+            return partial(self._mask_of, index)
+        if index in self._user_attrs.get(name, ()):
+            return self._user_attrs[name][index]
+        raise AttributeError(
+            f"A compiled environment has no attribute {name!r}. An id with "
+            'backend="process" gives ordinary environments.'
+        )
+
+    def _set_member(self, index: int, name: str, value: object) -> None:
+        """Keep a new attribute. Refuse those whose new value the compiled code would have to ignore."""
+        if name not in self._user_attrs and (name.startswith("_") or hasattr(_SubEnv(self, index), name)):
+            raise AttributeError(
+                f"The attribute {name!r} of a compiled environment cannot be set. An id with "
+                'backend="process" gives ordinary environments.'
+            )
+        self._user_attrs.setdefault(name, {})[index] = value
+
+    def _seed_of(self, index: int) -> int:
+        """As in Gymnasium, an environment that has no seed yet draws one when asked."""
+        if index not in self._seeds:
+            self._stepper.seed(index, seed := secrets.randbits(_SEED_BITS))
+            self._seeds[index] = seed
+        return self._seeds[index]
+
+    def _generator_of(self, index: int) -> np.random.Generator:
+        """Dynamics with random streams of their own leave NumPy's generator as its seed made it."""
+        seed = self._seed_of(index)
+        return np.random.default_rng(None if seed == UNKNOWN_SEED else seed)
+
+    def _mask_of(self, index: int) -> NDArray[np.bool_]:
+        self._check_started()
+        return self._stepper.mask(index)
 
     def _check_open(self) -> None:
         if self.closed:

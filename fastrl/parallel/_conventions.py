@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
 from fastrl._core.checks import as_choice, as_flags, check_shape, describe, is_iterable
@@ -17,6 +17,12 @@ def as_autoreset_mode(value: AutoresetMode | str) -> AutoresetMode:
     if isinstance(value, AutoresetMode):
         return value
     return AutoresetMode(as_choice("autoreset_mode", value, [mode.value for mode in AutoresetMode]))
+
+
+def autoreset_mode_of(envs: VectorEnv[Any, Any, Any]) -> AutoresetMode:
+    """The attribute comes before the metadata, which the instances of some classes share."""
+    mode = getattr(envs.unwrapped, "autoreset_mode", None) or envs.metadata.get("autoreset_mode")
+    return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
 
 
 def as_seed(name: str, seed: object) -> int:

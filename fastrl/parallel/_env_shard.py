@@ -2,43 +2,30 @@
 
 import mmap
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from fastrl._core.checks import as_array, as_dtype
 from fastrl._spaces import Opaque, Space
 from fastrl.parallel._batch import Batch
 from fastrl.parallel._workers.errors import EnvError
-from fastrl.parallel._workers.pickling import dumps, loads
+from fastrl.parallel._workers.pickling import dumps
+from fastrl.parallel._workers.registry import restore_registry
 from fastrl.parallel._workers.shard import Shard
 
 # What shared memory cannot hold: (environment, pickled info), (environment, leaf, pickled value), and the
 # arrays themselves where there is no shared memory.
 Reply = tuple[list[tuple[int, bytes]], list[tuple[int, int, bytes]], list[Any] | None]
 
-
-def custom_registrations() -> list[bytes]:
-    """What this process has registered with Gymnasium, which a fresh worker would not know of."""
-    specs = []
-    for spec in list(gymnasium.registry.values()):
-        if not str(spec.entry_point).startswith("gymnasium."):
-            with suppress(Exception):
-                specs.append(dumps(spec))
-    return specs
+_SCALARS = frozenset([bool, int, float, np.bool_, np.int64, np.float32, np.float64])  # the usual ones
 
 
-def _make(factory: Callable[[], Any], registrations: list[bytes]) -> Any:
-    try:
-        env = factory()
-    except gymnasium.error.UnregisteredEnv:  # loaded only now, since they may import a great deal
-        for pickled in registrations:
-            with suppress(Exception):
-                spec = loads(pickled)
-                gymnasium.registry.setdefault(spec.id, spec)
-        env = factory()
+def _make(factory: Callable[[], Any]) -> Any:
+    restore_registry()
+    env = factory()
     if not isinstance(env, gymnasium.Env):
         raise TypeError(f"The factory must return a gymnasium.Env, got {type(env).__name__}.")
     return env
@@ -48,20 +35,17 @@ def get_properties(env: Any) -> tuple[Any, ...]:
     return env.observation_space, env.action_space, env.metadata, env.render_mode
 
 
-def call(env: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    value = env.get_wrapper_attr(name)
-    return value(*args, **kwargs) if callable(value) else value
-
-
-def set_attr(env: Any, name: str, value: object) -> None:
-    env.set_wrapper_attr(name, value)
+def _scalar(name: str, value: object) -> Any:
+    """A reward or a flag, which an environment may give as an array, a tensor or a list of one."""
+    array = as_array(name, value)
+    if array.size != 1:
+        raise ValueError(f"{name} must be one number, got shape {array.shape}.")
+    return array.item()
 
 
 class EnvShard(Shard):
-    def __init__(
-        self, registrations: list[bytes], factories: Sequence[Callable[[], Any]], first: int
-    ) -> None:
-        super().__init__([partial(_make, factory, registrations) for factory in factories], first)
+    def __init__(self, factories: Sequence[Callable[[], Any]], first: int) -> None:
+        super().__init__([partial(_make, factory) for factory in factories], first)
 
     def attach(self, space: Space, same_step: bool, descriptor: int | None, num_envs: int) -> None:
         """Write from now on into the shared file `descriptor`, or, without one, send the arrays back."""
@@ -78,14 +62,18 @@ class EnvShard(Shard):
             (number, path, None if isinstance(leaf, Opaque) else leaf.shape, leaf.dtype, column[part])
             for number, ((path, leaf), column) in enumerate(zip(space.leaves(), batch.columns, strict=True))
         ]
+        self._names = [
+            "The observation" + "".join(f"[{key!r}]" for key in path) for path, _ in space.leaves()
+        ]
         self._pickled: list[tuple[int, int, bytes]] = []
 
     def reset(self, seeds: list[int | None], options: dict[str, Any] | None, mask: list[bool]) -> Reply:
         infos, self._pickled = [], []
+        given = {} if options is None else {"options": options}  # some environments take none
         for row, env in enumerate(self.envs):
             if mask[row]:
                 try:
-                    obs, info = env.reset(seed=seeds[row], options=options)
+                    obs, info = env.reset(seed=seeds[row], **given)
                     self._terminated[row] = self._truncated[row] = False
                     self._write(row, obs)
                     if info:
@@ -110,8 +98,12 @@ class EnvShard(Shard):
                     obs, info = env.reset()
                     rewards[row], terminated[row], truncated[row] = 0.0, False, False
                 else:
-                    obs, rewards[row], terminated[row], truncated[row], info = env.step(action)
-                    if same_step and (terminated[row] or truncated[row]):
+                    obs, reward, ended, cut, info = env.step(action)
+                    if not (type(reward) in _SCALARS and type(ended) in _SCALARS and type(cut) in _SCALARS):
+                        reward = _scalar("The reward", reward)
+                        ended, cut = _scalar("terminated", ended), _scalar("truncated", cut)
+                    rewards[row], terminated[row], truncated[row] = reward, ended, cut
+                    if same_step and (ended or cut):
                         infos.append((self.first + row, dumps({"final_obs": obs, "final_info": info})))
                         obs, info = env.reset()
                 self._write(row, obs)
@@ -130,8 +122,8 @@ class EnvShard(Shard):
                 column[row] = value
             elif shape is None:
                 self._pickled.append((self.first + row, number, dumps(value)))
-            elif (array := np.asarray(value)).shape == shape:
-                np.copyto(column[row, ...], array)
             else:
-                name = "observation" + "".join(f"[{key!r}]" for key in path)
-                raise ValueError(f"The {name} has shape {array.shape}, but its space has shape {shape}.")
+                name = self._names[number]
+                if (array := as_dtype(name, value, dtype)).shape != shape:
+                    raise ValueError(f"{name} has shape {array.shape}, but its space has shape {shape}.")
+                column[row, ...] = array

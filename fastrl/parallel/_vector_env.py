@@ -3,24 +3,25 @@
 import mmap
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import nullcontext
 from functools import partial
 from typing import IO, Any
 
 import numpy as np
 from gymnasium.error import CustomSpaceError, ResetNeeded
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space, iterate
-from numpy.typing import NDArray
 
-from fastrl._core.checks import as_bool, as_text, describe
+from fastrl._core.checks import as_bool, describe
 from fastrl._core.memory import check_fits
 from fastrl._core.tensors import is_tensor, to_numpy
 from fastrl._spaces import as_space
 from fastrl.parallel import _env_shard
 from fastrl.parallel._batch import ARRAY_SPACES, Batch
 from fastrl.parallel._conventions import Step, as_autoreset_mode, as_seeds, check_none_done, split_options
+from fastrl.parallel._infos import Info, merge_infos
+from fastrl.parallel._members import MembersVectorEnv
 from fastrl.parallel._workers.backends import as_backend
 from fastrl.parallel._workers.errors import WorkerError
 from fastrl.parallel._workers.group import EnvGroup
@@ -50,14 +51,14 @@ def _without_tensors(actions: Any) -> Any:
     return to_numpy("actions", actions) if is_tensor(actions) else actions
 
 
-class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
+class WorkerVectorEnv(MembersVectorEnv):
     """Steps many environments in each of a few workers, with the results of Gymnasium's `SyncVectorEnv`.
 
     An environment's error is raised as a `WorkerError` with its index and traceback; `reset` then starts
     afresh. A worker's death is a `WorkerDiedError`, after which only `close` is left.
 
     Args:
-        env_fns: A function for each environment, which makes it.
+        env_fns: A function for each environment, which makes it. At most 65,536.
         workers: One for each core by default, and never more than there are environments.
         backend: "process", "thread" or "ray".
         autoreset_mode: When an environment whose episode has ended is reset.
@@ -75,15 +76,14 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     ) -> None:
         self.autoreset_mode = as_autoreset_mode(autoreset_mode)
         self.copy = as_bool("copy", copy)
-        self._started = False
-        registrations = [] if as_backend(backend) == "thread" else _env_shard.custom_registrations()
-        with nullcontext() if backend == "ray" else _anonymous_file() as file:
+        self._started, self._merging = False, True
+        with nullcontext() if as_backend(backend) == "ray" else _anonymous_file() as file:
             self._group = EnvGroup(
                 "env_fns",
                 env_fns,
                 workers=workers,
                 backend=backend,
-                shard=partial(_env_shard.EnvShard, registrations),
+                shard=_env_shard.EnvShard,
                 descriptors=() if file is None else (file.fileno(),),
             )
             try:
@@ -176,35 +176,6 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
             infos,
         )
 
-    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Each environment's attribute `name`, called with the arguments if it is a method."""
-        return self._each(_env_shard.call, [(as_text("name", name), args, kwargs)] * self.num_envs)
-
-    def get_attr(self, name: str) -> tuple[Any, ...]:
-        return self.call(name)
-
-    def set_attr(self, name: str, values: Any) -> None:
-        """Set an attribute: from a list or tuple with a value for each environment, or to one value."""
-        if not isinstance(values, list | tuple):
-            values = [values] * self.num_envs
-        if len(values) != self.num_envs:
-            raise ValueError(
-                f"values must have one entry for each of {self.num_envs} environments, got {len(values)}."
-            )
-        self._each(_env_shard.set_attr, [(as_text("name", name), value) for value in values])
-
-    def render(self) -> tuple[Any, ...]:
-        return self.call("render")
-
-    @property  # type: ignore[misc]
-    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
-        """Copies of the environments' generators."""
-        return self.get_attr("np_random")
-
-    @property
-    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
-        return self.get_attr("np_random_seed")
-
     def close(self, timeout: float | None = None, **kwargs: Any) -> None:
         """Close each environment and end the workers, by force once `timeout` seconds have passed."""
         try:
@@ -223,7 +194,7 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _each(self, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    def _apply(self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
         try:
             return tuple(self._group.call(function, arguments))
         except WorkerError as error:
@@ -248,8 +219,8 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
             )
         return actions
 
-    def _collect(self, replies: list[_env_shard.Reply]) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
+    def _collect(self, replies: list[_env_shard.Reply]) -> Info:
+        by_env: dict[int, Info] = {}
         for part, (infos, pickled, arrays) in zip(self._group.slices, replies, strict=True):
             if arrays is not None:
                 for ours, theirs in zip(self._batch.arrays, arrays, strict=True):
@@ -257,8 +228,8 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
             for index, leaf, value in pickled:
                 self._batch.columns[leaf][index] = loads(value)
             for index, info in infos:
-                merged = self._add_info(merged, loads(info), index)
-        return merged
+                by_env.setdefault(index, {}).update(loads(info))
+        return merge_infos(by_env, self.num_envs) if by_env and self._merging else by_env
 
     def _observations(self) -> Any:
         values = [
@@ -266,3 +237,8 @@ class WorkerVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
             for column in self._batch.columns
         ]
         return self._space.assemble(iter(values))
+
+
+def keep_infos_apart(envs: WorkerVectorEnv) -> None:
+    """For adapters: from now on, infos map the index of each environment that gave one to its own dict."""
+    envs._merging = False

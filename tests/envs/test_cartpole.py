@@ -139,6 +139,7 @@ def test_the_optical_game_is_compiled_too():
         ({"num_envs": 0}, ValueError, "num_envs must be at least 1"),
         ({"num_envs": 10**13}, MemoryError, "num_envs"),
         ({"env_id": "Pendulum-v1", "num_envs": 10**13}, MemoryError, "num_envs"),
+        ({"env_id": "Pendulum-v1", "num_envs": 65_537}, ValueError, "num_envs must be at most 65,536"),
         ({"workers": 0}, ValueError, "workers must be at least 1"),
         ({"max_episode_steps": 0}, ValueError, "max_episode_steps must be at least 1"),
     ],

@@ -27,4 +27,5 @@ def under_way():
 def test_environments_that_the_first_release_pickled_carry_on():
     stored = pickle.loads(Path(__file__).with_name("released.pickle").read_bytes())
     for (old, action), (new, _) in zip(stored, under_way(), strict=True):
+        assert isinstance(old, RwaGame) or old.np_random_seed == (-1, -1)
         assert_same([old.step(action) for _ in range(20)], [new.step(action) for _ in range(20)])

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from stable_baselines3.common import buffers
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -157,6 +158,7 @@ def test_rollouts_give_sb3s_advantages_and_batches(obs, action, n_envs):
     for batch_size in (7, None):
         for buffer in (ours, theirs):
             fill(buffer, obs, action)
+        assert_same(ours.actions, theirs.actions)
         for name in ("observations", "episode_starts", "values", "log_probs", "advantages", "returns"):
             assert_same(getattr(ours, name), getattr(theirs, name), 1e-5)
         epochs = []
@@ -164,6 +166,27 @@ def test_rollouts_give_sb3s_advantages_and_batches(obs, action, n_envs):
             np.random.seed(0)
             epochs.append([*buffer.get(batch_size), *buffer.get(batch_size), buffer.sample(3)])
         assert_same(*epochs, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("space", "action"),
+    [
+        (spaces.MultiDiscrete([4, 4]), [3, 1]),
+        (spaces.MultiBinary(2), np.float32([1, 0])),
+        (spaces.Box(-1, 1, (2,), np.float64), [0.1, 1 / 3]),
+        (spaces.Box(-1, 1, (2,), np.float16), np.float32([0.1, 1 / 3])),
+        (spaces.Box(-5, 5, (2,), np.int32), np.float32([1.7, -2.2])),
+    ],
+)
+def test_rollout_actions_have_the_dtype_of_their_space_and_batches_float32(space, action):
+    results = []
+    for kind in (RolloutBuffer, buffers.RolloutBuffer):
+        buffer = kind(1, BOX, space, "cpu")
+        buffer.add(np.zeros((1, 3)), np.array([action]), [1.0], [True], torch.ones(1, 1), torch.ones(1))
+        buffer.observations = buffer.observations + 1
+        buffer.compute_returns_and_advantage(torch.ones(1), np.array([True]))
+        results.append([buffer.actions.copy(), next(buffer.get())])
+    assert_same(*results)
 
 
 def test_a_rollout_must_be_full_to_give_batches_and_takes_no_more():

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 
-from fastrl.parallel import WorkerVectorEnv
+from fastrl.parallel import WorkerError, WorkerVectorEnv
 from tests.parallel.toys import CONSTRUCTOR_LOCK, Counter, Sampler, assert_same, assert_same_run
 
 SPACES = {
@@ -172,3 +172,62 @@ def test_actions_may_be_tensors_and_of_any_size():
         actions = env.action_space.sample()
         observations, *_, infos = env.step(actions)
         assert_same((observations, infos["again"]), (actions, actions))
+
+
+@pytest.mark.parametrize("wrap", [np.array, lambda x: np.array([x]), lambda x: [[x]]])
+def test_a_reward_or_flag_may_be_an_array_of_one(wrap):
+    def on_step(env):
+        return [env.count], wrap(0.5), wrap(env.count == 2), wrap(False), {}
+
+    with WorkerVectorEnv([lambda: Counter(on_step)] * 3, backend="thread", autoreset_mode="SameStep") as envs:
+        envs.reset()
+        for count in (1, 0):
+            results = [result.tolist() for result in envs.step([0] * 3)[:4]]
+            assert results == [[[count]] * 3, [0.5] * 3, [count == 0] * 3, [False] * 3]
+
+
+@pytest.mark.parametrize(
+    ("space", "obs", "unfit"),
+    [
+        (spaces.Box(0, 255, (2,), np.uint8), [7, 255], [7, 256]),
+        (spaces.MultiBinary(2), np.ones(2), [0, 257]),
+        (spaces.Discrete(3), 2.0, 1.5),
+    ],
+)
+def test_an_observation_of_another_dtype_is_taken_if_its_values_fit(space, obs, unfit):
+    class Loose(Sampler):
+        def reset(self, *, seed=None, options=None):
+            return options["obs"], {}
+
+    with WorkerVectorEnv([lambda: Loose(space)] * 2, backend="thread") as envs:
+        assert_same(envs.reset(options={"obs": obs})[0], np.array([obs] * 2, space.dtype))
+        with pytest.raises(WorkerError, match="The observation must hold integers"):
+            envs.reset(options={"obs": unfit})
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        (0, 0.5),
+        (True, 3),
+        (1, None),
+        (1, "one"),
+        (7, 2**63 + 5),
+        (1, 2**70),
+        ({"a": 1}, 2),
+        (2, {"a": 1}),
+        (np.arange(3), np.arange(2)),
+        (np.arange(3), np.arange(1)),
+        (np.arange(2), np.array([0.5, 1])),
+        (np.array(["a"]), np.array(["abc"])),
+    ],
+)
+def test_infos_that_differ_between_environments_keep_their_values(values):
+    def reporting(value):
+        return lambda: Counter(lambda env: ([0], 0, False, False, {"value": value}))
+
+    with WorkerVectorEnv([*map(reporting, values), Counter], backend="thread") as envs:
+        envs.reset()
+        infos = envs.step([0] * 3)[4]
+    assert infos["_value"].tolist() == [True, True, False]
+    assert [np.array(x).tolist() for x in infos["value"][:2]] == [np.array(x).tolist() for x in values]

@@ -3,6 +3,7 @@ import signal
 import threading
 import time
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 import pytest
@@ -36,6 +37,7 @@ def test_a_constructors_error_names_its_environment(backend):
         (lambda env: fail("fell off"), r"ValueError: fell off.*in fail"),
         (lambda env: ([0], 0, False, False, {"lock": threading.Lock()}), "TypeError: cannot pickle"),
         (lambda env: ([0, 0], 0, False, False, {}), r"shape \(2,\), but its space has shape \(1,\)"),
+        (lambda env: ([0], [1, 2], False, False, {}), r"The reward must be one number, got shape \(2,\)"),
         (lambda env: (7, 0, False, False, {}), r"shape \(\), but its space has shape \(1,\)"),
     ],
 )
@@ -150,6 +152,7 @@ class Wider(Counter):
     ("arguments", "kind", "message"),
     [
         ({"env_fns": []}, ValueError, "env_fns must hold at least one"),
+        ({"env_fns": repeat(Counter)}, ValueError, "env_fns must hold at most 65,536"),
         ({"env_fns": Counter}, TypeError, "env_fns must be a list"),
         ({"env_fns": [Counter()]}, TypeError, r"env_fns\[0\] must be a function"),
         ({"env_fns": [int]}, WorkerError, "must return a gymnasium.Env, got int"),

@@ -149,8 +149,9 @@ GOOD = {
     "*.Topology.from_networkx": {"graph": nx.path_graph(2)},
     "*.Topology.read": {"path": written("2\n1\n1 2 1")},
     "*.WorkerPool*": {"make_worker": lambda: str, "items": [1]},
-    "*.WorkerVectorEnv*": {"env_fns": [cartpole], "name": "render_mode"},
-    "*.WorkerVectorEnv.set_attr": {"name": "note", "values": [1]},
+    "*.WorkerVectorEnv": {"env_fns": [cartpole]},
+    "*VectorEnv.*": {"name": "render_mode"},
+    "*VectorEnv.set_attr": {"name": "note", "values": [1]},
 }
 
 # The calls that come first on an object, and the objects that no public constructor makes.

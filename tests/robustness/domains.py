@@ -95,12 +95,11 @@ DOMAINS = [
     ("sb3..*Buffer", "device", set()),
     ("sb3..*Buffer.add", "reward value log_prob", FLOAT32),
     ("sb3.ReplayBuffer", "gamma", FRACTION | NONE),
-    ("sb3.ReplayBuffer.add", "action", COUNT | only(True, -1)),
+    ("sb3..*Buffer.add", "action", COUNT | only(True, -1)),
     ("sb3.ReplayBuffer.sample", "env", NONE),
-    ("sb3.RolloutBuffer.add", "action", FLOAT32_OR_NAN),
     ("sb3.RolloutBuffer.get", "batch_size", HUGE | NONE),
     ("sb3.VecEnv", "num_envs", NONE),
-    ("sb3.VecEnv..*", "indices", ANY_EMPTY | only(None, -1, 0)),
+    ("sb3.VecEnv..*", "indices", EMPTY | only(None, -1, 0)),
     ("(has|set)_attr", "attr_name name", TEXT),
     ("set_attr", "value", ANYTHING),
     # Training
@@ -140,7 +139,7 @@ DOMAINS = [
         "actions",
         LIST_OF_ONE,
     ),  # the environment's error comes in step_wait
-    ("WorkerVectorEnv.set_attr", "values", ANYTHING - only([], [[1], []], (1, 2))),
+    ("VectorEnv.set_attr", "values", ANYTHING - only([], [[1], []], (1, 2))),
     ("WorkerPool", "workers", set()),
     ("WorkerPool", "timeout", POSITIVE | NONE),
     ("Pool", "queue_size queuesize", COUNT | NONE),

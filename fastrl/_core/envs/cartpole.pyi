@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 from fastrl._core.envs.dynamics import ArrayDynamics
 
 START_RANGE: float
-MAX_POSITION: float
-MAX_ANGLE: float
+PHYSICS: dict[str, float]
 
 @final
 class CartPole(ArrayDynamics):
@@ -16,4 +15,5 @@ class CartPole(ArrayDynamics):
         states: NDArray[np.float64],
         generators: dict[int, np.random.Generator],
         sutton_barto_reward: bool,
+        physics: NDArray[np.float64] | None,
     ) -> None: ...

@@ -92,6 +92,24 @@ cdef class Stepper:
             self.dynamics.in_use = False
         self.started = True
 
+    def seed(self, Py_ssize_t i, seed):
+        """Seed environment i, without a reset."""
+        check_index(self.dynamics, i)
+        acquire(self.dynamics)
+        try:
+            self.dynamics.seed(i, seed)
+        finally:
+            self.dynamics.in_use = False
+
+    def mask(self, Py_ssize_t i):
+        """The action mask of environment i. The caller checks `started`."""
+        check_index(self.dynamics, i)
+        cdef cnp.ndarray obs = np.empty(self.obs_bytes, np.uint8)
+        cdef cnp.ndarray mask = np.empty(self.dynamics.mask_size, BOOL)
+        if self.dynamics.observe_env(i, data(obs), data(mask)) == FAILED:
+            fail(self, i)
+        return mask
+
     def observe(self):
         """The observations and infos, as Gymnasium's `reset` returns them."""
         cdef cnp.ndarray obs = new_obs(self.dynamics), masks = new_masks(self.dynamics)
@@ -197,6 +215,11 @@ cdef cnp.ndarray as_actions(Dynamics dynamics, value):
                     f"for environment {i}."
                 )
     return actions
+
+
+cdef int check_index(Dynamics dynamics, Py_ssize_t i) except -1:
+    if not 0 <= i < dynamics.num_envs:
+        raise IndexError(f"There is no environment {i}.")
 
 
 cdef int acquire(Dynamics dynamics) except -1:

@@ -54,7 +54,7 @@ class RolloutBuffer(Adapter, buffers.RolloutBuffer):
         self.gae_lambda, self.gamma = as_real("gae_lambda", gae_lambda, 0, 1), as_real("gamma", gamma, 0, 1)
         self.generator_ready = False  # SB3's sign that its arrays have been flattened, as ours never are
         self._init_base(steps, observation_space, action_space, device, n_envs)
-        action, extras = ((self.action_dim,), np.float32), {"episode_start": ((), np.float32)}
+        action, extras = ((self.action_dim,), action_space.dtype), {"episode_start": ((), np.float32)}
         with sized_by(steps, n_envs):
             self._buffer = VectorRolloutBuffer(
                 steps, n_envs, self._space, action, extra_fields=extras, autoreset="SameStep", seed=0
@@ -62,8 +62,13 @@ class RolloutBuffer(Adapter, buffers.RolloutBuffer):
         self._no_ends = np.zeros(n_envs, np.bool_)
 
     @property
-    def observations(self) -> Any:  # type: ignore[override]
+    def observations(self) -> Any:
         return self._space.assemble(self._column(field.name) for field in self._space.fields("obs"))
+
+    @observations.setter
+    def observations(self, values: Any) -> None:
+        for field, leaf in zip(self._space.fields("obs"), self._space.flatten("obs", values), strict=True):
+            self._column(field.name)[...] = leaf
 
     def reset(self) -> None:
         self._buffer.clear()
@@ -72,9 +77,11 @@ class RolloutBuffer(Adapter, buffers.RolloutBuffer):
     def add(self, obs: Any, action: Any, reward: Any, episode_start: Any, value: Any, log_prob: Any) -> None:
         """Store one step of every environment. Whether it ended an episode is told by the next."""
         action = self._shaped_action(action)
+        if isinstance(self.action_space, spaces.Box) and self.action_space.dtype.kind != "f":  # as in SB3
+            action = action.astype(self.actions.dtype)
         self._buffer.add(
             self._shaped(obs),
-            action if action.dtype.kind == "f" else action.astype(np.float32),
+            action,
             as_array("reward", reward).reshape(-1),
             self._no_ends,
             self._no_ends,
@@ -109,7 +116,10 @@ class RolloutBuffer(Adapter, buffers.RolloutBuffer):
     def _rows(self, indices: NDArray[Any]) -> list[NDArray[Any]]:
         """SB3 numbers the rows environment by environment."""
         envs, steps = np.divmod(indices, self.buffer_size)
-        return table_of(self._buffer).take(steps * self.n_envs + envs, "episode_start")
+        *obs, actions, log_probs, values, returns, advantages = table_of(self._buffer).take(
+            steps * self.n_envs + envs, "episode_start"
+        )
+        return [*obs, actions.astype(np.float32, copy=False), log_probs, values, returns, advantages]
 
     def _batch(self, tensors: Iterable[torch.Tensor]) -> Any:
         rest = iter(tensors)

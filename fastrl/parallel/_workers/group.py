@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from fastrl._core.checks import describe, is_iterable
@@ -21,13 +22,16 @@ from fastrl.parallel._workers.worker import (
     wait_ready,
 )
 
+MAX_ENVS = 65_536  # making this many Python environments already takes tens of seconds and gigabytes
 _ABANDONED_SECONDS = 0.5  # how long closing waits for a call that has failed elsewhere, or been interrupted
 
 
 def as_factories(name: str, value: Iterable[Callable[[], Any]]) -> list[Callable[[], Any]]:
     if not is_iterable(value):
         raise TypeError(f"{name} must be a list of functions, got {describe(value)}.")
-    factories = list(value)
+    factories = list(islice(value, MAX_ENVS + 1))
+    if len(factories) > MAX_ENVS:
+        raise ValueError(f"{name} must hold at most {MAX_ENVS:,} environments, got more.")
     if not factories:
         raise ValueError(f"{name} must hold at least one function that makes an environment, got none.")
     for index, factory in enumerate(factories):
