@@ -128,7 +128,7 @@ def to_parts(space: Space) -> list[Json]:
     """An observation space as a policy knows it: of a dtype, only whether it is uint8."""
     parts = []
     for path, leaf in space.leaves():
-        part: Json = {"path": [_plain(key) for key in path], "shape": list(leaf.shape)}
+        part: Json = {"path": list(path), "shape": list(leaf.shape)}
         if leaf.bounds is None:
             part["bytes"] = bool(leaf.dtype == np.uint8)
         else:
@@ -141,10 +141,8 @@ def to_parts(space: Space) -> list[Json]:
 def from_parts(parts: list[Json], depth: int = 0) -> Space:
     """The inverse of `to_parts`, in which a Tuple becomes a Dict with its positions as keys."""
     if len(parts[0]["path"]) > depth:
-        groups: dict[Any, list[Json]] = {}
-        for part in parts:
-            groups.setdefault(_plain(part["path"][depth]), []).append(part)
-        return Group({key: from_parts(group, depth + 1) for key, group in groups.items()})
+        keys = dict.fromkeys(part["path"][depth] for part in parts)
+        return Group({k: from_parts([p for p in parts if p["path"][depth] == k], depth + 1) for k in keys})
     (part,) = parts
     leaf = _leaf("a stored part", part["shape"], "uint8" if part.get("bytes") else "float32")
     if "counts" not in part:
@@ -247,8 +245,6 @@ def _plain(key: Any) -> Any:
     """The built-in value that equals a key such as an `IntEnum`'s member, and is the same after JSON."""
     if isinstance(key, np.generic):
         return key.item()
-    if isinstance(key, tuple | list):
-        return tuple(map(_plain, key))
     if isinstance(key, str):
         return str.__str__(key)
     return int(key) if isinstance(key, int) and not isinstance(key, bool) else key

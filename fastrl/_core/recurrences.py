@@ -51,10 +51,8 @@ def vtrace(
             trace = c_clip if ratio > c_clip else ratio
             target = rewards[t, n] + gamma * following
             error = target - values[t, n]
-            # Taking a large value from a small target and adding it again would lose the target.
-            returns[t, n] = (
-                target if rho == 1 else values[t, n] + rho * error
-            ) + gamma * lam * trace * correction
+            # Not value + rho * error, which on-policy would lose a small target in a state of large value.
+            returns[t, n] = target + (rho - 1) * error + gamma * lam * trace * correction
             advantages[t, n] = rho * (error + gamma * lam * correction)
 
 

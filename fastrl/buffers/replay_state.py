@@ -82,7 +82,7 @@ def _restore_frames(writer: TransitionWriter, frames: FramePool, reader: StateRe
     """Load the frames that the restored rows refer to, and no others, renumbered from 0."""
     saved = reader.count("frame_count")
     fields = frames.layout.fields
-    columns = [reader.column(f"frames.{field.name}", (saved, *field.shape)) for field in fields]
+    columns = [reader.column(f"frames.{field.name}", (saved, *field.shape), field.dtype) for field in fields]
     if saved > 2 * reader.count("size") + 2 * writer.episode_frames.size + 2:
         raise ValueError(f"state['frame_count'] must be what its rows can show, got {saved}.")
 

@@ -108,7 +108,7 @@ def compute_advantages(
         raw[~valid] = returns[~valid] = 0
     finite = np.isfinite(raw) & np.isfinite(returns)
     refuse_values("Returns", returns, ~finite, "finite numbers, as must the last values that they use")
-    buffer._estimated_rows = 0  # in case Ctrl-C comes between the columns
+    buffer._estimated_rows = -1  # half written, if Ctrl-C comes between the columns
     buffer._column("returns")[...] = returns
     buffer._column("_raw_advantages")[...] = raw
     buffer._column("advantages")[...] = (

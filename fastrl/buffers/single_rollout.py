@@ -129,7 +129,7 @@ class RolloutBuffer(Rollout):
     def _estimated(self) -> bool:
         last = self.ptr - 1
         written = (view[last].tobytes() != _UNSET.tobytes() for view in (self.returns, self.advantages))
-        return super()._estimated or (last >= 0 and any(written))
+        return super()._estimated or (last >= 0 and self._estimated_rows >= 0 and any(written))
 
     @property
     def steps(self) -> int:

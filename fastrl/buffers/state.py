@@ -51,9 +51,13 @@ class StateReader:
         if not isinstance(saved, int | float | None) or saved != value:
             raise ValueError(f"state must come from a buffer with {key}={value}, got {describe(saved)}.")
 
-    def column(self, key: str, shape: tuple[int, ...]) -> NDArray[Any] | StoredArray:
-        """An array of this shape, which may still be in its file."""
+    def column(
+        self, key: str, shape: tuple[int, ...], dtype: np.dtype[Any] | None = None
+    ) -> NDArray[Any] | StoredArray:
+        """An array of this shape, which may still be in its file. `dtype` is the one that it is bound for."""
         column = self.get(key)
+        if isinstance(column, list) and dtype is not None and dtype.kind in "iu":
+            column = as_dtype(f"state[{key!r}]", column, dtype)  # NumPy's own choice might round them
         if not isinstance(column, StoredArray):
             column = as_array(f"state[{key!r}]", column)
             if column.shape == (0,) == shape[:1]:  # an empty list has no other axes
@@ -118,7 +122,7 @@ def restore_ring(
     size = reader.count("size")
     seen = reader.count("seen", size)
     fields = ring.layout.fields
-    columns = [reader.column(key(field), (size, *field.shape)) for field in fields]
+    columns = [reader.column(key(field), (size, *field.shape), field.dtype) for field in fields]
     words = reader.integers("rng", (4,))
     if not words.any():
         raise ValueError("state['rng'] must be a random generator's state, got zeros.")

@@ -306,6 +306,9 @@ def test_rows_come_back_whole_from_over_a_gigabyte():
 )
 def test_large_integers_in_a_mixed_list_are_kept_exactly(dtype, values):
     buffer = RingBuffer(2, {"x": (2, dtype)})
+    buffer.add(values)
+    buffer.load_state_dict(buffer.state_dict() | {"rows.x": [values]})
+    assert buffer.rows().x.tolist() == [list(map(int, values))]
     buffer.add(values), buffer.extend([values])
     assert buffer.rows().x.tolist() == [list(map(int, values))] * 2
     for wrong in ([-(2**63) - 1, 2.0], [2**53 + 1, 2.5], [2**53 + 1, np.inf], [2**63, -1]):

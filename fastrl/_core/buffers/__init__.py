@@ -1,5 +1,6 @@
 """Kernels under the buffers.
 
 `storage.pxd` holds rows, `layout` and `ring` give it a Python owner, and `frames` deduplicates observations.
-`samplers` and `priorities` choose rows; `transitions` and `rollouts` write steps and know episodes.
+`samplers` and `priorities` choose rows; `transitions` and `rollouts` write steps and know episodes,
+with `resets.pxd` for reset steps. `forks` readies a ring's copy in a child process.
 """
