@@ -33,8 +33,8 @@ def write_tensors(path: StrPath, kind: TensorFormat, description: Description, a
 def read_tensors(path: Path, kind: TensorFormat) -> tuple[Description, Arrays]:
     """The file's content, upgraded to the current version."""
     name = repr(str(path))
-    try:
-        with safe_open(path, "numpy") as file:
+    try:  # through a descriptor, since safetensors takes only UTF-8 names
+        with open(path, "rb") as opened, safe_open(f"/dev/fd/{opened.fileno()}", "numpy") as file:
             description = json.loads((file.metadata() or {})[f"fastrl.{kind.name}"])
             found = description["version"]
             keys = file.keys() if found <= kind.version else []

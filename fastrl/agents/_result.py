@@ -1,5 +1,6 @@
 """What a run gives back."""
 
+import signal
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -31,8 +32,20 @@ class Result:
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C ended a run. Its files are saved, and `result` holds what it had reached."""
+    """Ctrl-C or another signal ended a run. Its files are saved, and `result` is what it had reached."""
 
     def __init__(self, result: Any) -> None:
         super().__init__(result)
         self.result = result
+
+
+class Terminated(Interrupted, SystemExit):
+    """After SIGTERM or SIGHUP. If nobody catches it, the process exits as a shell reports that signal."""
+
+
+def interruption(result: Any, number: int) -> Interrupted:
+    if number == signal.SIGINT:
+        return Interrupted(result)
+    error = Terminated(result)
+    error.code = 128 + number
+    return error

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,9 +11,11 @@ import numpy as np
 from fastrl._core.checks import describe
 from fastrl._util.files import StrPath
 from fastrl.agents._algorithms import ALGORITHMS
+from fastrl.agents._algorithms.learner import Learner
+from fastrl.agents._nn.action_scaling import fitting_scaling
 from fastrl.agents._nn.arrays import uncompiled
 from fastrl.agents._nn.policy import Policy
-from fastrl.agents._result import Interrupted, Result
+from fastrl.agents._result import Result, interruption
 from fastrl.agents._run.progress import Progress
 from fastrl.agents._run.run import Run
 from fastrl.agents._run.settings import Settings
@@ -48,19 +49,20 @@ def train(
         start_from: Initial weights for the built-in network: a policy, or a module whose layers have its
             shapes in its order. They are copied.
         eval_env: Where policies are evaluated. By default a second environment is made from the id; without
-            an id, `env` itself is used, and its episodes start again after each evaluation.
+            an id, `env` itself serves, in a way that never cuts a training episode short.
         env_kwargs: Arguments for the environments that are made from an id.
         out: A folder for the settings, metrics, learning curve, best policy and checkpoint. It must not hold
             another run.
         resume: Go on from the checkpoint in `out`. The other arguments must be as they were, except for the
             settings `steps`, `checkpoint_every`, `learner`, `device` and `threads`.
-        on_progress: Called with each new row of metrics, about a hundred times in a run.
+        on_progress: Called with each new row of metrics, a hundred times in a run, and more in a long one.
 
     Raises:
-        Interrupted: After Ctrl-C, once the run's files are saved.
+        Interrupted: After Ctrl-C, SIGTERM or SIGHUP, once the run's files are saved.
         FloatingPointError: If training diverges. The best policy until then stays in `out`.
     """
-    from fastrl.agents._envs.opening import open_envs  # which loads Gymnasium
+    from fastrl.agents._envs.opening import open_envs  # these load Gymnasium
+    from fastrl.agents._envs.view import env_name
 
     algorithm = ALGORITHMS.get(getattr(settings, "algorithm", "")) if isinstance(settings, Settings) else None
     if algorithm is None:
@@ -75,29 +77,31 @@ def train(
     with ExitStack() as stack:
         run = Run(stack, out, resume, on_progress)
         eval_env = env if eval_env is None else eval_env
-        envs, eval_envs = open_envs(stack, env, eval_env, settings.num_envs, kwargs)
-        settings = replace(settings, num_envs=envs.num_envs)
+        envs, eval_envs, shared = open_envs(
+            stack, env, eval_env, settings.num_envs, kwargs, interleaved=settings.evaluations > 0
+        )
+        settings = settings._adapted(envs.num_envs, run.saved.settings if run.saved else {})
         run_rng, learner_rng = np.random.default_rng(settings.seed).spawn(2)
         learner = algorithm.make_learner(
             settings, envs.observations, envs.actions, learner_rng, network, start_from
         )
         progress = Progress(
-            run, settings, envs, eval_envs, learner.policy, run_rng,
-            shared=eval_env is env and not isinstance(env, str), metrics=algorithm.metrics,
-        )  # fmt: skip
+            run, settings, envs, eval_envs, learner.policy, run_rng, shared=shared, metrics=algorithm.metrics
+        )
+        _scale_actions(envs, learner, network, start_from)
         stack.enter_context(learner.running(run.poll))
         memory = algorithm.memory(settings, envs, run_rng)
-        about = {"env": _name(env), "env_kwargs": kwargs}
-        run.attach(settings, about | _task(envs, network), progress, learner, memory)
+        about = {"env": env_name(env), "env_kwargs": kwargs}
+        run.attach(settings, about | _task(envs, network), progress, learner, memory, progress.columns)
 
         progress.start(about | {"learner": learner.name})
-        with run.until_stopped():
+        with run.saving(progress.save):
             algorithm.loop(settings, progress, learner, memory)
-        policy, eval_return = progress.finish()
+        eval_return = progress.final_return()
 
-    result = Result(policy, eval_return, envs.steps, run.seconds, learner.name, run.metrics, run.out)
+    result = Result(progress.policy, eval_return, envs.steps, run.seconds, learner.name, run.metrics, run.out)
     if run.interrupted:
-        raise Interrupted(result)
+        raise interruption(result, run.interrupted)
     return result
 
 
@@ -111,7 +115,12 @@ def _task(envs: Envs, network: nn.Module | None) -> dict[str, Any]:
     }
 
 
-def _name(env: str | AnyEnv) -> str:
-    if isinstance(env, str):
-        return env
-    return getattr(env.spec, "id", None) or type(env.unwrapped).__name__
+def _scale_actions(envs: Envs, learner: Learner, network: nn.Module | None, start_from: object) -> None:
+    """Weights that come from elsewhere keep the actions that they gave there."""
+    actions = envs.actions
+    if isinstance(start_from, Policy):
+        actions.scaling = start_from._architecture.actions.scaling
+    elif start_from is None:
+        actions.scaling = fitting_scaling(actions)
+        if network is not None and actions.scaling is not None:
+            actions.scaling = fitting_scaling(actions, learner.policy()._greedy(envs.obs, None))

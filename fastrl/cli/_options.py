@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from fastrl.agents._run.fields import Default
+
 _WIDTHS = ("hidden", "value_hidden")
 
 
@@ -27,7 +29,7 @@ def overrides(options: dict[str, Any]) -> dict[str, Any]:
 
 def _option(setting: Field[Any]) -> inspect.Parameter:
     """An option that is None unless given, so that it overrides the preset only then."""
-    default = setting.default
+    default = int(setting.default) if isinstance(setting.default, Default) else setting.default
     if isinstance(default, tuple):
         default = ",".join(map(str, default))
     shown = "" if default is None else f"  [default: {default}]"

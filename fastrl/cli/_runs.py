@@ -1,8 +1,10 @@
 """What the commands that start a run share: their options, their folder in runs/, and how they end."""
 
 import itertools
+import os
 import re
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -13,6 +15,7 @@ from rich.progress import Progress
 
 from fastrl.agents import Interrupted
 from fastrl.agents._run.checkpoint import Saved
+from fastrl.agents._run.run import failed_in_a_run
 from fastrl.cli._output import deferred_progress_bar, print_json, stdout_to_stderr
 
 Out = Annotated[
@@ -39,33 +42,46 @@ def saved_run(
 
 def run_in_folder(
     algorithm: str, subject: str, out: Path | None, work: Callable[[Path, Progress], Outcome]
-) -> tuple[Outcome, bool]:
-    """What `work` gives for a folder and a progress bar, and whether Ctrl-C cut it short."""
+) -> tuple[Outcome, int]:
+    """What `work` gives for a folder and a progress bar, and the exit status, which tells of a signal."""
     with ExitStack() as stack:
         stack.enter_context(stdout_to_stderr())
         out = out or stack.enter_context(_new_folder(f"{algorithm}-{subject}"))
         try:
-            return work(out, stack.enter_context(deferred_progress_bar())), False
+            return work(out, stack.enter_context(deferred_progress_bar())), 0
         except Interrupted as interrupt:
-            return interrupt.result, True
+            return interrupt.result, getattr(interrupt, "code", 130)
         except FloatingPointError as error:
             stack.close()
             print(f"Error: {error}", file=sys.stderr)
             raise typer.Exit(1) from None
+        except Exception as error:
+            if not failed_in_a_run(error):
+                raise
+            stack.close()
+            traceback.print_exc()
+            raise typer.Exit(1) from None
 
 
-def finish(
-    summary: dict[str, Any] | list[str], out: Path | None, *, interrupted: bool, resumable: bool
-) -> None:
-    """Print a run's summary, which is JSON or lines of text, and exit with 130 if it was interrupted."""
+def log(line: str) -> None:
+    """A line of progress. A reader that has gone does not end the run."""
+    try:
+        print(line, file=sys.stderr)
+    except OSError:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
+
+
+def finish(summary: dict[str, Any] | list[str], out: Path | None, *, status: int, resumable: bool) -> None:
+    """Print a run's summary, which is JSON or lines of text, and exit with `status` unless that is 0."""
     if isinstance(summary, dict):
-        print_json(summary | {"interrupted": interrupted, "out": str(out)})
+        print_json(summary | {"interrupted": bool(status), "out": str(out)})
     else:
         print(*summary, f"The policy, settings and metrics are in {out}", sep="\n")
-        if interrupted and resumable:
+        if status and resumable:
             print("To go on, repeat the command with --resume.")
-    if interrupted:
-        raise typer.Exit(130)
+    if status:
+        raise typer.Exit(status)
 
 
 def _stem(name: str) -> str:

@@ -20,7 +20,7 @@ from fastrl.agents._run.folder import SETTINGS
 from fastrl.agents.cfr import CFRSettings, Solution, _open_spiel, solve
 from fastrl.cli._options import overrides, with_options
 from fastrl.cli._output import user_errors
-from fastrl.cli._runs import AsJson, Out, Resume, finish, run_in_folder, saved_run
+from fastrl.cli._runs import AsJson, Out, Resume, finish, log, run_in_folder, saved_run
 
 _OWN_GAME = re.compile(r"\w[\w.]*:\w+")
 
@@ -48,9 +48,9 @@ def register(app: typer.Typer) -> None:
                 saved = saved_run(CFRSettings.algorithm, name, out, partial(_holds_game, game))
                 out, changes = saved.out, saved.settings | changes
             settings = CFRSettings(**changes)
-            solution, interrupted = run_in_folder(CFRSettings.algorithm, name, out, work)
-        summary = _json(solution, game, settings) if as_json else _text(solution, interrupted)
-        finish(summary, solution.out, interrupted=interrupted, resumable=settings.checkpoint_every > 0)
+            solution, status = run_in_folder(CFRSettings.algorithm, name, out, work)
+        summary = _json(solution, game, settings) if as_json else _text(solution, bool(status))
+        finish(summary, solution.out, status=status, resumable=settings.checkpoint_every > 0)
 
     app.command("cfr")(with_options(cfr, CFRSettings))
 
@@ -87,7 +87,7 @@ def _show_progress(bar: Progress, settings: CFRSettings) -> Callable[[dict[str, 
             bar.update(task, description=f"cfr, {figure}")
         tenth = iteration * 10 // settings.iterations > (iteration - 1) * 10 // settings.iterations
         if not bar.console.is_terminal and (evaluated or tenth):  # a log has no moving bar
-            print(f"iteration {iteration:>6,}: {figure}", file=sys.stderr)
+            log(f"iteration {iteration:>6,}: {figure}")
         bar.start()
 
     return show

@@ -16,7 +16,7 @@ from fastrl.agents._algorithms import ALGORITHMS
 from fastrl.agents._run.settings import Settings
 from fastrl.cli._options import overrides, with_options
 from fastrl.cli._output import user_errors
-from fastrl.cli._runs import AsJson, Out, Resume, finish, run_in_folder, saved_run
+from fastrl.cli._runs import AsJson, Out, Resume, finish, log, run_in_folder, saved_run
 
 
 def register(app: typer.Typer) -> None:
@@ -55,9 +55,9 @@ def _command(kind: type[Settings]) -> Callable[..., None]:
             settings = kind.preset("default" if preset is None else preset, **changes)
             if ":" in env:  # finds a module in the current folder, as `python -m fastrl` does
                 sys.path.append(os.getcwd())
-            result, interrupted = run_in_folder(kind.algorithm, env, out, work)
-        summary = _json(result, env, settings) if as_json else _text(result, interrupted)
-        finish(summary, result.out, interrupted=interrupted, resumable=settings.checkpoint_every > 0)
+            result, status = run_in_folder(kind.algorithm, env, out, work)
+        summary = _json(result, env, settings) if as_json else _text(result, bool(status))
+        finish(summary, result.out, status=status, resumable=settings.checkpoint_every > 0)
 
     return with_options(command, kind)
 
@@ -81,7 +81,7 @@ def _show_progress(bar: Progress, settings: Settings) -> Callable[[dict[str, flo
         if not math.isnan(row["eval_return"]):
             bar.update(task, description=f"{settings.algorithm}, return {row['eval_return']:.1f}")
             if not bar.console.is_terminal:  # a log has no moving bar
-                print(f"{row['steps']:>12,} steps: return {row['eval_return']:.1f}", file=sys.stderr)
+                log(f"{row['steps']:>12,} steps: return {row['eval_return']:.1f}")
         bar.start()
 
     return show

@@ -18,9 +18,7 @@ def test_the_example_trains_saves_and_loads(capsys):
     assert loaded[-2:] in (" 0", " 1")
 
 
-def test_the_manuals_new_algorithm_trains_and_resumes_from_the_table(
-    tmp_path, monkeypatch, no_plots
-):
+def test_the_manuals_new_algorithm_trains_and_resumes_from_the_table(tmp_path, monkeypatch, no_plots):
     page = run_page(ROOT / "docs" / "adding-an-algorithm.md", tmp_path)
     monkeypatch.setitem(ALGORITHMS, "softq", page["SOFT_Q"])
     settings = page["SoftQSettings"](steps=60, learning_starts=20, train_every=20, updates=2, evaluations=0)

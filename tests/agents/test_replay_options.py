@@ -29,12 +29,9 @@ pytestmark = pytest.mark.usefixtures("no_plots")
     [{"frame_stack": 3, "n_step": 3, "prioritized": True}, {"n_step": 4, "share_observations": True}],
 )
 def test_stacks_and_returns_stay_inside_their_episode(mode, options, tmp_path):
-    """Evaluations borrow the environment, and so cut episodes short without a flag."""
     env = Counter() if mode is None else SyncVectorEnv([Counter] * 2, autoreset_mode=mode)
     torch.manual_seed(0)
-    settings = quick(
-        "dqn", steps=64, gamma=0.5, buffer_size=40, batch_size=8, evaluations=5, eval_episodes=1, **options
-    )
+    settings = quick("dqn", steps=64, gamma=0.5, buffer_size=40, batch_size=8, **options)
     depth = settings.frame_stack
     in_losses, elsewhere = record_inputs(network := nn.Sequential(nn.Flatten(), nn.Linear(depth * 12, 2)))
     train(env, settings, network=network, out=tmp_path)

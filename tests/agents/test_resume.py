@@ -143,8 +143,8 @@ def test_a_run_killed_while_saving_keeps_its_earlier_checkpoint(renames, tmp_pat
     rename, allowed = os.replace, iter(range(renames))
 
     def dying(source, target):
-        if target.parent.name == "checkpoint" and next(allowed, None) is None:
-            shutil.copy(source, source.with_name(".left.partial"))
+        if Path(target).parent.name == "checkpoint" and next(allowed, None) is None:
+            shutil.copy(source, Path(source).with_name(".left.partial"))
             raise Killed
         rename(source, target)
 

@@ -19,7 +19,6 @@ FOLDERS = {"-1", "nan", "a b\n", "empty"}
 DOMAINS = {
     "--out": FOLDERS | {"", "\udcff"},  # "" is the current folder
     "levels --out": FOLDERS | {"\udcff"},
-    "train --out": FOLDERS | {""},
     "rwa --out": FOLDERS | {"\udcff"},
     "rwa --seed": {"9" * 400},
     "--hidden": {""},

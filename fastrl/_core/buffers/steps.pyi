@@ -3,11 +3,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from collections.abc import Callable
 from typing_extensions import Self, disjoint_base
 
 _Array = NDArray[Any]
 _Mask = NDArray[np.bool_] | None
+
+class NotFiniteError(FloatingPointError, ValueError): ...
 
 def copy_rows(
     obs: object, lead: tuple[int, ...], shape: tuple[int, ...], dtype: np.dtype[Any]
@@ -35,9 +36,9 @@ class EnvSteps:
         step: Callable[[Any], Any],
         decode: Callable[[_Array], object],
         plain: tuple[tuple[int, ...], np.dtype[Any]] | None,
-        encode: Callable[[object], _Array],
-        read_mask: Callable[[dict[str, Any]], _Mask],
-        end_episodes: Callable[[_Array, dict[str, Any]], tuple[_Array, _Mask]],
+        encode: Callable[[object, _Array], _Array],
+        read_mask: Callable[[dict[str, Any], _Array, _Array], _Mask],
+        end_episodes: Callable[[_Array, _Array, dict[str, Any]], tuple[_Array, _Mask]],
     ) -> None: ...
     def step(self, actions: _Array) -> tuple[_Array, _Array, _Mask, _Array, _Array, _Mask]: ...
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport sqrt
-from libc.stdint cimport int64_t
+from libc.math cimport isfinite, sqrt
+from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy
 
 from fastrl._core.checks cimport as_flags, as_floats, check_dims, has_dims, is_ready
@@ -18,8 +18,12 @@ cdef object NO = np.array([False]), YES = np.array([True])
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
 
 
+class NotFiniteError(FloatingPointError, ValueError):
+    """An environment gave a number that no network can learn from."""
+
+
 cpdef copy_rows(obs, tuple lead, tuple shape, cnp.dtype dtype):
-    """A new (rows, *shape) array from `obs` of shape (*lead, *shape). None unless that is a plain copy."""
+    """A new (rows, *shape) array from (*lead, *shape) `obs`. None unless that is a finite, plain copy."""
     cdef cnp.npy_intp dims[MAX_AXES]
     cdef int axis, skip = 1 - len(lead), ndim = 1 + len(shape)
     if skip < 0 or ndim > MAX_AXES:
@@ -32,8 +36,17 @@ cpdef copy_rows(obs, tuple lead, tuple shape, cnp.dtype dtype):
     if not (is_ready(obs, dtype.type_num) and has_dims(obs, ndim - skip, &dims[skip])):
         return None
     rows = cnp.PyArray_EMPTY(ndim, dims, dtype.type_num, 0)
-    memcpy(cnp.PyArray_DATA(rows), cnp.PyArray_DATA(obs), cnp.PyArray_NBYTES(obs))
-    return rows
+    if dtype.type_num != cnp.NPY_FLOAT32:
+        memcpy(cnp.PyArray_DATA(rows), cnp.PyArray_DATA(obs), cnp.PyArray_NBYTES(obs))
+        return rows
+    cdef const uint32_t* source = <uint32_t*>cnp.PyArray_DATA(obs)
+    cdef uint32_t* target = <uint32_t*>cnp.PyArray_DATA(rows)
+    cdef uint32_t carries = 0
+    cdef Py_ssize_t index
+    for index in range(cnp.PyArray_SIZE(obs)):
+        target[index] = source[index]
+        carries |= (source[index] & 0x7f800000U) + 0x00800000U  # an exponent of all ones reaches the top bit
+    return None if carries >> 31 else rows
 
 
 cdef class EnvSteps:
@@ -44,9 +57,10 @@ cdef class EnvSteps:
         step: The environment's.
         decode: From a network's actions to the environment's.
         plain: The shape and dtype of an encoded observation, if that is the observation itself.
-        encode: From any other observation to the encoded one.
-        read_mask: From an info to the mask, if `mask` is not None.
-        end_episodes: Is told which episodes ended, and the info. Returns their `next_obs` and `next_mask`.
+        encode: From any other observation and `terminated` to the encoded observation.
+        read_mask: From the info, `terminated` and `truncated` to the mask, if `mask` is not None.
+        end_episodes: Is told which episodes ended, `terminated` and the info. Returns the transition's
+            `next_obs` and `next_mask`.
 
     Attributes:
         obs: The encoded observations to act on next.
@@ -87,20 +101,26 @@ cdef class EnvSteps:
         """Returns rewards, next_obs, next_mask, terminated, truncated and the step's `valid`."""
         obs, rewards, terminated, truncated, info = self.env_step(self.decode(actions))
         next_obs = None if self.plain is None else copy_rows(obs, self.lead, self.plain[0], self.plain[1])
-        self.obs = next_obs = self.encode(obs) if next_obs is None else next_obs
-        self.mask = next_mask = None if self.mask is None else self.read_mask(info)
+        terminated = flags("terminated", terminated, self.num_envs)
+        truncated = flags("truncated", truncated, self.num_envs)
+        self.obs = next_obs = self.encode(obs, terminated) if next_obs is None else next_obs
+        self.mask = next_mask = None if self.mask is None else self.read_mask(info, terminated, truncated)
         valid, self.valid, self.just_reset = self.valid, None, False
         rewards, terminated, truncated, done = self.tally(rewards, terminated, truncated, valid)
         if done is not None:
-            next_obs, next_mask = self.end_episodes(done, info)
+            next_obs, next_mask = self.end_episodes(done, terminated, info)
         return rewards, next_obs, next_mask, terminated, truncated, valid
 
     cdef tuple tally(self, rewards, terminated, truncated, valid):
         """Arrays of rewards, terminated and truncated; and which episodes ended, or None if none did."""
         cdef cnp.npy_intp env, count = self.num_envs
         rewards = reals("rewards", rewards, count)
-        terminated, truncated = flags("terminated", terminated, count), flags("truncated", truncated, count)
         valid = None if valid is None else flags("valid", valid, count)
+        for env in range(count):
+            if not isfinite(<float>real_at(rewards, env)) and (valid is None or bytes_of(valid)[env]):
+                raise NotFiniteError(
+                    f"The environment's reward must be finite in float32, got {real_at(rewards, env)}."
+                )
         gains, ends, cuts, done = cnp.PyArray_ZEROS(1, &count, cnp.NPY_FLOAT32, 0), self.no, self.no, None
         self.any_truncated = False
         for env in range(count):

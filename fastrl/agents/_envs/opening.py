@@ -1,15 +1,17 @@
 """From what the user names to the environments that a run trains and evaluates in."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.vector import VectorWrapper
 
 import fastrl
 from fastrl._util.extras import MissingExtraError
 from fastrl.agents._envs import atari
+from fastrl.agents._envs.sharing import independent_copy, share_state
 from fastrl.agents._envs.view import AnyEnv, Envs
 from fastrl.parallel import WorkerError, WorkerVectorEnv
 
@@ -18,12 +20,25 @@ _MAX_EVAL_ENVS = 20  # as many as the last evaluation has episodes
 
 
 def open_envs(
-    stack: ExitStack, env: str | AnyEnv, eval_env: str | AnyEnv, count: int, kwargs: Mapping[str, Any]
-) -> tuple[Envs, Envs]:
-    """Environments for training and for evaluation. Those made from an id are closed with `stack`."""
+    stack: ExitStack,
+    env: str | AnyEnv,
+    eval_env: str | AnyEnv,
+    count: int,
+    kwargs: Mapping[str, Any],
+    *,
+    interleaved: bool,
+) -> tuple[Envs, Envs, bool]:
+    """Environments for training and for evaluation, and whether they share their state.
+
+    Those that are made here are closed with `stack`. Evaluation that is `interleaved` with training gets a
+    copy of the training environment where it can.
+    """
+    is_atari = isinstance(env, str) and env.startswith(atari.PREFIX)
+    alike = isinstance(eval_env, str)
     if isinstance(env, str):
         env = stack.enter_context(closing(_make(env, count, kwargs)))
     envs = Envs("env", env)
+    envs.observations.blank_padding = is_atari
     if isinstance(eval_env, str):
         # A few episodes side by side pay in a compiled environment, but do not repay a second set of workers.
         count = 1 if isinstance(env, WorkerVectorEnv) else min(count, _MAX_EVAL_ENVS)
@@ -31,10 +46,40 @@ def open_envs(
         if eval_env.startswith(atari.PREFIX):
             kwargs |= atari.FOR_EVALUATION
         eval_env = stack.enter_context(closing(_make(eval_env, count, kwargs)))
-    eval_envs = Envs("eval_env", eval_env)
-    if eval_envs.description() != envs.description():
-        raise ValueError("eval_env must have the observation and action spaces of env, but they differ.")
-    return envs, eval_envs
+    eval_envs = Envs("eval_env", eval_env, envs)
+    _refuse_running_statistics(env, eval_env)
+    shared = share_state(env, eval_env)
+    if shared and interleaved and (copied := independent_copy(eval_env)) is not None:
+        eval_envs, shared = Envs("eval_env", copied, envs), False
+    eval_envs.alike = alike
+    return envs, eval_envs, shared
+
+
+def _refuse_running_statistics(env: AnyEnv, eval_env: AnyEnv) -> None:
+    """Gymnasium's normalising wrappers keep state that no policy file or checkpoint has."""
+    for name, each in (("env", env), ("eval_env", eval_env)):
+        if _has_wrapper_attr(each, "obs_rms"):
+            raise ValueError(
+                f"{name} must not be under NormalizeObservation, whose statistics the saved policy would "
+                "lack. Scale the observations by constants, with TransformObservation or RescaleObservation."
+            )
+    if _has_wrapper_attr(eval_env, "return_rms"):
+        raise ValueError(
+            "The environment for evaluation must not be under NormalizeReward, which would falsify "
+            "eval_return. Pass a plain one as eval_env, or drop the wrapper: PPO and A2C have scale_rewards."
+        )
+
+
+def _has_wrapper_attr(env: Any, name: str) -> bool:
+    while isinstance(env, VectorWrapper):
+        if name in vars(env):
+            return True
+        env = env.env
+    if isinstance(env, gym.Env):
+        return env.has_wrapper_attr(name)
+    with suppress(AttributeError, NotImplementedError):  # not every vector environment has `call`
+        return any(env.call("has_wrapper_attr", name))
+    return False
 
 
 def _make(env_id: str, count: int, kwargs: Mapping[str, Any]) -> AnyEnv:

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from fastrl._core.buffers.steps import EnvSteps
+from fastrl._core.buffers.steps import EnvSteps, NotFiniteError, copy_rows
 from fastrl._core.checks import describe
 from fastrl._spaces import action_to_json, to_parts
 from fastrl.agents._nn.arrays import Array, Mask
@@ -28,9 +28,20 @@ class Envs(EnvSteps):
 
     A single environment is a vector without that axis and without autoreset. A step that only reset an
     environment is no transition, and does not count in `steps`.
+
+    Args:
+        name: Of the argument that `env` came from.
+        like: A view of the same spaces, whose encoder and decoder this one is to share.
+
+    Attributes:
+        between_episodes: Is called when a single environment's episode has ended, before the reset.
+        alike: Whether the N are known to be copies of one environment.
     """
 
-    def __init__(self, name: str, env: object) -> None:
+    between_episodes: Callable[[], None] | None = None
+    alike = False
+
+    def __init__(self, name: str, env: object, like: "Envs | None" = None) -> None:
         self._lead: tuple[int, ...]
         if isinstance(env, VectorEnv):
             self._lead, spaces = (env.num_envs,), (env.single_observation_space, env.single_action_space)
@@ -42,21 +53,32 @@ class Envs(EnvSteps):
             raise TypeError(
                 f"{name} must be a Gymnasium id, environment or vector environment, got {describe(env)}."
             )
-        self.observations, self.actions = encoder, decoder = ObsEncoder(spaces[0]), ActionDecoder(spaces[1])
-        self._env: Any = env
+        self.observations, self.actions = ObsEncoder(spaces[0]), ActionDecoder(spaces[1])
+        if like is not None:
+            if _in_any_order(self.description()) != _in_any_order(like.description()):
+                raise ValueError(
+                    f"{name} must have the observation and action spaces of env, but they differ."
+                )
+            self.observations, self.actions = like.observations, like.actions
+        encoder, decoder = self.observations, self.actions
+        self.env: Any = env
+        self.batched = bool(self._lead)
+        self._name = f"{name} ({env_name(env)})"
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
         decode: Callable[[Array], object] = decoder.many if self._lead else decoder.one
-        if decoder.discrete and not decoder.start:  # the same, with no Python frame on the way
-            decode = np.ndarray.copy if self._lead else itemgetter(0)
+        if decoder.discrete and not decoder.start and decoder.space.dtype == np.int64:
+            decode = np.ndarray.copy if self._lead else itemgetter(0)  # the same, with no Python frame
         plain = (encoder.shape, encoder.dtype) if encoder.plain else None
         super().__init__(
-            self._lead, env.step, decode, plain, self._encode, self._read_mask, self._end_episodes
+            self._lead, env.step, decode, plain, self._step_obs, self._step_mask, self._end_episodes
         )
 
     def reset(self, seed: int) -> None:
-        obs, info = self._env.reset(seed=seed)
+        obs, info = self.env.reset(seed=seed)
         self.obs = self._encode(obs)
         self.mask = self._read_mask(info) if _MASK in info else None
+        if self.mask is None and self.actions.masked:
+            raise ValueError(f"{self._name} must give info[{_MASK!r}], as env does, but its reset does not.")
         self.returns[:] = self.lengths[:] = 0
         self.valid, self.just_reset = None, True
 
@@ -77,17 +99,49 @@ class Envs(EnvSteps):
         """The `extra_fields` that make a buffer store masks, if there are any."""
         return None if self.mask is None else {name: ((self.actions.size,), "bool")}
 
-    def _encode(self, obs: object) -> Array:
-        return self.observations.encode(obs, self._lead)
+    def _encode(self, obs: object, unused: Array | bool = False) -> Array:
+        """The observations of `unused` environments are never learnt from, and so need not be finite."""
+        encoder = self.observations
+        rows = copy_rows(obs, self._lead, encoder.shape, encoder.dtype) if encoder.plain else None
+        return self._finite(encoder.encode(obs, self._lead), unused) if rows is None else rows
 
-    def _read_mask(self, info: Mapping[str, Any]) -> Array:
-        if _MASK not in info:  # as on the last step of some environments
+    def _finite(self, obs: Array, unused: Array | bool) -> Array:
+        if obs.dtype.kind == "f" and not (finite := np.isfinite(obs)).all():
+            wrong = ~finite.reshape(len(obs), -1).all(axis=1) & ~np.asarray(unused)
+            if wrong.any():
+                value = obs[wrong][~finite[wrong]][0]
+                raise NotFiniteError(f"{self._name} must give finite observations, got {value}.")
+            obs[~finite] = 0
+        return obs
+
+    def _read_mask(self, info: Mapping[str, Any], unused: Array | bool = False) -> Array:
+        """A mask that is missing, as on the last step of some environments, or `unused`, allows all."""
+        if _MASK not in info:
             return np.ones((self.num_envs, self.actions.size), bool)
-        return self.actions.mask(f"info[{_MASK!r}]", info[_MASK], self._lead)
+        given = info[_MASK]
+        if self._lead and isinstance(given, np.ndarray) and given.dtype == object:  # each gave a list
+            given = [np.ones(self.actions.size, bool) if row is None else row for row in given]
+        mask = self.actions.mask(f"info[{_MASK!r}]", given, self._lead)
+        if (allows := mask.any(axis=1)).all():
+            return mask.copy()
+        if (~allows & ~np.asarray(unused) & info.get(f"_{_MASK}", True)).any():
+            raise ValueError(
+                f"{self._name} must allow an action in a state that does not end the episode, but its "
+                f"info[{_MASK!r}] allows none."
+            )
+        return mask | ~allows[:, None]
 
-    def _end_episodes(self, done: Array, info: dict[str, Any]) -> tuple[Array, Mask]:
+    def _step_obs(self, obs: object, terminated: Array) -> Array:
+        return self._encode(obs, False if self._mode is AutoresetMode.SAME_STEP else terminated)
+
+    def _step_mask(self, info: Mapping[str, Any], terminated: Array, truncated: Array) -> Array:
+        return self._read_mask(
+            info, False if self._mode is AutoresetMode.SAME_STEP else terminated | truncated
+        )
+
+    def _end_episodes(self, done: Array, terminated: Array, info: dict[str, Any]) -> tuple[Array, Mask]:
         if self._mode is AutoresetMode.SAME_STEP:
-            return self._before_reset(np.flatnonzero(done), info)
+            return self._before_reset(done, terminated, info)
         final = self.obs, self.mask
         if self._mode is AutoresetMode.NEXT_STEP:
             self.valid = ~done
@@ -95,7 +149,7 @@ class Envs(EnvSteps):
             self._reset_some(done)
         return final
 
-    def _before_reset(self, ended: Array, info: dict[str, Any]) -> tuple[Array, Mask]:
+    def _before_reset(self, done: Array, terminated: Array, info: dict[str, Any]) -> tuple[Array, Mask]:
         """The current observations and masks, but the final ones for the episodes that ended."""
         if "final_obs" not in info:
             raise ValueError(
@@ -103,20 +157,29 @@ class Envs(EnvSteps):
             )
         final, obs = info["final_obs"], self.obs.copy()
         if isinstance(final, list) or (isinstance(final, np.ndarray) and final.dtype == object):
-            for index in ended:
+            for index in np.flatnonzero(done):
                 obs[index] = self.observations.encode(final[index], ())[0]
         else:
-            obs[ended] = self._encode(final)[ended]
+            obs[done] = self.observations.encode(final, self._lead)[done]
+        obs[done] = self._finite(obs[done], terminated[done])
         if self.mask is None:
             return obs, None
-        mask = self.mask.copy()
-        mask[ended] = self._read_mask(info.get("final_info", {}))[ended]
-        return obs, mask
+        return obs, np.where(done[:, None], self._read_mask(info.get("final_info", {}), True), self.mask)
 
     def _reset_some(self, done: Array) -> None:
-        obs, info = (
-            self._env.reset(options={"reset_mask": done}) if self._lead else self._env.reset(seed=None)
-        )
+        if self.between_episodes is not None:
+            self.between_episodes()
+        obs, info = self.env.reset(options={"reset_mask": done}) if self._lead else self.env.reset(seed=None)
         self.obs = self._encode(obs)
         if self.mask is not None:
-            self.mask = np.where(done[:, None], self._read_mask(info), self.mask)
+            self.mask = np.where(done[:, None], self._read_mask(info, ~done), self.mask)
+
+
+def env_name(env: str | AnyEnv) -> str:
+    if isinstance(env, str):
+        return env
+    return getattr(env.spec, "id", None) or type(env.unwrapped).__name__
+
+
+def _in_any_order(description: dict[str, Any]) -> object:
+    return {tuple(part["path"]): part for part in description["observations"]}, description["actions"]

@@ -25,7 +25,10 @@ class ObsEncoder:
     Attributes:
         columns: The place of each leaf in a flattened row.
         plain: Whether a row is the observation itself.
+        blank_padding: Whether the environment's own frame stacks start with blank frames, as ale-py's do.
     """
+
+    blank_padding = False
 
     def __init__(self, space: object) -> None:
         self.space: Space = as_space("The observation space", space, opaque=True)
@@ -98,7 +101,12 @@ class ActionDecoder:
 
     Attributes:
         size: The number of Discrete actions, or of the entries of a Box.
+        scaling: (2, size): an action is the first row plus the second times the network's vector.
+        masked: Whether the network was trained under action masks, and so knows nothing of forbidden actions.
     """
+
+    scaling: Array | None = None
+    masked = False
 
     def __init__(self, space: object) -> None:
         leaf = as_space("The action space", space, opaque=True)
@@ -108,7 +116,7 @@ class ActionDecoder:
         elif isinstance(leaf, Leaf) and leaf.limits is not None and 0 not in leaf.shape:
             self.size = math.prod(leaf.shape)
             # In the dtype and shape of one row of actions, which NumPy clips without casts or broadcasting.
-            self._low, self._high = (np.nan_to_num(limit).reshape(1, -1) for limit in leaf.limits)
+            self.low, self.high = (np.nan_to_num(limit).reshape(1, -1) for limit in leaf.limits)
         else:
             raise ValueError(f"The action space must be Discrete or a Box of floats, got {space}.")
         self.space = leaf
@@ -117,22 +125,25 @@ class ActionDecoder:
     def many(self, actions: Array) -> Array:
         """A new array: indices moved to the space's start, or vectors clipped to its bounds."""
         if self.discrete:
-            return actions + self.start if self.start else actions.copy()
-        clipped = np.minimum(np.maximum(actions, self._low), self._high).astype(self.space.dtype, copy=False)
+            return (actions + self.start).astype(self.space.dtype, copy=False)
+        if self.scaling is not None:
+            actions = self.scaling[0] + self.scaling[1] * actions
+        clipped = np.minimum(np.maximum(actions, self.low), self.high).astype(self.space.dtype, copy=False)
         return clipped if len(self.space.shape) == 1 else clipped.reshape(len(actions), *self.space.shape)
 
     def one(self, actions: Array) -> Any:
         """The action for a batch of one."""
-        return actions.item() + self.start if self.discrete else self.many(actions)[0]
+        if self.discrete and self.space.dtype == _INT64:
+            return actions.item() + self.start
+        return self.many(actions)[0]
 
     def mask(self, name: str, value: object, lead: tuple[int, ...]) -> NDArray[np.bool_]:
-        """A new (rows, A) mask. A row that allows nothing allows everything, as some action must be sent."""
+        """(rows, A), which may share memory with `value`."""
         if not self.discrete:
             raise ValueError(f"{name} needs Discrete actions, but the action space is a Box.")
         flags = as_flags(name, value)
         check_shape(name, flags, (*lead, self.size))
-        flags = flags.reshape(-1, self.size)
-        return flags | ~flags.any(axis=1, keepdims=True)
+        return flags.reshape(-1, self.size)
 
 
 def _width(leaf: Leaf) -> int:

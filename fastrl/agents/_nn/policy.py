@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastrl._core.checks import as_numbers
-from fastrl._spaces import action_from_json
 from fastrl._util.files import StrPath
 from fastrl._util.tensor_files import Description, blaming, read_tensors, write_tensors
+from fastrl.agents._nn.action_scaling import in_action_units
 from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Array, Mask, Weights
 from fastrl.agents._nn.encoding import ActionDecoder, ObsEncoder
@@ -34,6 +35,7 @@ class Policy:
         self._architecture = architecture
         self._weights = weights
         self._module = None
+        self._rank: object = None  # how its run compares it with others
         self._forward: Callable[[Array], Array]
         if network is None:
             self._forward = CompiledNetwork(architecture, weights)
@@ -62,7 +64,9 @@ class Policy:
             )
         if architecture.actor is not None and network is not None:
             raise ValueError(f"network must be None for {str(file)!r}, which holds a built-in network.")
-        return cls(architecture, weights, network)
+        policy = cls(architecture, weights, network)
+        policy._rank = description.get("rank")
+        return policy
 
     @property
     def frame_stack(self) -> int:
@@ -71,7 +75,7 @@ class Policy:
 
     def save(self, path: StrPath) -> None:
         """Write the policy. A reader finds the old file or the new one, never a part."""
-        write_tensors(path, FORMAT, to_description(self._architecture), self._weights)
+        write_tensors(path, FORMAT, self._description(), self._weights)
 
     def to_module(self) -> nn.Module:
         """A torch module with a copy of the weights. It takes and gives what `train`'s `network` does."""
@@ -81,7 +85,7 @@ class Policy:
             return copy_of(self._module)
         from fastrl.agents._nn.torch.modules import make_module
 
-        return make_module(self._architecture, self._weights)
+        return make_module(self._architecture, in_action_units(self._architecture, self._weights))
 
     def act(self, obs: Any, action_mask: Any = None) -> Any:
         """The action for one observation, or an array of actions for a vector environment's batch.
@@ -89,7 +93,8 @@ class Policy:
         Args:
             obs: As the environment gives it. A "candidates" network takes any number of candidates.
                 With a `frame_stack` above 1, as Gymnasium's `FrameStackObservation` gives it.
-            action_mask: (A,), or (N, A) for a batch; true where an action is allowed.
+            action_mask: (A,), or (N, A) for a batch; true where an action is allowed. A policy that was
+                trained under masks needs it.
 
         Returns:
             The allowed action with the highest Q-value or logit, or the Gaussian's mean clipped to the
@@ -101,7 +106,9 @@ class Policy:
             obs = as_numbers("obs", obs)
             if obs.ndim > 1 and (count := obs.shape[-2]) != decoder.size:
                 encoder = ObsEncoder(((count, encoder.shape[1]), encoder.dtype))
-                decoder = ActionDecoder(action_from_json({"count": count, "start": decoder.start}))
+                decoder = ActionDecoder(
+                    replace(decoder.space, bounds=decoder.start + np.array([0, count - 1]))
+                )
         stack = () if self.frame_stack == 1 else (self.frame_stack,)
         axes = encoder.lead(obs)
         if stack and axes[-1:] != stack:
@@ -113,9 +120,18 @@ class Policy:
         rows = encoder.encode(obs, lead + stack)
         if stack:
             rows = rows.reshape(-1, *architecture.input_shape)
+            if encoder.blank_padding:  # training repeats an episode's first frame instead
+                first = rows.any(axis=tuple(range(2, rows.ndim))).argmax(1)[:, None]
+                rows = rows[np.arange(len(rows))[:, None], np.maximum(np.arange(self.frame_stack), first)]
         if not np.isfinite(rows).all():
             raise ValueError(f"obs must be finite, got {rows[~np.isfinite(rows)][0]}.")
         mask = None if action_mask is None else decoder.mask("action_mask", action_mask, lead)
+        if mask is None and architecture.actions.masked:
+            raise ValueError("action_mask must be given to a policy that was trained under masks, got None.")
+        if mask is not None and not (allows := mask.any(axis=1, keepdims=True)).all():
+            if not lead:
+                raise ValueError("action_mask must allow at least one action, got one that allows none.")
+            mask = mask | ~allows  # a vector environment needs an action for an episode that is over
         actions = self._greedy(rows, mask)
         return decoder.many(actions) if lead else decoder.one(actions)
 
@@ -124,13 +140,17 @@ class Policy:
         outputs = self._forward(obs)
         return masked_argmax(outputs, mask) if self._architecture.actions.discrete else outputs
 
+    def _description(self) -> Description:
+        return to_description(self._architecture) | {"rank": self._rank}
+
     def __getstate__(self) -> Pickled:
-        return FORMAT.version, to_description(self._architecture), self._weights, self._module
+        return FORMAT.version, self._description(), self._weights, self._module
 
     def __setstate__(self, state: Pickled) -> None:
         version, description, weights, module = state
         description, weights = FORMAT.upgrade((description, weights), FORMAT.check("The pickle", version))
         Policy.__init__(self, from_description(description), weights, module)
+        self._rank = description["rank"]
 
     def __repr__(self) -> str:
         network = self._architecture

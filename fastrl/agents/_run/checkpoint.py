@@ -3,9 +3,11 @@
 Each save writes its buffer under a new name and then replaces the state file, which switches both at once.
 """
 
+import hashlib
 import json
 import os
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -18,12 +20,14 @@ from fastrl.agents._nn.arrays import section, uncompiled
 from fastrl.agents._run.fields import RunSettings
 
 FOLDER, STATE = "checkpoint", "state.safetensors"
-FORMAT = TensorFormat("checkpoint")
 MAY_CHANGE = ("steps", "iterations", "max_histories", "checkpoint_every", "learner", "device", "threads")
 _BUFFER = re.compile(r"buffer-[0-9a-f]{8}\.npz")
 _PARTIAL = re.compile(r"\..*\.partial")  # left by a process that was killed while saving
+_LONGEST_TEXT = 1 << 16  # of a value in the task; a longer one is known by its hash
+_SMALL_BUFFER = 1 << 20  # bytes
 
 State = dict[str, Any]  # of arrays, and of values that JSON holds
+FORMAT = TensorFormat("checkpoint")
 
 
 class Stateful(Protocol):
@@ -109,7 +113,8 @@ class Checkpoints:
         self._memory = memory
         self._parts = {"memory.": memory, "run.": progress, "learner.": learner}
 
-    def save(self) -> None:
+    def save(self) -> float:
+        """Returns the seconds that went into writing the buffer, or 0 if that is small."""
         state = {
             prefix + name: value
             for prefix, part in self._parts.items()
@@ -125,9 +130,12 @@ class Checkpoints:
             "values": {name: value for name, value in state.items() if name not in arrays},
         }
         self._folder.mkdir(exist_ok=True)
+        start = time.perf_counter()
         self._memory.buffer.save(self._folder / buffer)
+        seconds = time.perf_counter() - start
         write_tensors(self._folder / STATE, FORMAT, description, arrays)
         self._remove_all_but(buffer)
+        return seconds if (self._folder / buffer).stat().st_size > _SMALL_BUFFER else 0
 
     def restore(self, saved: Saved) -> None:
         saved.check_fits(self._settings, self._task)
@@ -153,4 +161,12 @@ def _as_json(values: Mapping[str, Any]) -> dict[str, Any]:
             return value.tolist()
         return os.fspath(value) if isinstance(value, Path) else f"<{type(value).__name__}>"
 
-    return json.loads(json.dumps(values, default=plain, skipkeys=True))
+    def short(value: object, depth: int) -> object:
+        if depth and isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+            return {key: short(item, depth - 1) for key, item in value.items()}
+        text = json.dumps(value, default=plain, skipkeys=True)
+        if len(text) > _LONGEST_TEXT:
+            return f"<SHA-256 {hashlib.sha256(text.encode()).hexdigest()}>"
+        return json.loads(text)
+
+    return {name: short(value, 1) for name, value in values.items()}

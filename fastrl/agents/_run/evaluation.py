@@ -19,7 +19,10 @@ def mean_return(
     """The mean return of `episodes` episodes of at most `max_steps` steps; NaN if `stopped()` came first.
 
     Each environment has a fixed share of the episodes: taking the first to finish would favour short ones.
+    Where they may differ, `episodes` is rounded up so that the shares are equal.
     """
+    if not envs.alike:
+        episodes += -episodes % envs.num_envs
     returns: list[float] = []
     stacks = FrameStacks(envs, policy.frame_stack)
     while len(returns) < episodes:

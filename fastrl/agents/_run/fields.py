@@ -14,6 +14,10 @@ fraction = partial(as_real, low=0, high=1)
 non_negative = partial(as_real, low=0)
 
 
+class Default(int):
+    """The default of a setting that a run may adapt, unless the user gave it."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
     """What a `Run` knows of settings. `_length` names the field that says how long the run is."""
@@ -23,7 +27,9 @@ class RunSettings:
 
     def __post_init__(self) -> None:
         for each in fields(self):
-            object.__setattr__(self, each.name, each.metadata["check"](each.name, getattr(self, each.name)))
+            value = getattr(self, each.name)
+            if not (isinstance(value, Default) and isinstance(each.default, Default)):
+                object.__setattr__(self, each.name, each.metadata["check"](each.name, value))
 
 
 def positive(name: str, value: object) -> float:

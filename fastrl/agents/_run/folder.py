@@ -5,17 +5,18 @@ import json
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastrl._util.csv import write_csv
-from fastrl._util.extras import MissingExtraError, require
+from fastrl._util.extras import require
 from fastrl._util.files import atomic_write
 from fastrl._util.formats import Format
 from fastrl._version import __version__
 from fastrl.agents._nn.policy_file import FILE_NAME
 from fastrl.agents._run import checkpoint
+from fastrl.agents._run.tensorboard import Board
 
 SETTINGS, METRICS, TENSORBOARD = "settings.json", "metrics.csv", "tensorboard"
 FORMAT = Format[dict[str, Any]]("run folder")
@@ -39,18 +40,30 @@ class Plot(NamedTuple):
 
 
 def check_unused(path: Path) -> None:
-    for name in (
-        SETTINGS,
-        METRICS,
-        FILE_NAME,
-        "learning_curve.png",
-        f"{checkpoint.FOLDER}/{checkpoint.STATE}",
-    ):
+    """What a run leaves that was killed before it had anything to save does not count."""
+    names = [FILE_NAME, f"{checkpoint.FOLDER}/{checkpoint.STATE}"]
+    if not _has_our_settings(path) or last_logged(path):
+        names = [SETTINGS, METRICS, *names, "learning_curve.png"]
+    for name in names:
         if (path / name).exists():
             raise FileExistsError(
                 f"out must not hold an earlier run, but {str(path)!r} has a {name}. Resume that run, "
                 "choose another folder, or remove that one."
             )
+
+
+def _has_our_settings(path: Path) -> bool:
+    with suppress(OSError, RecursionError, TypeError, ValueError):
+        return (path / SETTINGS).is_file() and "fastrl" in json.loads((path / SETTINGS).read_bytes())
+    return False
+
+
+def last_logged(path: Path) -> int:
+    """The position in the last row of the folder's metrics, or 0."""
+    with suppress(IndexError, OSError, ValueError):
+        if (path / METRICS).is_file():
+            return int((path / METRICS).read_bytes().splitlines()[-1].partition(b",")[0])
+    return 0
 
 
 class RunFolder:
@@ -63,6 +76,8 @@ class RunFolder:
     def __init__(
         self, path: Path, about: dict[str, Any], columns: Sequence[str], rows: list[Row], plot: Plot | None
     ) -> None:
+        path = path.resolve()
+        self._board: Board | None = None
         self._path, self._columns, self._rows, self._plot = path, columns, rows, plot
         about = {"version": FORMAT.version, "fastrl": __version__, **about}
         with atomic_write(path / SETTINGS) as file:
@@ -71,32 +86,33 @@ class RunFolder:
         if plot is not None:
             try:  # now, so that Ctrl-C does not wait for the import
                 self._matplotlib = require("matplotlib.figure", extra="plot", purpose="Drawing it")
-            except MissingExtraError as error:
+            except Exception as error:
                 warnings.warn(f"{plot.file} is left out. {error}", stacklevel=6)
                 self._plot = None
-        self._board = None
-        if find_spec("tensorboard") is not None:
-            from tensorboard.summary import Writer
-
-            self._board = Writer(str((path / TENSORBOARD).resolve()))
 
     def write_metrics(self) -> None:
         write_csv(self._path / METRICS, self._columns, map(_cells, self._rows))
+        if self._board is not None:
+            self._board.close()
+        self._board = Board(self._path / TENSORBOARD, self._rows)
 
     def append_metrics(self, row: Row) -> None:
-        with open(self._path / METRICS, "a", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerow(_cells(row))
+        try:
+            with open(self._path / METRICS, "a", encoding="utf-8", newline="") as file:
+                csv.writer(file).writerow(_cells(row))
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self._path / METRICS)) from None
         if self._board is not None:
-            (_, step), *others = row.items()
-            for name, value in others:
-                if not math.isnan(value):
-                    self._board.add_scalar(name, value, step)
+            self._board.add(row)
 
     def close(self) -> None:
         if self._board is not None:
             self._board.close()
         if self._plot is not None:
-            self._draw(self._plot)
+            try:
+                self._draw(self._plot)
+            except Exception as error:  # the run's own work is saved by now
+                warnings.warn(f"{self._plot.file} is left out. {error}", stacklevel=2)
 
     def _draw(self, plot: Plot) -> None:
         figure = self._matplotlib.Figure(figsize=(7, 4))

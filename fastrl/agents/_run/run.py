@@ -1,13 +1,15 @@
 """The run of any algorithm: its folder and lock, clock, metrics, checkpoints and signals."""
 
 import math
+import signal
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
 
+from fastrl._core.algorithms.errors import DivergedError
 from fastrl._core.checks import as_bool, describe
 from fastrl._util.files import StrPath, as_path
 from fastrl.agents._nn.policy_file import FILE_NAME
@@ -15,7 +17,9 @@ from fastrl.agents._run.checkpoint import Checkpoints, Memory, Saved, Stateful
 from fastrl.agents._run.fields import RunSettings
 from fastrl.agents._run.folder import Plot, Row, RunFolder, check_unused
 from fastrl.agents._run.lock import locked
-from fastrl.agents._run.signals import deferring_ctrl_c
+from fastrl.agents._run.signals import deferring_signals
+
+_CHECKPOINT_SHARE = 0.05  # of a run's time, at most, for writing a large buffer
 
 
 class Savable(Protocol):
@@ -27,13 +31,13 @@ class _Stopped(BaseException):
 
 
 class Run:
-    """Holds `out` until `stack` closes. Call `attach`, `start`, then work within `until_stopped`.
+    """Holds `out` until `stack` closes. Call `attach`, `start`, then work within `saving`.
 
     Nothing is written before `start`, so whatever can be refused should be refused by then.
 
     Attributes:
         saved: The checkpoint to resume from, until `attach` has restored it.
-        interrupted: Whether the run was asked to stop.
+        interrupted: The signal that asked the run to stop, or 0.
         seconds: The time spent on the work itself, as of the last `off_the_clock`.
         next_checkpoint: When one is due, by `time.perf_counter`.
     """
@@ -53,12 +57,13 @@ class Run:
                 self.saved = Saved(self.out)
             else:
                 check_unused(self.out)
-        self.interrupted = False
+        self.interrupted = 0
         self.metrics: list[Row] = []
         self.seconds = 0.0
         self.next_checkpoint = math.inf
         self._stack, self._on_progress = stack, on_progress
-        self._begun = self.saved is not None and self.saved.steps > 0
+        self._resumed = self.saved is not None
+        self._place = None if self.out is None else self.out.resolve()  # the work may change directory
         self._folder: RunFolder | None = None
         self._checkpoints: Checkpoints | None = None
 
@@ -69,45 +74,78 @@ class Run:
         progress: Stateful,
         learner: Stateful,
         memory: Memory,
+        columns: Mapping[str, type],
     ) -> None:
-        """Name what checkpoints hold, and restore it if the run is resumed. See `Checkpoints`."""
-        self._settings = settings
-        if self.out is not None:
-            self._checkpoints = Checkpoints(self.out, settings, task, progress, learner, memory)
+        """Name what checkpoints hold, and restore it if the run is resumed. See `Checkpoints`.
+
+        Args:
+            columns: Of the metrics, each `int` or `float`.
+        """
+        self._settings, self._columns = settings, columns
+        if self._place is not None:
+            self._checkpoints = Checkpoints(self._place, settings, task, progress, learner, memory)
             if self.saved is not None:
                 self._checkpoints.restore(self.saved)
                 self.saved = None
 
-    def start(
-        self, about: Mapping[str, Any], columns: Sequence[str], plot: Plot | None, checkpoint_every: float
-    ) -> None:
-        """Begin, or go on. The folder loses whatever a killed run wrote after its last checkpoint.
+    def start(self, about: Mapping[str, Any], plot: Plot | None, checkpoint_every: float) -> None:
+        """Begin, or go on. The metrics lose whatever a killed run wrote after its last checkpoint.
 
         Args:
             about: For settings.json, beside the settings.
-            columns: Of the metrics.
         """
-        self._stack.enter_context(deferring_ctrl_c(self))
-        if self.out is not None:
-            about = {"algorithm": self._settings.algorithm, **about, "settings": asdict(self._settings)}
-            folder = RunFolder(self.out, about, columns, self.metrics, plot)
-            self._folder = self._stack.enter_context(closing(folder))
-        self._clock = time.perf_counter()
-        self._checkpoint_every = checkpoint_every
+        self._stack.enter_context(deferring_signals(self))
+        self._clock, self._checkpoint_every = time.perf_counter(), checkpoint_every
         if not checkpoint_every:
             self._checkpoints = None
-        elif self._checkpoints is not None:
-            self.next_checkpoint = self._clock + (checkpoint_every if self._begun else 0)
+        elif self._resumed:
+            self.next_checkpoint = self._clock + checkpoint_every
+        else:
+            self.save_checkpoint()  # first, so that the folder can be resumed from its first file on
+        if self._place is not None:
+            about = {"algorithm": self._settings.algorithm, **about, "settings": asdict(self._settings)}
+            folder = RunFolder(self._place, about, list(self._columns), self.metrics, plot)
+            self._folder = self._stack.enter_context(closing(folder))
+        self._stack.push(_mark_as_failure)
+        self._clock = time.perf_counter()
 
     @contextmanager
-    def until_stopped(self) -> Iterator[None]:
-        """The block ends early, without an error, when `poll` or a second Ctrl-C stops it."""
+    def saving(self, save: Callable[[], None]) -> Iterator[None]:
+        """However the block ends, short of divergence, `save` and a checkpoint follow.
+
+        It ends without an error when a signal stops it, even if that signal broke the work, as by killing
+        its worker processes.
+        """
         try:
             yield
-        except _Stopped:
-            pass
         except KeyboardInterrupt:  # it came at any point, which is no state to resume from
-            self.interrupted, self._checkpoints = True, None
+            self.interrupted, self._checkpoints = self.interrupted or signal.SIGINT, None
+        except DivergedError:
+            raise
+        except (Exception, SystemExit, _Stopped):
+            self._on_progress = None  # which may be what failed
+            if not self.interrupted:
+                with suppress(Exception):
+                    self._save_all(save)
+                raise
+        self._save_all(save)
+
+    def _save_all(self, save: Callable[[], None]) -> None:
+        try:
+            save()
+        finally:
+            try:
+                self.save_checkpoint()
+            except KeyboardInterrupt:
+                self.interrupted = self.interrupted or signal.SIGINT
+
+    def restore(self, seconds: float, metrics: Iterable[Iterable[float]]) -> None:
+        self.seconds = float(seconds)
+        self.metrics[:] = [self.row(*values) for values in metrics]
+
+    def row(self, *values: float) -> Row:
+        """A row of metrics, from its values in the order of the columns."""
+        return {name: kind(x) for (name, kind), x in zip(self._columns.items(), values, strict=True)}
 
     def poll(self) -> None:
         """Stop here if that was asked for."""
@@ -137,11 +175,21 @@ class Run:
             self._on_progress(dict(row))
 
     def save_policy(self, policy: Savable) -> None:
-        if self.out is not None:
-            policy.save(self.out / FILE_NAME)
+        if self._place is not None:
+            policy.save(self._place / FILE_NAME)
 
     def save_checkpoint(self) -> None:
         if self._checkpoints is not None:
             with self.off_the_clock():
-                self._checkpoints.save()
-            self.next_checkpoint = self._clock + self._checkpoint_every
+                seconds = self._checkpoints.save()
+            self.next_checkpoint = self._clock + max(self._checkpoint_every, seconds / _CHECKPOINT_SHARE)
+
+
+def failed_in_a_run(error: BaseException) -> bool:
+    """Whether the error came after a run had started, and so is no refusal of its arguments."""
+    return "_in_run" in vars(error)
+
+
+def _mark_as_failure(_kind: object, error: BaseException | None, _traceback: object) -> None:
+    if error is not None:
+        vars(error)["_in_run"] = True

@@ -1,6 +1,7 @@
 """The settings that every trainer has."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -66,6 +67,10 @@ class Settings(RunSettings):
     def preset(cls: type[S], name: str, /, **changes: Any) -> S:
         """The settings of a named preset, with `changes` on top."""
         return cls(**cls.presets[as_choice("preset", name, cls.presets)] | changes)
+
+    def _adapted(self: S, num_envs: int, saved: Mapping[str, Any]) -> S:
+        """For a run in this many environments. `saved` has the settings of the run that it resumes."""
+        return replace(self, num_envs=num_envs)
 
     def learning_rate_at(self, steps: int) -> float:
         return self.learning_rate * max(0.0, 1 - steps / self.steps) if self.anneal else self.learning_rate

@@ -1,31 +1,55 @@
-"""Ctrl-C as a request to stop, which a run honours where it can be saved."""
+"""Ctrl-C, SIGTERM and SIGHUP as a request to stop, which a run honours where it can be saved."""
 
+import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_ECHO_SECONDS = 5  # a terminal or a supervisor often sends two signals for one request
+
 
 class Interruptible(Protocol):
-    interrupted: bool
+    interrupted: int
 
 
 @contextmanager
-def deferring_ctrl_c(run: Interruptible) -> Iterator[None]:
-    """Let the first Ctrl-C end the run between two steps. A second one breaks into a step that is stuck."""
+def deferring_signals(run: Interruptible) -> Iterator[None]:
+    """Let the first signal end the run between two steps. A later one breaks into a step that is stuck.
 
-    def handle(*_: object) -> None:
-        if run.interrupted:
+    A signal that the user's program handles or ignores is left to it.
+    """
+    owner, first = os.getpid(), 0.0
+    before = {number: handler for number in _SIGNALS if _is_default(handler := signal.getsignal(number))}
+    if threading.current_thread() is not threading.main_thread():
+        before = {}
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def handle(number: int, _frame: object) -> None:
+        nonlocal first
+        if os.getpid() != owner:  # a forked child has no run to save
+            restore()
+            signal.raise_signal(number)
+        elif not run.interrupted:
+            run.interrupted, first = number, time.monotonic()
+        elif number == signal.SIGINT or time.monotonic() > first + _ECHO_SECONDS:
             raise KeyboardInterrupt
-        run.interrupted = True
 
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-    signal.signal(signal.SIGINT, handle)
+    for number in before:
+        signal.signal(number, handle)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        restore()
+
+
+def _is_default(handler: object) -> bool:
+    """Ray puts in a handler of its own for SIGTERM, which exits at once."""
+    from_ray = str(getattr(handler, "__module__", "")).startswith("ray.")
+    return from_ray or handler is signal.SIG_DFL or handler is signal.default_int_handler

@@ -15,9 +15,13 @@ if TYPE_CHECKING:
 __all__ = ["AveragePolicy", "CFRSettings", "Game", "Solution", "State", "solve"]
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name != "AveragePolicy":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from fastrl.agents.cfr._policy import AveragePolicy  # its base class is OpenSpiel's
 
     return AveragePolicy
+
+
+if not TYPE_CHECKING:  # a type checker would take it to provide any name
+    __getattr__ = _load

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fastrl._core.algorithms.errors import DivergedError
 from fastrl.agents._nn.arrays import Array
 from fastrl.agents._nn.mlp import Layers, MLPSpec, compile_mlp
 from fastrl.agents._nn.torch.adam import Optimizer
@@ -88,7 +89,7 @@ def learning_rates(peak: float, updates: int) -> Iterator[float]:
 @torch.autocast("cpu", enabled=False)  # type: ignore[untyped-decorator]
 def _fit(layers: Layers, batches: Iterator[Rows], lrs: Iterator[float], of: Loss) -> tuple[Layers, float]:
     """In float32, even under the caller's autocast."""
-    network = MLP(layers, "relu")
+    network = MLP(layers, "relu", inplace=True)
     optimizer = Optimizer(network.parameters(), eps=1e-8, max_grad_norm=0)
     loss = torch.tensor(math.nan, device="cpu")
     for batch, learning_rate in zip(batches, lrs, strict=False):
@@ -112,4 +113,4 @@ def _scaled(layers: Layers, factor: float) -> Layers:
 
 
 def _diverged() -> FloatingPointError:
-    return FloatingPointError("Solving stopped because a network is no longer finite. Lower learning_rate.")
+    return DivergedError("Solving stopped because a network is no longer finite. Lower learning_rate.")

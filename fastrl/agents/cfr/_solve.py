@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from fastrl._core.checks import describe
 from fastrl._util.files import StrPath
-from fastrl.agents._result import Interrupted
+from fastrl.agents._result import interruption
 from fastrl.agents._run.run import Run
 from fastrl.agents.cfr._game import Game
 from fastrl.agents.cfr._rules import Rules
@@ -65,7 +65,7 @@ def solve(
         on_progress: Called with each iteration's row of metrics.
 
     Raises:
-        Interrupted: After Ctrl-C, once the run's files are saved. Its `result` is a `Solution`.
+        Interrupted: After Ctrl-C, SIGTERM or SIGHUP, once the run is saved. Its `result` is a `Solution`.
         FloatingPointError: If a network diverges.
     """
     settings = CFRSettings() if settings is None else settings
@@ -81,12 +81,12 @@ def solve(
 
         from fastrl.agents._nn.torch.adam import training_threads
         from fastrl.agents.cfr._nash_conv import NashConvEvaluator
-        from fastrl.agents.cfr._progress import Progress
+        from fastrl.agents.cfr._progress import COLUMNS, Progress
         from fastrl.agents.cfr._solver import Solver
 
         solver = Solver(rules, settings)
         progress = Progress(run, settings, solver)
-        run.attach(settings, rules.description(), progress, solver, solver.store)
+        run.attach(settings, rules.description(), progress, solver, solver.store, COLUMNS)
         if min(size.tree, size.traversal * settings.traversals) > _HOURS_OF_HISTORIES:
             warnings.warn(
                 f"An iteration may take hours or never end: one traversal of {rules.name} visits about "
@@ -106,5 +106,5 @@ def solve(
     nash_conv = run.metrics[-1]["nash_conv"] if run.metrics else math.nan
     solution = Solution(solver.policy(), nash_conv, len(run.metrics), run.seconds, run.metrics, run.out)
     if run.interrupted:
-        raise Interrupted(solution)
+        raise interruption(solution, run.interrupted)
     return solution

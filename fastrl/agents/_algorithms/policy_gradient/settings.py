@@ -1,11 +1,13 @@
 """The settings and presets of PPO and A2C."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from fastrl._core.checks import as_bool, as_real
 from fastrl.agents._run.fields import (
+    Default,
     count,
     fraction,
     inherited,
@@ -14,6 +16,8 @@ from fastrl.agents._run.fields import (
     setting,
 )
 from fastrl.agents._run.settings import Settings
+
+S = TypeVar("S", bound="PolicyGradientSettings")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +29,9 @@ class PolicyGradientSettings(Settings):
     max_grad_norm: float = inherited(Settings, "max_grad_norm", 0.5)
     activation: str = inherited(Settings, "activation", "tanh")
     init: str = inherited(Settings, "init", "orthogonal")
-    rollout_steps: int = setting(1024, count, "Steps of each environment in a rollout.")
+    rollout_steps: int = setting(
+        Default(1024), count, "Steps of each environment in a rollout; by default fewer if they are many."
+    )
     lam: float = setting(0.9, fraction, "Lambda of generalised advantage estimation.")
     normalize_advantages: bool = setting(
         True, as_bool, "Give a rollout's advantages mean 0 and standard deviation 1."
@@ -38,6 +44,16 @@ class PolicyGradientSettings(Settings):
     log_std: float = setting(
         0.0, partial(as_real, low=-20, high=20), "Initial log standard deviation of Gaussian actions."
     )
+
+    def _adapted(self: S, num_envs: int, saved: Mapping[str, Any]) -> S:
+        """Where many environments would leave the run fewer than 4 default rollouts, it gets about 16."""
+        length = self.rollout_steps
+        if isinstance(length, Default):
+            if self.steps < 4 * length * num_envs:
+                usual_size = length * type(self).num_envs
+                length = min(length, max(self.steps // 16 // num_envs, -(-usual_size // num_envs)))
+            length = saved.get("rollout_steps", int(length))
+        return replace(self, num_envs=num_envs, rollout_steps=length)
 
     def _schedule(self) -> tuple[int, int]:
         """The epochs over a rollout, and their batch size."""
@@ -97,7 +113,7 @@ class A2CSettings(PolicyGradientSettings):
     steps: int = inherited(Settings, "steps", 200_000)
     gamma: float = inherited(Settings, "gamma", 0.99)
     learning_rate: float = inherited(Settings, "learning_rate", 3e-3)
-    rollout_steps: int = inherited(PolicyGradientSettings, "rollout_steps", 32)
+    rollout_steps: int = inherited(PolicyGradientSettings, "rollout_steps", Default(32))
     lam: float = inherited(PolicyGradientSettings, "lam", 1.0)
     activation: str = inherited(Settings, "activation", "relu")
     entropy_coef: float = inherited(PolicyGradientSettings, "entropy_coef", 0.01)
