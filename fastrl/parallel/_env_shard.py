@@ -67,11 +67,11 @@ class EnvShard(Shard):
         ]
         self._pickled: list[tuple[int, int, bytes]] = []
 
-    def reset(self, seeds: list[int | None], options: dict[str, Any] | None, mask: list[bool]) -> Reply:
+    def reset(self, seeds: list[int | None], options: list[dict[str, Any] | None], mask: list[bool]) -> Reply:
         infos, self._pickled = [], []
-        given = {} if options is None else {"options": options}  # some environments take none
         for row, env in enumerate(self.envs):
             if mask[row]:
+                given = {} if options[row] is None else {"options": options[row]}  # some take no options
                 try:
                     obs, info = env.reset(seed=seeds[row], **given)
                     self._terminated[row] = self._truncated[row] = False

@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium.error import CustomSpaceError, ResetNeeded
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space, iterate
+from numpy.typing import NDArray
 
 from fastrl._core.checks import as_bool, describe
 from fastrl._core.memory import check_fits
@@ -126,11 +127,16 @@ class WorkerVectorEnv(MembersVectorEnv):
         """
         seeds = as_seeds(seed, self.num_envs)
         mask, options = split_options(options, self.num_envs, started=self._started)
+        return self._reset(seeds, [options] * self.num_envs, mask)
+
+    def _reset(
+        self, seeds: list[int | None], options: list[dict[str, Any] | None], mask: NDArray[np.bool_]
+    ) -> tuple[Any, Info]:
         if self._group.pending and not mask.all():
             self._group.check_idle()
         self._group.drain()
         self._group.send(
-            [("reset", seeds[part], options, mask[part].tolist()) for part in self._group.slices]
+            [("reset", seeds[part], options[part], mask[part].tolist()) for part in self._group.slices]
         )
         self._started = False
         infos = self._collect(self._group.wait())
@@ -237,6 +243,13 @@ class WorkerVectorEnv(MembersVectorEnv):
             for column in self._batch.columns
         ]
         return self._space.assemble(iter(values))
+
+
+def reset_each(
+    envs: WorkerVectorEnv, seeds: list[int | None], options: list[dict[str, Any] | None]
+) -> tuple[Any, Info]:
+    """For adapters: `reset`, with options of its own for each environment."""
+    return envs._reset(as_seeds(seeds, envs.num_envs), options, np.ones(envs.num_envs, np.bool_))
 
 
 def keep_infos_apart(envs: WorkerVectorEnv) -> None:

@@ -137,6 +137,12 @@ def test_a_refused_step_leaves_the_replay_buffer_as_it_was():
         buffer.sample(1)
 
 
+@pytest.mark.parametrize(("name", "value"), [("n_steps", 2), ("gamma", 0.5)])
+def test_what_stored_returns_depend_on_cannot_be_assigned(name, value):
+    with pytest.raises(AttributeError, match=f"{name} cannot change"):
+        setattr(ReplayBuffer(8, BOX, CHOICE, "cpu", n_steps=3), name, value)
+
+
 def fill(buffer, obs_kind, action_kind):
     buffer.reset()
     numbers, starts = torch.Generator().manual_seed(0), np.ones(buffer.n_envs, bool)

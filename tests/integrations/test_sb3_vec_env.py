@@ -77,6 +77,24 @@ def test_options_reach_each_environment_for_one_reset(options):
         assert_same_run(ours, theirs, 2)
 
 
+def test_an_environment_that_needs_options_is_reset_only_with_its_own():
+    class Needy(Counter):
+        def reset(self, *, seed=None, options=None):
+            return super().reset(seed=seed)[0], {"level": options["level"]}
+
+    with closing(VecEnv([Needy] * 2, backend="thread")) as envs:
+        envs.set_options([{"level": 3}, {"level": 4}])
+        envs.reset()
+        assert envs.reset_infos == [{"level": 3}, {"level": 4}]
+
+
+def test_compiled_environments_get_their_own_options():
+    ours, theirs = VecEnv("CartPole-v1", 2), DummyVecEnv([partial(gym.make, "CartPole-v1")] * 2)
+    for envs in (ours, theirs):
+        envs.set_options([{}, {"low": 0.1, "high": 0.2}])
+    assert_same_run(ours, theirs, 2)
+
+
 def test_attributes_methods_wrappers_and_pictures_are_those_of_dummy_vec_env():
     def visit(envs):
         envs.seed(0)

@@ -40,6 +40,16 @@ def _read_only(column: NDArray[Any]) -> NDArray[Any]:
     return column
 
 
+def _set_once(name: str) -> Any:
+    """An attribute that the stored returns depend on, whereas SB3 reads it only when it samples."""
+
+    def write(buffer: Adapter, value: object) -> None:
+        if vars(buffer).setdefault(name, value) != value:
+            raise AttributeError(f"{name} cannot change, since n-step returns are summed as steps are added.")
+
+    return property(lambda buffer: vars(buffer)[name], write)
+
+
 class ReplayBuffer(Adapter, buffers.ReplayBuffer):
     """For `replay_buffer_class=`: replaces `ReplayBuffer`, `DictReplayBuffer` and `NStepReplayBuffer`.
 
@@ -53,6 +63,9 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
 
     The other arguments are SB3's.
     """
+
+    n_steps = _set_once("n_steps")
+    gamma = _set_once("gamma")
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 from fastrl._core.checks import describe
 from fastrl.parallel._infos import Info, env_info
 from fastrl.parallel._members import MembersVectorEnv
-from fastrl.parallel._vector_env import WorkerVectorEnv, keep_infos_apart
+from fastrl.parallel._vector_env import WorkerVectorEnv, keep_infos_apart, reset_each
 
 _ALE_SEEDS = 2**31  # ale-py takes seeds below this, and SB3 draws them up to twice as large
 
@@ -68,8 +68,30 @@ class Steps:
                 wrapper = wrapper.env
             wrapper.env = self._own = _InfoKeys(wrapper.env)
         self._actions: Any = None
+        self._started = False
 
-    def reset(self, seeds: list[int | None], options: dict[str, Any] | None) -> tuple[VecEnvObs, list[Info]]:
+    def reset(
+        self, seeds: list[int | None], options: list[dict[str, Any] | None]
+    ) -> tuple[VecEnvObs, list[Info]]:
+        """The observations and each environment's info, given a seed and options for each."""
+        if self._in_workers:
+            obs, by_env = reset_each(self._envs, seeds, options)
+            return obs, self._split(by_env)
+        if all(each is options[0] for each in options):
+            obs, infos = self._reset(seeds, options[0])
+        else:
+            if not self._started:  # no environment can be reset alone before all have been
+                self._reset(seeds, None)
+            infos = []
+            for index, each in enumerate(options):
+                obs, given = self._reset(
+                    seeds, {**(each or {}), "reset_mask": np.arange(len(seeds)) == index}
+                )
+                infos.append(given[index])
+        self._started = True
+        return obs, infos
+
+    def _reset(self, seeds: list[int | None], options: dict[str, Any] | None) -> tuple[VecEnvObs, list[Info]]:
         obs, infos = self._envs.reset(seed=self._seed(seeds, options), options=options)
         return deepcopy(obs) if self._foreign else obs, self._split(infos)
 
@@ -81,9 +103,11 @@ class Steps:
 
     def wait(self, reset_infos: list[Info]) -> VecEnvStepReturn:
         """SB3's four results. Each environment that was reset gets a new entry in `reset_infos`."""
+        self._started = False  # after a failure, only a full reset is left
         obs, rewards, terminated, truncated, merged = (
             self._envs.step_wait() if self._in_workers else self._envs.step(self._actions)
         )
+        self._started = True
         dones, infos = np.logical_or(terminated, truncated), self._split(merged)
         for info in infos:
             info["TimeLimit.truncated"] = False

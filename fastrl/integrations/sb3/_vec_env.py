@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from stable_baselines3.common.vec_env import base_vec_env
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
@@ -63,7 +62,7 @@ class VecEnv(base_vec_env.VecEnv):
         self._envs = envs = _open(env_fns, num_envs, options)
         self._steps = Steps(envs)
         self._has_members = isinstance(envs.unwrapped, MembersVectorEnv | SyncVectorEnv)
-        self._started = self.waiting = False
+        self.waiting = False
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
         self.metadata = {key: value for key, value in envs.metadata.items() if key != "autoreset_mode"}
 
@@ -86,16 +85,7 @@ class VecEnv(base_vec_env.VecEnv):
         if len(options) != self.num_envs:
             raise ValueError(f"options must have {self.num_envs} entries, got {len(options)}.")
         self.waiting = False
-        if not any(options) or all(each is options[0] for each in options):
-            obs, self.reset_infos = self._steps.reset(seeds, options[0] or None)
-        else:
-            if not self._started:  # no environment can be reset alone before all have been
-                self._steps.reset(seeds, None)
-            for index, each in enumerate(options):
-                mask = np.arange(self.num_envs) == index
-                obs, infos = self._steps.reset(seeds, {**(each or {}), "reset_mask": mask})
-                self.reset_infos[index] = infos[index]
-        self._started = True
+        obs, self.reset_infos = self._steps.reset(seeds, [each or None for each in options])
         self._reset_seeds()
         self._reset_options()
         return obs
@@ -105,10 +95,8 @@ class VecEnv(base_vec_env.VecEnv):
         self.waiting = True
 
     def step_wait(self) -> VecEnvStepReturn:
-        self._started = self.waiting = False
-        step = self._steps.wait(self.reset_infos)
-        self._started = True
-        return step
+        self.waiting = False
+        return self._steps.wait(self.reset_infos)
 
     def close(self) -> None:
         self._envs.close()
