@@ -279,7 +279,8 @@ def _checked_links(
         if ends in places:
             raise ValueError(f"{what} repeats {places[ends]}.")
         if isinstance(length, bool) or not isinstance(length, Real) or length != length:
-            raise ValueError(f"{what} must have a number as its length, got {describe(length)}.")
+            hint = " Write decimals with a point, and no other separator." if "," in describe(length) else ""
+            raise ValueError(f"{what} must have a number as its length, got {describe(length)}.{hint}")
         if length < 0:
             raise ValueError(f"{what} has a negative length, {describe(length)}.")
         if not length <= 1e15:

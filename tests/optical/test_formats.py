@@ -142,6 +142,7 @@ def test_a_length_has_many_names(read, name):
         "3 2\n0 1 30\n1 2 45",
         "3,,\n2,,\n0,1,30\n1.0,2,45",
         "0 1 30\n1 2 45",
+        "0E+00 1E+00 3E+01\n1 2 45",
         "0.0e+00 1.0e+00 3.0e+01\n1.0e+00 2.0e+00 4.5e+01",
         "0 1 {'weight': 30, 'kind': 'a b'}\n1 2 {'weight': 45}",
         "from to km\n0 1 30\n1.0 2 45",
@@ -159,7 +160,7 @@ def test_tables_lists_and_matrices_of_one_line_agree(read, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["0 1 0\n1 0 1\n0 1 0", "0 1\n1 2", "id,from,to\n5,0,1\n6,1,2", "0 1 {}\n1 2 {}"]
+    "text", ["0 1 0\n1 0 1\n0 1 0", "0 1\n1 2", "u,v\n0,1\n1,2", "id,from,to\n5,0,1\n6,1,2", "0 1 {}\n1 2 {}"]
 )
 def test_links_without_lengths_are_1(read, text):
     assert read(text).links == (("0", "1", 1), ("1", "2", 1))
@@ -196,6 +197,8 @@ def test_marks_line_ends_code_fences_and_combining_accents_change_nothing(read, 
         (MARKDOWN, MARKDOWN.replace("|n|", "| # |")),
         (TEXT, "# a | b\n" + TEXT.replace(" ", " \t").replace("\n", " # a | note\n")),
         (MARKDOWN, CSV),
+        ("a,b,1450", "a;b;1\xa0450"),
+        ("a,b,1450.5", "a;b;1.450,5"),
         (CSV, CSV.replace(",", ";").replace(".", ",")),
         (CSV, CSV.replace(",", " \t").replace("\n", " # note\n")),
         (XML, XML.replace("geographical", "Geographical")),
@@ -228,6 +231,9 @@ def test_padding_and_comments_change_nothing(read, clean, messy):
         (CSV.replace("224", "1,224"), "line 2: expected 3 cells, got 4"),
         (CSV.replace(",", ";").replace("224", "1,224"), "line 2: .* got '1,224'"),
         (CSV.replace("\nBern", "\nBERN"), "line 4: 'BERN' and 'Bern' look like one node"),
+        ("a;b;1.450\nb;c;30", "line 1: the point in 1.450 could mark thousands"),
+        ("1,2,5\n#REF!,2,5", "line 2: expected a node, got the missing value '#REF!'"),
+        ("x,30,0,9\n30,0,45,0\n0,45,0,7\n9,0,7,0", "line 1: expected two nodes and a length"),
         ("1 2 5\n02 3 5", "line 2: '02' and '2' look like one node"),
         (MATRIX.replace("30", "31", 1), "line 1: a matrix must be symmetric"),
         ("0 " * 600, "line 1: .* at most 500 nodes"),

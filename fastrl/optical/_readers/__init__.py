@@ -7,14 +7,14 @@ from fastrl.optical._readers.edge_list import read_edge_list
 from fastrl.optical._readers.gml import read_gml
 from fastrl.optical._readers.graphml import read_graphml
 from fastrl.optical._readers.link_list import has_counts, read_link_list
-from fastrl.optical._readers.listing import Listing
+from fastrl.optical._readers.listing import SPREADSHEET_ERROR, Listing
 from fastrl.optical._readers.markdown import read_markdown
 from fastrl.optical._readers.matrix import read_matrix
 from fastrl.optical._readers.node_link import read_node_link
 from fastrl.optical._readers.sndlib import read_sndlib, read_sndlib_native
 from fastrl.optical._readers.xml import scan_xml
 
-_LINE_COMMENT = re.compile(r"^[^\S\n]*(?:#|//|```).*", re.MULTILINE)  # or a code fence
+_LINE_COMMENT = re.compile(rf"^[^\S\n]*(?!{SPREADSHEET_ERROR})(?:#|//|```).*", re.MULTILINE)  # or a fence
 _HTML_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _GML = re.compile(r'(?:^|")[^\S\n]*graph\s*\[', re.MULTILINE)
 _SNDLIB_NATIVE = re.compile(r"^[^\S\n]*NODES[^\S\n]*\(", re.MULTILINE)

@@ -18,7 +18,7 @@ def read_edge_list(rows: Sequence[Row]) -> Listing:
     start = _find_header(rows)
     if start is not None:
         header = rows[start]
-        columns = named_columns(header, () if any(map(role, header[1])) else _USUAL)
+        columns = named_columns(header, () if any(map(role, header[1])) else _USUAL[: len(header[1])])
         for title in rows[:start]:
             if _could_be_a_link(title[1], columns):
                 raise dropped_link(title)
@@ -47,10 +47,12 @@ def _find_header(rows: Sequence[Row]) -> int | None:
             return index
     start = next((index for index, (_, cells) in enumerate(rows) if len(cells) > 1), 0)
     cells = rows[start][1]
-    if len(cells) < 3 or any(cell[:1].isdigit() or cell.startswith("{") or is_number(cell) for cell in cells):
+    if any(cell[:1].isdigit() or cell.startswith("{") or is_number(cell) for cell in cells):
         return None
-    names_a_node = not {cell for _, below in rows[start + 1 :] for cell in below}.isdisjoint(cells)
-    return None if names_a_node and "length" not in map(role, cells) else start
+    below = {cell for _, others in rows[start + 1 :] for cell in others}
+    if len(cells) < 3:
+        return start if len(cells) == 2 and below and all(map(is_number, below)) else None
+    return start if below.isdisjoint(cells) or "length" in map(role, cells) else None
 
 
 def _could_be_a_link(cells: list[str], columns: dict[str, int]) -> bool:

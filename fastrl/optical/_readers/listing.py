@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 MAX_BYTES = 8_000_000
+MAX_LINE = 100_000
 MAX_NESTING = 32
 MAX_NODES = 500
 MAX_LINKS = 8_000  # the core counts links, and their ends, in 16 bits
 MAX_COLUMNS = MAX_NODES + 2  # of a matrix with labels, and one more to show that a row has too many
+
+SPREADSHEET_ERROR = r"#(?:N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE)!)"
 
 Row = tuple[int, list[str]]  # a line's number and its cells
 
@@ -47,6 +50,8 @@ def check_count(place: str, what: str, count: int) -> None:
 
 def add_row(rows: list[Row], line: int, cells: list[str]) -> None:
     check_count(f"line {line}: ", "link", len(rows) - 100)  # with room for titles, counts and a header
+    if sum(map(len, cells)) > MAX_LINE:
+        raise ValueError(f"line {line}: a row may have at most {MAX_LINE:,} characters.")
     rows.append((line, cells))
 
 

@@ -10,7 +10,7 @@ _USUAL = ("index", "source", "target", "length")
 
 def read_markdown(text: str) -> Listing:
     """Prose may stand before and after the table."""
-    header: Row | None = None
+    headers: list[Row] = []
     rows: list[Row] = []
     ruled = False
     for number, line in numbered_lines(text):
@@ -18,16 +18,14 @@ def read_markdown(text: str) -> Listing:
             continue
         cells = _cells(line)
         if any(cell.strip(":-") for cell in cells):
-            if ruled or rows or not _is_header(cells):
-                add_row(rows, number, cells)
-            else:
-                header = number, cells
+            add_row(rows if ruled or rows or not _is_header(cells) else headers, number, cells)
         elif cells and not ruled:  # the alignment row: the last row before it is the header
             for row in rows:
                 if len(row[1]) >= min(len(cells), len(_USUAL)) and not _is_header(row[1]):
                     raise dropped_link(row)
-            header, rows, ruled = rows[-1] if rows else header, [], True
-    if header is None or (not any(map(role, header[1])) and rows and len(rows[0][1]) == len(_USUAL)):
+            headers, rows, ruled = headers + rows, [], True
+    header = headers[-1] if headers else (0, list(_USUAL))
+    if rows and len(rows[0][1]) == len(_USUAL) and not any(map(role, header[1])):
         header = 0, list(_USUAL)
     return read_table(rows, named_columns(header, _USUAL), len(header[1]))
 

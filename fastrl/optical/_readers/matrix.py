@@ -14,7 +14,7 @@ def read_matrix(rows: Sequence[Row]) -> Listing | None:
     else:
         nodes = [cells[0] for _, cells in rows[1:]]
         header, rows = rows[0][1] if rows else [], [(line, cells[1:]) for line, cells in rows[1:]]
-        if not (_is_square(rows) and nodes in (header, header[1:]) and not _is_link(header, nodes)):
+        if not (_is_square(rows) and nodes in (header, header[1:]) and _are_labels(nodes)):
             return None
     check_count("", "node", len(nodes))
     listing = Listing(nodes=nodes)
@@ -39,5 +39,7 @@ def _is_square(rows: Sequence[Row]) -> bool:
     )
 
 
-def _is_link(header: list[str], nodes: list[str]) -> bool:
-    return len(header) > len(nodes) and is_number(header[0])
+def _are_labels(cells: list[str]) -> bool:
+    """A symmetric matrix has equal first rows and columns anyway, so numbers must count from 0 or 1."""
+    counting = [list(map(str, range(first, first + len(cells)))) for first in (0, 1)]
+    return cells in counting or not all(map(is_number, cells))

@@ -4,8 +4,8 @@ import re
 
 from fastrl._core.checks import describe
 from fastrl.optical._readers.lengths import as_point, distance
-from fastrl.optical._readers.listing import Listing, as_number, check_count, node_name, numbered_lines
-from fastrl.optical._readers.xml import Records
+from fastrl.optical._readers.listing import Listing, as_number, node_name, numbered_lines
+from fastrl.optical._readers.xml import Records, check_records
 
 _NAME = r"[^\s()]+"
 _ENDS = rf"{_NAME}\s*\(\s*(?P<source>{_NAME})\s+(?P<target>{_NAME})\s*\)"
@@ -55,7 +55,7 @@ def read_sndlib_native(text: str) -> Listing:
             if not (record := pattern.fullmatch(line)):
                 raise ValueError(f"line {number}: expected an SNDlib {kind}, got {describe(line)}.")
             records[kind].append((number, {key: value for key, value in record.groupdict().items() if value}))
-            check_count(f"line {number}: ", "node", len(records["node"]))
+            check_records(number, kind, len(records[kind]))
         depth += line.count("(") - line.count(")")
     if depth:
         raise ValueError(f"the file ends inside the section {describe(section)}.")

@@ -1,17 +1,19 @@
 """Turns the rows of a table into links, by the words of its header."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
 from fastrl._core.checks import describe
 from fastrl.optical._readers.lengths import LENGTH_NAMES, length_name, words
-from fastrl.optical._readers.listing import Listing, Row, as_number, is_number, node_name
+from fastrl.optical._readers.listing import SPREADSHEET_ERROR, Listing, Row, as_number, is_number, node_name
 
 _ROLES = {
     **dict.fromkeys(("source", "src", "from", "origin"), "source"),
     **dict.fromkeys(("target", "destination", "dest", "dst", "to"), "target"),
     **dict.fromkeys(("", "index", "link", "edge", "no", "nr", "number"), "index"),
 }
+_MISSING = re.compile(rf"NaN|nan|n/a|N/A|{SPREADSHEET_ERROR}")
 _QUALIFIERS = {"node", "id", "name", "city", "site"}
 
 
@@ -74,12 +76,16 @@ def read_table(rows: Sequence[Row], columns: dict[str, int], width: int) -> List
 
 def _name(line: int, cell: str, spellings: dict[object, str]) -> str:
     """A table declares no nodes, so a second spelling would make a second node."""
+    if _MISSING.fullmatch(cell):
+        raise ValueError(f"line {line}: expected a node, got the missing value {describe(cell)}.")
     number = as_number(cell)
-    whole = isinstance(number, float) and number.is_integer() and "." in cell
+    whole = isinstance(number, float) and number.is_integer() and re.search(r"\.|[eE]\+", cell)
     name = node_name(number if whole else cell)  # spreadsheets and NumPy write 2 as 2.0
     visible = "".join(c for c in unicodedata.normalize("NFKC", name) if unicodedata.category(c) != "Cf")
     key = visible.casefold() if len(visible) > 1 else visible  # a and A are often two nodes
-    first = spellings.setdefault(key.lstrip("+0") if is_number(key) else "".join(key.split()), name)
+    first = spellings.setdefault(
+        key.lstrip("+0") if is_number(key) else "".join(key.split()).rstrip("."), name
+    )
     if first != name:
         raise ValueError(
             f"line {line}: {describe(name)} and {describe(first)} look like one node. Spell them alike, or "

@@ -49,8 +49,7 @@ class Document(ContentHandler):
         elif self._open[-1] in _PARENTS.get(name, ()):
             self._fields = {key.lower(): value for key, value in attributes}
             self.records[name].append((line, self._fields))
-            if name in ("node", "edge"):
-                check_count(f"line {line}: ", "node" if name == "node" else "link", len(self.records[name]))
+            check_records(line, name, len(self.records[name]))
         self._open.append(name)
         self._characters.clear()
 
@@ -60,6 +59,13 @@ class Document(ContentHandler):
     def endElement(self, name: str) -> None:
         self._fields.setdefault(self._open.pop(), "".join(self._characters).strip())
         self._characters.clear()
+
+
+def check_records(line: int, kind: str, count: int) -> None:
+    if kind == "node":
+        check_count(f"line {line}: ", "node", count)
+    elif kind in ("edge", "link"):  # SNDlib may list a link once in each direction
+        check_count(f"line {line}: ", "link", count if kind == "edge" else count // 2)
 
 
 def scan_xml(text: str) -> Document:
