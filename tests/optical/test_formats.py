@@ -138,6 +138,11 @@ def test_a_length_has_many_names(read, name):
         MATRIX,
         MATRIX.replace(" ", ","),
         "\t0\t1\t2\n0\t0\t30\t0\n1\t30\t0\t45\n2\t0\t45\t0",
+        "inf 30 inf\n30 inf 45\ninf 45 inf",
+        "inf,30,0\n30,0,45\n0,45,0",
+        "# km from to\n30 0 1\n45 1 2",
+        "# links from node to node, in km\n0 1 30\n1 2 45",
+        "# from to km\n0 1 {'weight':30}\n1.0 2 {'weight':45}",
         "3\n2\n0 1 30\n1 2 45",
         "3 2\n0 1 30\n1 2 45",
         "3,,\n2,,\n0,1,30\n1.0,2,45",
@@ -164,6 +169,11 @@ def test_tables_lists_and_matrices_of_one_line_agree(read, text):
 )
 def test_links_without_lengths_are_1(read, text):
     assert read(text).links == (("0", "1", 1), ("1", "2", 1))
+
+
+def test_a_matrix_with_names_may_be_a_markdown_table(read):
+    table = "| |a|b|c|\n|-|-|-|-|\n|a|-|30|0|\n|b|30|-|45|\n|c|0|45|-|"
+    assert read(table).links == (("a", "b", 30), ("b", "c", 45))
 
 
 def test_names_may_hold_spaces_and_commas(read):
@@ -233,9 +243,14 @@ def test_padding_and_comments_change_nothing(read, clean, messy):
         (CSV.replace("\nBern", "\nBERN"), "line 4: 'BERN' and 'Bern' look like one node"),
         ("a;b;1.450\nb;c;30", "line 1: the point in 1.450 could mark thousands"),
         ("1,2,5\n#REF!,2,5", "line 2: expected a node, got the missing value '#REF!'"),
-        ("x,30,0,9\n30,0,45,0\n0,45,0,7\n9,0,7,0", "line 1: expected two nodes and a length"),
+        ("x,30,0,9\n30,0,45,0\n0,45,0,7\n9,0,7,0", "line 1: a matrix must have 0 on its diagonal, got 'x'"),
         ("1 2 5\n02 3 5", "line 2: '02' and '2' look like one node"),
         (MATRIX.replace("30", "31", 1), "line 1: a matrix must be symmetric"),
+        (MATRIX.replace("0", "?", 1), "line 1: a matrix must have 0 on its diagonal"),
+        ("Bern Zug {}\nBERN Sion {}", "line 2: 'BERN' and 'Bern' look like one node"),
+        (JSON.replace('"distance": 3', '"span": "3 km"'), r"numeric attributes \['span'\]"),
+        (JSON.replace('"distance": 3', '"spans": [1, 2]'), r"numeric attributes \['spans'\]"),
+        (JSON.replace('"distance": 3', '"data": {"length": 3}'), r"numeric attributes \['data'\]"),
         ("0 " * 600, "line 1: .* at most 500 nodes"),
         ("a b 1\n" * 9000, "at most 8,000 links"),
         (JSON.replace("distance", "span"), r"only the numeric attributes \['span'\]"),

@@ -36,4 +36,7 @@ def parse(text: str) -> Listing:
     if _TABLE_ROW.search(bare):
         return read_markdown(bare)
     rows = split_rows(bare)
-    return read_link_list(rows) if has_counts(rows) else read_matrix(rows) or read_edge_list(rows)
+    if has_counts(rows):
+        return read_link_list(rows)
+    above = text.split("\n", rows[0][0] - 1)[:-1] if rows else []
+    return read_matrix(rows) or read_edge_list(rows, "".join(above[-1:]))

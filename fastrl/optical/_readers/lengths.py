@@ -25,6 +25,7 @@ _LENGTH_WORDS = (
     "kilometers",
     "weight",
 )  # best first
+_WITH_UNIT = re.compile(r"\s*\d[\d.,]*\s*(?:km|m|mi|miles)\s*", re.IGNORECASE)
 _QUALIFIERS = {"link", "edge", "fibre", "fiber", "in", "m", "mi", "miles"}
 _NOT_LENGTHS = {
     "id",
@@ -67,7 +68,7 @@ def links_with_lengths(
     key = key or length_name(dict.fromkeys(name for *_, data in edges for name in data))
     if key is not None:
         return [(source, target, _value(data.get(key))) for source, target, data in edges]
-    numeric = {name: None for *_, data in edges for name, value in data.items() if _is_number(_value(value))}
+    numeric = {name: None for *_, data in edges for name, value in data.items() if _could_be_length(value)}
     if unknown := [name for name in numeric if name not in _NOT_LENGTHS]:
         raise ValueError(
             f"expected the links' length under {LENGTH_NAMES}, got only the numeric attributes "
@@ -108,6 +109,15 @@ def _coordinates(data: Attributes) -> tuple[Any, Any]:
     named = {str(name).casefold(): value for name, value in data.items()}
     longitude = next((named[name] for name in ("longitude", "lon", "lng", "long") if name in named), None)
     return _value(longitude), _value(named.get("latitude", named.get("lat")))
+
+
+def _could_be_length(value: object) -> bool:
+    """A number, also with a unit, as a list of spans, or under a length's name in a nested object."""
+    if isinstance(value, Mapping):
+        return any(length_name([name]) for name in value)
+    if isinstance(value, list | tuple):
+        return any(map(_is_number, value))
+    return _is_number(_value(value)) or (isinstance(value, str) and bool(_WITH_UNIT.fullmatch(value)))
 
 
 def _value(attribute: object) -> Any:

@@ -1,8 +1,9 @@
-"""Reads a Markdown table of links."""
+"""Reads a Markdown table of links, or a matrix of named nodes."""
 
 import re
 
 from fastrl.optical._readers.listing import MAX_COLUMNS, Listing, Row, add_row, is_number, numbered_lines
+from fastrl.optical._readers.matrix import read_matrix
 from fastrl.optical._readers.table import dropped_link, named_columns, read_table, role
 
 _USUAL = ("index", "source", "target", "length")
@@ -24,6 +25,8 @@ def read_markdown(text: str) -> Listing:
                 if len(row[1]) >= min(len(cells), len(_USUAL)) and not _is_header(row[1]):
                     raise dropped_link(row)
             headers, rows, ruled = headers + rows, [], True
+    if headers and (matrix := read_matrix([headers[-1], *rows])):
+        return matrix
     header = headers[-1] if headers else (0, list(_USUAL))
     if rows and len(rows[0][1]) == len(_USUAL) and not any(map(role, header[1])):
         header = 0, list(_USUAL)

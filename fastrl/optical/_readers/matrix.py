@@ -1,5 +1,6 @@
-"""Reads a symmetric matrix of lengths, in which zero means no link."""
+"""Reads a symmetric matrix of lengths, in which zero, infinity or a dash means no link."""
 
+import math
 from collections.abc import Sequence
 from itertools import combinations
 
@@ -13,15 +14,17 @@ def read_matrix(rows: Sequence[Row]) -> Listing | None:
         nodes = list(map(str, range(len(rows))))
     else:
         nodes = [cells[0] for _, cells in rows[1:]]
-        header, rows = rows[0][1] if rows else [], [(line, cells[1:]) for line, cells in rows[1:]]
-        if not (_is_square(rows) and nodes in (header, header[1:]) and _are_labels(nodes)):
+        header, body = rows[0][1] if rows else [], [(line, cells[1:]) for line, cells in rows[1:]]
+        if not (_is_square(body) and nodes in (header, header[1:]) and _are_labels(nodes)):
+            _check_diagonal(rows)
             return None
+        rows = body
     check_count("", "node", len(nodes))
     listing = Listing(nodes=nodes)
     for a, b in combinations(range(len(nodes)), 2):
         (line, row), (other_line, other_row) = rows[a], rows[b]
-        length = as_number(row[b])
-        if length != as_number(other_row[a]):
+        length = _length(row[b])
+        if length != _length(other_row[a]):
             raise ValueError(
                 f"line {line}: a matrix must be symmetric, but node {describe(nodes[a])} to "
                 f"{describe(nodes[b])} is {describe(row[b])}, and line {other_line} has "
@@ -32,11 +35,26 @@ def read_matrix(rows: Sequence[Row]) -> Listing | None:
     return listing
 
 
+def _length(cell: str) -> float | str:
+    return 0 if cell == "-" or as_number(cell) == math.inf else as_number(cell)
+
+
 def _is_square(rows: Sequence[Row]) -> bool:
     return len(rows) > 1 and all(
-        len(cells) == len(rows) and (cells[node] == "-" or as_number(cells[node]) == 0)
-        for node, (_, cells) in enumerate(rows)
+        len(cells) == len(rows) and _length(cells[node]) == 0 for node, (_, cells) in enumerate(rows)
     )
+
+
+def _check_diagonal(rows: Sequence[Row]) -> None:
+    """A matrix of three nodes with one slip on its diagonal would otherwise pass for three links."""
+    table = [cells for _, cells in rows]
+    if len(table) > 2 and table == list(map(list, zip(*table, strict=False))):
+        slips = [(line, cells[node]) for node, (line, cells) in enumerate(rows) if _length(cells[node]) != 0]
+        if len(slips) == 1:
+            raise ValueError(
+                f"line {slips[0][0]}: a matrix must have 0 on its diagonal, got {describe(slips[0][1])}. "
+                "If these rows are links, add a header."
+            )
 
 
 def _are_labels(cells: list[str]) -> bool:

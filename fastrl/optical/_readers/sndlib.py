@@ -23,7 +23,7 @@ def read_sndlib(records: Records) -> Listing:
     if any("x" in fields or "y" in fields for _, fields in nodes):
         for line, fields in nodes:
             point = _field(line, fields, "x"), _field(line, fields, "y")
-            place = f'line {line}: unless the XML has coordinatesType="pixel", a node'
+            place = f'line {line}: unless the file is XML with coordinatesType="pixel", a node'
             points[node_name(fields.get("id", ""))] = point if flat else as_point(place, *point)
     listing = Listing(nodes=[fields.get("id", "") for _, fields in nodes])
     seen = set()

@@ -69,12 +69,12 @@ def read_table(rows: Sequence[Row], columns: dict[str, int], width: int) -> List
     for line, cells in rows:
         if not max(columns.values()) < len(cells) <= width:
             raise ValueError(f"line {line}: expected {width} cells, got {len(cells)}: {describe(cells)}.")
-        source, target = (_name(line, cells[columns[end]], spellings) for end in ("source", "target"))
+        source, target = (read_node(line, cells[columns[end]], spellings) for end in ("source", "target"))
         listing.add(line, source, target, as_number(cells[columns["length"]]) if "length" in columns else 1)
     return listing
 
 
-def _name(line: int, cell: str, spellings: dict[object, str]) -> str:
+def read_node(line: int, cell: str, spellings: dict[object, str]) -> str:
     """A table declares no nodes, so a second spelling would make a second node."""
     if _MISSING.fullmatch(cell):
         raise ValueError(f"line {line}: expected a node, got the missing value {describe(cell)}.")
