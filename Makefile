@@ -43,7 +43,8 @@ soak: $(VENV)/.dev build  ## The long runs under injected faults
 
 bench: $(VENV)/.dev build  ## Time everything beside its peers; ONLY=gae picks by name and leaves the docs alone
 	for run in $$(seq $(RUNS)); do \
-		$(PY) -m pytest benchmarks --benchmark-enable --benchmark-autosave --benchmark-quiet -k "$(ONLY)" || exit; \
+		$(PY) -m pytest fastrl/_bench/cases benchmarks --benchmark-enable --benchmark-autosave --benchmark-quiet \
+			-k "$(ONLY)" || exit; \
 	done
 	$(PY) -m benchmarks.report --runs $(RUNS) $(if $(ONLY),,--write)
 
@@ -104,7 +105,7 @@ $(VENV)/.runtime: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.runtime
-	$(INSTALL) --no-build-isolation --only-deps '.[plot,tensorboard,games,ray,sb3,bench,dev]'
+	$(INSTALL) --no-build-isolation --only-deps '.[plot,tensorboard,games,ray,sb3,bench,peers,dev]'
 	touch $@
 
 $(RIVALS)/.installed: benchmarks/rivals.txt constraints.txt

@@ -2,9 +2,9 @@
 
 from matplotlib.figure import Figure
 
-from benchmarks.pages import times
-from benchmarks.results import Timing
-from benchmarks.rows import SECTIONS
+from fastrl._bench.results import Timing
+from fastrl._bench.rows import SECTIONS
+from fastrl._bench.units import times
 
 
 def draw_headlines(results, path):

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 import fastrl
-from benchmarks import plain
 from benchmarks.process import with_peak_rise
-from benchmarks.rows import Growth
+from fastrl._bench.cases import plain
+from fastrl._bench.rows import Growth
 
 CASES = {}
 FIELDS = {"state": (55, "float32"), "regrets": (15, "float32")}

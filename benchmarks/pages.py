@@ -7,21 +7,6 @@ PERFORMANCE = ROOT / "docs" / "performance.md"
 COMPARISON = ROOT / "docs" / "comparison.md"
 
 
-def number(value):
-    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
-
-
-def times(ratio):
-    return f"{number(ratio)}x"
-
-
-def duration(seconds):
-    for unit, scale in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
-        if seconds >= scale:
-            return f"{number(seconds / scale)} {unit}"
-    return f"{number(seconds / 1e-9)} ns"
-
-
 def table(columns, rows):
     """Markdown, with all columns but the first set to the right."""
     lines = [columns, ["---", *["--:"] * (len(columns) - 1)], *rows]

@@ -7,9 +7,10 @@ import argparse
 import json
 
 from benchmarks.chart import draw_headlines
-from benchmarks.pages import PERFORMANCE, ROOT, duration, table, times, write_part
-from benchmarks.results import Reading, Scaling, Timing, best_of, results_of
-from benchmarks.rows import HELD_TO_AVX2, SECTIONS
+from benchmarks.pages import PERFORMANCE, ROOT, table, write_part
+from fastrl._bench.results import Reading, Scaling, Timing, best_of, results_of
+from fastrl._bench.rows import HELD_TO_AVX2, SECTIONS
+from fastrl._bench.units import duration, times
 
 
 def machine(run):

@@ -18,8 +18,9 @@ from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.pages import COMPARISON, ROOT, duration, table, times, write_part
+from benchmarks.pages import COMPARISON, ROOT, table, write_part
 from benchmarks.trainers import Job, make_sb3, train_fastrl
+from fastrl._bench.units import duration, times
 
 ROLLOUT = 2048
 LEAST_SECONDS = 5

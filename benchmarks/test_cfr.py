@@ -6,8 +6,8 @@ import torch
 from open_spiel.python.algorithms import exploitability
 from open_spiel.python.pytorch.deep_cfr import DeepCFRSolver
 
-from benchmarks.rows import CFR, Race
 from benchmarks.trainers import HOLDEM
+from fastrl._bench.rows import CFR, Race
 from fastrl.agents.cfr import CFRSettings, solve
 
 pytestmark = pytest.mark.usefixtures("one_torch_thread")

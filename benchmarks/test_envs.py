@@ -6,8 +6,8 @@ import gymnasium
 import pytest
 
 import fastrl
-from benchmarks.rows import ENVIRONMENTS, Race
 from benchmarks.test_parallel import race_cartpoles
+from fastrl._bench.rows import ENVIRONMENTS, Race
 from fastrl.envs import NumbaVectorEnv
 
 NATIVE = Race(ENVIRONMENTS, "64 native CartPoles, per step", 10, headline="Step 64 CartPoles")

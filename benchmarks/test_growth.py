@@ -6,7 +6,7 @@ from dataclasses import asdict
 import pytest
 
 from benchmarks import growth
-from benchmarks.rows import Figure, Race
+from fastrl._bench.rows import Figure, Race
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from benchmarks.rows import LEVELS, Figure, Race
 from fastrl import levels
+from fastrl._bench.rows import LEVELS, Figure, Race
 from tests.levels.cases import expected, reference_level
 
 JAVA = "Java reference"

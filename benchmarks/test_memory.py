@@ -8,8 +8,8 @@ from functools import partial
 import pytest
 
 from benchmarks import memory
-from benchmarks.rows import MEMORY, Figure
 from benchmarks.trainers import HOLDEM
+from fastrl._bench.rows import MEMORY, Figure
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 Size = partial(Figure, MEMORY, timed=False)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.rows import OPTICAL, OURS, Race
+from fastrl._bench.rows import OPTICAL, OURS, Race
 from fastrl.optical import FEATURES, OpticalVectorEnv, Topology, blocking
 
 XLRON = {"XLRON": 1 / 163_000}

@@ -12,8 +12,8 @@ import numpy as np
 import psutil
 import pytest
 
-from benchmarks import plain
-from benchmarks.rows import ENVIRONMENTS, Figure, Race
+from fastrl._bench.cases import plain
+from fastrl._bench.rows import ENVIRONMENTS, Figure, Race
 from fastrl.parallel import WorkerPool, WorkerVectorEnv
 
 ROUND_TRIP = Race(ENVIRONMENTS, "Round trip of an empty task, 2 workers", 2, parallel=True)

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from benchmarks.rows import SB3, Race
+from fastrl._bench.rows import SB3, Race
 
 RUNS = {  # algorithm, environments, steps, settings
     "SB3's DQN, 1 CartPole, per step": ("DQN", 1, 1024, {}),

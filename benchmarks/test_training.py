@@ -10,8 +10,8 @@ import gymnasium as gym
 import pytest
 
 import fastrl
-from benchmarks.rows import TORCH_LEARNER, TRAINING, Race
 from benchmarks.trainers import Job, make_sb3, train_fastrl
+from fastrl._bench.rows import TORCH_LEARNER, TRAINING, Race
 
 pytestmark = pytest.mark.usefixtures("one_torch_thread")
 TARGETS = {"DQN": 25, "PPO": 40}

@@ -5,7 +5,7 @@ import math
 import pytest
 
 import fastrl
-from benchmarks.rows import TORCH_LEARNER, TRAINING, Race
+from fastrl._bench.rows import TORCH_LEARNER, TRAINING, Race
 from fastrl.agents import DQNSettings, train
 
 CASES = [(width, batch_size, 1) for width in (64, 256, 1024) for batch_size in (32, 256)]

@@ -30,7 +30,7 @@ def measure(pair, benchmark, rows):
 
 def compare(base_folder, our_folder, only):
     """Every row, by name. Each round has new processes, and only the benchmarks that are not settled."""
-    results, files, pending = defaultdict(dict), ["benchmarks"], None
+    results, files, pending = defaultdict(dict), ["fastrl/_bench/cases", "benchmarks"], None
     for turn in count():
         with Pair(base_folder, our_folder, [*files, "-k", only], swapped=turn % 2) as pair:
             for file, outcome in pair.ours.uncollected.items():

@@ -35,8 +35,8 @@ def built(base):
 
 def stage(build, folder):
     """Fill `folder` with the fastrl of `build` and the checkout's benchmarks. Neither is written to."""
-    shutil.copytree(build / "fastrl", folder / "fastrl")
-    for name in ("benchmarks", "tests"):
+    shutil.copytree(build / "fastrl", folder / "fastrl", ignore=shutil.ignore_patterns("_bench"))
+    for name in ("fastrl/_bench", "benchmarks", "tests"):
         shutil.copytree(ROOT / name, folder / name)
     shutil.copy(ROOT / "pyproject.toml", folder)
     return folder

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.rows import OWN_CONTESTANTS, contestant
+from fastrl._bench.rows import OWN_CONTESTANTS, contestant
 
 
 @dataclass(frozen=True)

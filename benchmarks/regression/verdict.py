@@ -17,7 +17,7 @@ NOISE_IN_ERRORS = 4.5  # standard errors, which chance exceeds once in 1,300 row
 class Verdict(Enum):
     OK = "ok"
     WITHIN_NOISE = "within its noise"
-    NOT_IN_BASE = "the base cannot run it"
+    NOT_IN_BASE = "new"
     SKIPPED = "skipped on both sides"
     SLOWER = "WORSE"
     MISSING = "MISSING"

@@ -1,10 +1,10 @@
 """How a benchmark declares a row of the results."""
 
-import io
-from contextlib import redirect_stdout
+import re
 from dataclasses import dataclass, field
+from typing import Any
 
-import fastrl
+from fastrl._core import cpu
 
 TRAINING = "Training"
 BUFFERS = "Buffers"
@@ -19,23 +19,23 @@ MEMORY = "Memory and start-up"
 SCALING = "Scaling"
 SECTIONS = [TRAINING, BUFFERS, RETURNS, ENVIRONMENTS, SB3, DISTANCES, CFR, LEVELS, OPTICAL, MEMORY, SCALING]
 
-
-def fastrl_config():
-    """What `fastrl.show_config` prints, by name."""
-    with redirect_stdout(io.StringIO()) as printed:
-        fastrl.show_config()
-    pairs = (line.partition(":") for line in printed.getvalue().splitlines())
-    return {name: value.strip() for name, _, value in pairs}
-
-
+BASELINE = "NumPy"
+LIMIT = "limit"
 HELD_TO_AVX2 = "fastrl-avx2"
 TORCH_LEARNER = "torch learner"
 OWN_CONTESTANTS = {"fastrl", HELD_TO_AVX2, TORCH_LEARNER}
 # The contestants for a kernel that has an AVX-512 variant.
-OURS = ["fastrl", HELD_TO_AVX2] if fastrl_config()["simd"] == "avx512" else ["fastrl"]
+OURS = ["fastrl", HELD_TO_AVX2] if cpu.level() == "avx512" else ["fastrl"]
+# A speed-up, or one for AVX-512 and one for other levels.
+Target = float | tuple[float, float]
 
 
-def contestant(item):
+def slug(text: str) -> str:
+    """`text` in a form that can stand in a test's name."""
+    return re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=\d),(?=\d)", "", text.lower())).strip("_")
+
+
+def contestant(item: Any) -> str | None:
     """Whom a pytest item measures: its parameter `who`, or else fastrl. None if it is no benchmark."""
     if "benchmark" not in getattr(item, "fixturenames", ()):
         return None
@@ -50,19 +50,22 @@ class Race:
         section: The heading that the row stands under.
         work: What is done, with shapes and dtypes.
         target: How many times faster than the fastest peer fastrl should be; None to only report.
-        peer_targets: Further targets, each against one named peer.
+        peer_targets: Further targets, each against one contestant. One whose name starts with "fastrl"
+            is another call of ours, and no peer.
         recorded: Seconds an item for peers that were timed separately.
         headline: The row's label in the README's chart, if it is there.
         parallel: Whether the work uses more than one core.
+        limit: What the contestant `LIMIT` does: the least that the work needs, such as a copy of its bytes.
     """
 
     section: str
     work: str
-    target: float | None = None
-    peer_targets: dict[str, float] = field(default_factory=dict)
+    target: Target | None = None
+    peer_targets: dict[str, Target] = field(default_factory=dict)
     recorded: dict[str, float] = field(default_factory=dict)
     headline: str = ""
     parallel: bool = False
+    limit: str = ""
 
 
 @dataclass(frozen=True)

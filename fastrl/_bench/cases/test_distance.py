@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from benchmarks import plain
-from benchmarks.rows import DISTANCES, OURS, Figure, Race
+from fastrl._bench.cases import plain
+from fastrl._bench.rows import DISTANCES, OURS, Figure, Race
 from fastrl.distance import dtw, pdist
 
 KINDS = np.frombuffer(b"XS-%tTbBoQ@UL12gkrKRy", np.uint8)

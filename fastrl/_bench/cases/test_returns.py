@@ -6,8 +6,8 @@ import torch
 from gymnasium import spaces
 
 import fastrl
-from benchmarks import plain
-from benchmarks.rows import OURS, RETURNS, Race
+from fastrl._bench.cases import plain
+from fastrl._bench.rows import OURS, RETURNS, Race
 
 OBSERVATIONS, ACTIONS = spaces.Box(-5, 5, (4,)), spaces.Discrete(2)
 GAE_ROWS = {

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import fastrl
-from benchmarks import plain
-from benchmarks.rows import OURS, RETURNS, Race
+from fastrl._bench.cases import plain
+from fastrl._bench.rows import OURS, RETURNS, Race
 
 CALLS = 100
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import fastrl
-from benchmarks import plain
-from benchmarks.rows import BUFFERS, Race
+from fastrl._bench.cases import plain
+from fastrl._bench.rows import BUFFERS, Race
 
 WIDTHS = {"state": 55, "mask": 5, "regrets": 5, "strategy": 5}
 CALLS = 1000

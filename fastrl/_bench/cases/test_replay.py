@@ -7,8 +7,8 @@ import pytest
 from gymnasium import spaces
 
 import fastrl
-from benchmarks import plain
-from benchmarks.rows import BUFFERS, Race
+from fastrl._bench.cases import plain
+from fastrl._bench.rows import BUFFERS, Race
 
 CALLS = 1000
 ACTIONS = spaces.Discrete(2)
