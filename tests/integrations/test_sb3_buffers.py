@@ -143,6 +143,17 @@ def test_what_stored_returns_depend_on_cannot_be_assigned(name, value):
         setattr(ReplayBuffer(8, BOX, CHOICE, "cpu", n_steps=3), name, value)
 
 
+def test_a_buffer_is_emptied_through_pos_and_full_as_sb3s_is():
+    ours, theirs = (kind(4, BOX, CHOICE, "cpu") for kind in (ReplayBuffer, buffers.ReplayBuffer))
+    steps = list(played("box", "discrete", 1, 9))
+    assert_same_batches(ours, theirs, steps[:6])
+    ours.pos, ours.full = theirs.pos, theirs.full = 0, False
+    assert_same_batches(ours, theirs, steps[6:])
+    ours.pos = 1
+    with pytest.raises(ValueError, match=r"pos and full must stay \(3, False\)"):
+        ours.add(*steps[0])
+
+
 def fill(buffer, obs_kind, action_kind):
     buffer.reset()
     numbers, starts = torch.Generator().manual_seed(0), np.ones(buffer.n_envs, bool)

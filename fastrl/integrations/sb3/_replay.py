@@ -120,12 +120,21 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
                 timeout[:] = self._timeouts(infos)
             terminated = done & ~timeout
         reward = as_array("reward", reward).reshape(-1)
+        if (self.pos, self.full) != (cursor := self._cursor()):
+            if self.pos or self.full:
+                raise ValueError(
+                    f"pos and full must stay {cursor} or be (0, False), which empties the buffer."
+                )
+            self.reset()
         self._buffer.add(
             self._shaped(obs), self._shaped_action(action), reward, self._shaped(next_obs), terminated, done,
             step_reward=reward, step_done=done, timeout=timeout,
         )  # fmt: skip
+        self.pos, self.full = self._cursor()
+
+    def _cursor(self) -> tuple[int, bool]:
         table, n_envs = table_of(self._buffer), self.n_envs
-        self.pos, self.full = table.ptr // n_envs, table.size == self.buffer_size * n_envs
+        return table.ptr // n_envs, table.size == self.buffer_size * n_envs
 
     def _timeouts(self, infos: Any) -> list[bool]:
         try:
