@@ -91,3 +91,20 @@ class RingBuffer(RingFront, Buffer):
         with self._locked():
             arrays = self._ring.take()
         return self._batch(*self._to_device(arrays))
+
+    def take(self, indices: Any) -> Any:
+        """These entries of `rows()`, without a copy of the others: for a sampler of your own.
+
+        Args:
+            indices: Integers of any shape, which leads that of each field. 0 is the oldest row and -1 the
+                newest.
+
+        Example:
+            >>> buffer = RingBuffer(3, {"x": ((), "int64")})
+            >>> buffer.extend([10, 11, 12, 13])
+            >>> buffer.take([0, -1]).x.tolist()
+            [11, 13]
+        """
+        with self._locked():
+            arrays = self._ring.take_rows(indices)
+        return self._batch(*self._to_device(arrays))

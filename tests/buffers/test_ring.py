@@ -81,6 +81,12 @@ class RingAgainstDeque(RuleBasedStateMachine):
         assert (batch.obs == batch.action[:, None, None]).all()
         assert all(array.flags.c_contiguous and len(array) == count for array in batch)
 
+    @rule(data=st.data())
+    def take(self, data):
+        size = len(self.model)
+        indices = data.draw(st.lists(st.integers(-size, size - 1), max_size=6)) if size else []
+        assert self.buffer.take(indices).action.tolist() == [self.model[index] for index in indices]
+
     @invariant()
     def holds_the_newest_rows_in_order(self):
         rows = self.buffer.rows()
@@ -90,6 +96,28 @@ class RingAgainstDeque(RuleBasedStateMachine):
 
 
 TestRingAgainstDeque = RingAgainstDeque.TestCase
+
+
+@pytest.mark.parametrize("eviction", ["fifo", "reservoir"])
+@pytest.mark.parametrize("indices", [3, [[0, 9], [-10, 4]], np.uint8([7, 7]), torch.tensor([1]), range(10)])
+def test_take_indexes_the_rows(eviction, indices):
+    buffer = numbers(37, 10, eviction=eviction)
+    assert_array_equal(buffer.take(indices).number, buffer.rows().number[np.asarray(indices)], strict=True)
+
+
+@pytest.mark.parametrize(
+    ("indices", "error", "message"),
+    [
+        ([0, 5], IndexError, "indices must lie within the 5 stored rows, got 5"),
+        ([-6], IndexError, "got -6"),
+        ([True, False], TypeError, "indices must be integers, got bool"),
+        ([0.5], TypeError, "indices must be integers, got float64"),
+    ],
+)
+def test_take_refuses_what_is_no_index(indices, error, message):
+    with pytest.raises(error, match=message):
+        numbers(5, 10).take(indices)
+
 
 DTYPES = "? i1 u1 i2 u4 i4 i8 u8 f2 f4 f8 c8 c16 S3 U2 M8[s] i2,f8"
 

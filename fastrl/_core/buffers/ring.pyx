@@ -6,13 +6,14 @@ first, and then reads or writes rows. Anything else, such as saving, a call so l
 or work without the GIL, locks the ring by `with ring:`, and other threads' writes wait.
 """
 
+from math import prod
 from threading import RLock
 
 import numpy as np
 
 from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.forks import RINGS
-from fastrl._core.checks import seed_words
+from fastrl._core.checks import as_array, seed_words
 from fastrl._core.memory import allocate, check_fits
 
 cimport cython
@@ -49,11 +50,20 @@ cdef class Ring:
         check_fits(what, capacity * (<object>self.layout.stride + 8 * reservoir))
         self.columns = self.layout.new_storage(&self.storage, what, capacity, 0)
         if reservoir:
-            self.arrivals = allocate(what, capacity * 8).view(np.int64)
+            self.arrivals = self.allocate("arrivals", (capacity,), np.int64, what)
             self.storage.arrivals = integers(self.arrivals)
         self.rng_words, self.seeded = seed_words(seed), seed is not None
         self.lock = RLock()
         RINGS.add(self)
+
+    def allocate(self, str name, shape, dtype, str what):
+        """A zeroed array that is kept where the rows are, for the state of a writer or a sampler.
+
+        All that such an object must remember belongs in these arrays, single numbers included. Zeros must
+        stand for an empty buffer: a constructor allocates, and writes nothing. `name` is unique in the ring,
+        and `what` names the argument that the size comes from.
+        """
+        return allocate(what, prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
 
     @property
     def capacity(self):
@@ -187,6 +197,22 @@ cdef class Ring:
                 raise IndexError(f"slot {integers(order)[i]} is not among the {self.size} filled ones.")
         self.fill(batch, integers(order), count)
         return batch
+
+    def take_rows(self, indices):
+        """These entries of `take()`, by a user's indices of any shape. The caller has locked the ring."""
+        given = as_array("indices", indices)
+        if (<object>given).dtype.kind not in "iu" and given.size:
+            raise TypeError(f"indices must be integers, got {(<object>given).dtype}.")
+        indices, size = as_dtype("indices", given, np.dtype(np.int64)), self.storage.size
+        flat = indices.ravel()
+        if len(flat) and not -size <= flat.min() <= flat.max() < size:
+            wrong = flat[(flat < -size) | (flat >= size)][0]
+            raise IndexError(f"indices must lie within the {size} stored rows, got {wrong}.")
+        if self.arrivals is not None:
+            slots = self.oldest_first()[flat]
+        else:
+            slots = (flat + self.storage.ptr) % max(size, 1)
+        return [array.reshape(indices.shape + array.shape[1:]) for array in self.take(slots)]
 
     cdef oldest_first(self):
         cdef Py_ssize_t size = self.storage.size
