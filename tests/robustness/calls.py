@@ -105,6 +105,7 @@ GOOD = {
     "*.RingBuffer": {"fields": {"x": (2, "float32")}},
     "*.RingBuffer.add": {"x": [0, 0]},
     "*.RingBuffer.extend": {"x": ROW},
+    "*Buffer.take": {"indices": [0]},
     "*.CFRBuffer": {"max_size": 2, "feat_dim": 2, "num_actions": 2},
     "*.CFRBuffer.add": dict.fromkeys(["info_state", "legal_mask", "regrets", "strategy"], (1, 1)),
     "*.CFRBuffer.extend": dict.fromkeys(["info_state", "legal_mask", "regrets", "strategy"], ROW),

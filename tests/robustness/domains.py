@@ -80,6 +80,7 @@ DOMAINS = [
     ("vtrace", "rho_clip c_clip", NOT_NEGATIVE),
     # Buffers
     ("load", "capacity", NONE),
+    ("Buffer.take", "indices", EMPTY | only(-1, 0)),
     ("Buffer", "autoreset", NONE),
     ("ReplayBuffer", "num_envs n_steps", NONE),
     ("ReplayBuffer|DQNSettings", "share_observations optimize_memory_usage handle_timeout_termination", FLAG),
