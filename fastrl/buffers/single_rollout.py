@@ -1,7 +1,6 @@
 """A rollout of one environment with continuous actions, with writable views of its arrays."""
 
 from collections.abc import Iterator
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,13 @@ from numpy.typing import NDArray
 
 from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.ring import Ring
-from fastrl._core.buffers.rollouts import check_room, missing_final_value
-from fastrl._core.checks import as_array, as_bool, as_flags, as_floats, as_int, as_real, check_shape
+from fastrl._core.buffers.single_rollouts import FIELDS, UNSET, SingleRolloutFront
+from fastrl._core.checks import as_bool, as_flags, as_floats, as_int, as_real, check_shape
 from fastrl._core.memory import check_fits
 from fastrl.buffers.base import Seed
 from fastrl.buffers.rollout import Rollout, compute_advantages
 
 REAL = np.dtype(np.float32)
-_ZERO = np.zeros(1, REAL)
-_UNSET = -_ZERO  # reads as 0, but can be told from a return or an advantage that the user wrote
 
 
 def _view(field: str) -> Any:
@@ -41,15 +38,7 @@ def _unit_setting(name: str) -> Any:
     return property(lambda buffer: buffer._settings[name], set)
 
 
-def _vector(name: str, value: Any) -> Any:
-    """A number as one element, and a batch of one as its only row. The ring checks the length."""
-    if isinstance(value, int | float):
-        return (value,)
-    array = as_array(name, value)
-    return array.reshape(-1) if array.ndim != 1 and prod(array.shape[:-1]) == 1 else array
-
-
-class RolloutBuffer(Rollout):
+class RolloutBuffer(SingleRolloutFront, Rollout):
     """`steps_per_update` steps of one environment, returned as float32 tensors on `device`.
 
     The scalars in a batch are columns of shape (B, 1); mixing one with a (B,) tensor broadcasts to (B, B).
@@ -104,19 +93,8 @@ class RolloutBuffer(Rollout):
         check_fits(
             f"A row of state_dim {state_dim} and action_dim {action_dim}", 4 * (state_dim + action_dim)
         )
-        fields = [
-            Field("state", (state_dim,), REAL),
-            Field("action_unbounded", (action_dim,), REAL),
-            Field("log_prob", (1,), REAL, "finite"),
-            Field("returns", (1,), REAL),
-            Field("advantages", (1,), REAL),
-            Field("reward", (1,), REAL, "finite"),
-            Field("done", (1,), REAL, "binary"),
-            Field("value", (1,), REAL, "finite"),
-            Field("truncated", (1,), np.dtype(np.bool_)),
-            Field("final_value", (1,), REAL),
-            Field("_raw_advantages", (1,), REAL),
-        ]
+        vectors = {"state": state_dim, "action_unbounded": action_dim}
+        fields = [*[Field(name, (n,), REAL, squeeze=True) for name, n in vectors.items()], *FIELDS]
         stream = int(np.random.randint(2**62, dtype=np.int64)) if seed is None else seed
         self._ring = Ring(fields, steps, seed=stream, what=f"steps_per_update {steps}")
         self._ring.seeded = seed is not None
@@ -128,7 +106,7 @@ class RolloutBuffer(Rollout):
     @property
     def _estimated(self) -> bool:
         last = self.ptr - 1
-        written = (view[last].tobytes() != _UNSET.tobytes() for view in (self.returns, self.advantages))
+        written = (view[last].tobytes() != UNSET.tobytes() for view in (self.returns, self.advantages))
         return super()._estimated or (last >= 0 and self._estimated_rows >= 0 and any(written))
 
     @property
@@ -169,46 +147,6 @@ class RolloutBuffer(Rollout):
     def device(self, device: Any) -> None:
         self._set_device("cpu" if device is None else device, ())
         self._named_device = device
-
-    def add(
-        self,
-        state: Any,
-        action_unbounded: Any,
-        log_prob: Any,
-        reward: Any,
-        done: Any,
-        value: Any,
-        *,
-        truncated: Any = False,
-        final_value: Any = None,
-    ) -> None:
-        """Store one step.
-
-        Args:
-            state: The state in which the action was taken.
-            action_unbounded: The action as sampled, before clipping.
-            log_prob: Its log-probability.
-            reward: A finite number.
-            done: Whether the step led to a terminal state.
-            value: The value of `state`.
-            truncated: Whether the episode was cut short, as by a time limit; `done` is then false.
-            final_value: The value of a truncated episode's final state.
-        """
-        cut_short = truncated is not False and as_flags("truncated", truncated).any()
-        final = (0.0,)
-        if cut_short and not as_flags("done", done).any():
-            if final_value is None:
-                raise missing_final_value()
-            final = (as_real("final_value", final_value),)
-        row = (
-            *(_vector("state", state), _vector("action_unbounded", action_unbounded)),
-            *(_vector("log_prob", log_prob), _UNSET, _UNSET, _vector("reward", reward)),
-            *(_vector("done", done), _vector("value", value), _vector("truncated", truncated), final, _ZERO),
-        )
-        ring = self._ring
-        with ring:
-            check_room(ring, 1)
-            ring.add(row)
 
     def compute_returns_and_advantages(self, last_value: Any) -> None:
         """Fill `returns`, `raw_advantages` and, normalised unless there is only one step, `advantages`.

@@ -7,7 +7,7 @@ from fastrl._core.buffers.storage cimport Column, Storage
 cdef enum:
     ONE_ROW = -1  # in place of a number of rows: values without a leading axis
     MAX_DIMS = 16  # a field's own axes, and one for a frame stack
-    STACK_WORDS = 640
+    STACK_WORDS = 1024
 
 cdef enum Rule:
     ANY, FINITE, NON_NEGATIVE, BINARY, MASKED, BOUNDED
@@ -16,7 +16,8 @@ cdef struct FieldInfo:
     int type_number  # NPY_NOTYPE where the number does not settle the dtype, as for strings
     int ndim
     Py_ssize_t count
-    Py_ssize_t scratch_words  # for a value that comes as a number or a list
+    Py_ssize_t nbytes
+    bint squeeze
     Rule rule
     const int64_t* bounds
     cnp.npy_intp dims[MAX_DIMS]
@@ -32,7 +33,7 @@ cdef class Layout:
     cdef readonly tuple names
     cdef readonly Py_ssize_t stride
     cdef Py_ssize_t chunk_rows  # rows that a long call moves between two checks for Ctrl-C
-    cdef Py_ssize_t width, scratch_words
+    cdef Py_ssize_t width
     cdef tuple dtypes
     cdef FieldInfo* infos
     cdef Column* columns
@@ -41,8 +42,9 @@ cdef class Layout:
 
     cdef tuple ordered(self, tuple values, dict named)
     cdef stage(self, PyObject** values, Py_ssize_t rows, const char* valid, Scratch* scratch)
-    cdef bint stage_plain(self, PyObject** values, Py_ssize_t rows, char** arrays) noexcept
-    cdef list stage_converted(self, PyObject** values, Py_ssize_t rows, char** arrays)
+    cdef read(self, PyObject** values, Py_ssize_t rows, Scratch* scratch)
+    cdef apply_rules(self, char** arrays, Py_ssize_t rows, const char* valid)
+    cdef cnp.ndarray converted(self, Py_ssize_t index, value, Py_ssize_t rows)
     cdef bint obeys_rule(self, Py_ssize_t index, const char* data, Py_ssize_t rows) noexcept nogil
     cdef enforce_rule(self, Py_ssize_t index, char** data, Py_ssize_t rows, const char* valid, bint numbered)
     cdef refuse(self, Py_ssize_t index, char** data, Py_ssize_t row, bint numbered)

@@ -1,5 +1,8 @@
 """Where each field lies in a row, and how a caller's values become the fields' bytes."""
 
+import sys
+from math import prod
+
 import numpy as np
 
 from fastrl._core.checks import refuse_values
@@ -13,12 +16,13 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from libc.float cimport FLT_MAX
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from fastrl._core.buffers.storage cimport Column, Storage
-from fastrl._core.checks cimport as_dtype, as_out, check_shape, is_ready
+from fastrl._core.checks cimport as_array, as_dtype, as_out, check_shape
+from fastrl._core.cpu cimport simd_level
 from fastrl._core.results cimport new_result
 
 cnp.import_array()
@@ -28,13 +32,29 @@ cdef extern from "numpy/arrayscalars.h":
     #define SCALAR_VALUE(value, kind) PyArrayScalar_VAL(value, kind)
     #define FLOAT32_VALUE(value) SCALAR_VALUE(value, Float)
     #define LONG_VALUE(value) SCALAR_VALUE(value, Long)
+    #define INT_VALUE(value) SCALAR_VALUE(value, Int)
     #define BOOL_VALUE(value) SCALAR_VALUE(value, Bool)
     """
-    PyTypeObject PyFloatArrType_Type, PyDoubleArrType_Type, PyLongArrType_Type, PyBoolArrType_Type
+    PyTypeObject PyFloatArrType_Type, PyDoubleArrType_Type, PyLongArrType_Type, PyIntArrType_Type
+    PyTypeObject PyBoolArrType_Type
     float FLOAT32_VALUE(object value)
     long LONG_VALUE(object value)
+    int INT_VALUE(object value)
     unsigned char BOOL_VALUE(object value)
     long long PyLong_AsLongLongAndOverflow(object value, int* overflow)
+
+cdef extern from "buffers/values.h":
+    ctypedef struct View:
+        const char* data
+        int type_number, ndim
+        bint contiguous
+        const cnp.npy_intp* dims
+
+    PyTypeObject* tensor_type
+    void learn_tensor_type(object kind)
+    bint view_array(cnp.ndarray array, View* view)
+    bint view_tensor(object value, View* view)
+    bint convert(char* to, int to_type, Py_ssize_t count, Py_ssize_t nbytes, const View* view, int level)
 
 cdef Py_ssize_t SURELY_FITS = 1 << 26, CHUNK_BYTES = 1 << 25
 cdef float ROUNDING = 1e-6  # a few steps of a float32 near 1, such as a sum of probabilities
@@ -44,7 +64,7 @@ cdef dict RULES = {
 
 
 cdef inline bint put_real(double number, int type_number, char* to, Py_ssize_t at) noexcept:
-    if type_number == cnp.NPY_FLOAT32 and fabs(number) <= FLT_MAX:
+    if type_number == cnp.NPY_FLOAT32 and (fabs(number) <= FLT_MAX or not isfinite(number)):
         (<float*>to)[at] = <float>number
     elif type_number == cnp.NPY_FLOAT64:
         (<double*>to)[at] = number
@@ -81,34 +101,74 @@ cdef inline bint put_number(value, int type_number, char* to, Py_ssize_t at) noe
         return put_real(FLOAT32_VALUE(value), type_number, to, at)
     if kind == &PyLongArrType_Type:
         return put_integer(LONG_VALUE(value), type_number, to, at)
+    if kind == &PyIntArrType_Type:
+        return put_integer(INT_VALUE(value), type_number, to, at)
     return kind == &PyBoolArrType_Type and put_integer(BOOL_VALUE(value), type_number, to, at)
 
 
-cdef inline bint put_list(values, const FieldInfo* info, char* to) noexcept:
-    if info.ndim != 1 or PySequence_Fast_GET_SIZE(values) != info.count:
-        return False
-    cdef PyObject** items = PySequence_Fast_ITEMS(values)
-    cdef Py_ssize_t i = 0, count = info.count
-    cdef double number
-    if info.type_number == cnp.NPY_FLOAT32:
-        while i < count and PyFloat_CheckExact(<object>items[i]):
-            number = PyFloat_AS_DOUBLE(<object>items[i])
-            if fabs(number) > FLT_MAX:
-                return False
-            (<float*>to)[i] = <float>number
-            i += 1
-    for i in range(i, count):
-        if not put_number(<object>items[i], info.type_number, to, i):
+cdef inline bint view_of(value, View* view) noexcept:
+    return view_array(<cnp.ndarray>value, view) if cnp.PyArray_CheckExact(value) else view_tensor(value, view)
+
+
+cdef inline bint same_dims(const cnp.npy_intp* a, const cnp.npy_intp* b, int ndim) noexcept:
+    cdef int axis
+    for axis in range(ndim):
+        if a[axis] != b[axis]:
             return False
     return True
 
 
-cdef inline bint has_shape(cnp.ndarray array, Py_ssize_t rows, const FieldInfo* info) noexcept:
+cdef inline bint has_shape(const View* view, Py_ssize_t rows, const FieldInfo* info) noexcept:
     cdef int axis, lead = rows != ONE_ROW
-    if cnp.PyArray_NDIM(array) != lead + info.ndim or (lead and cnp.PyArray_DIM(array, 0) != rows):
+    if view.ndim == lead + info.ndim:
+        return (not lead or view.dims[0] == rows) and same_dims(view.dims + lead, info.dims, info.ndim)
+    if lead or not info.squeeze:
         return False
-    for axis in range(info.ndim):
-        if cnp.PyArray_DIM(array, lead + axis) != info.dims[axis]:
+    for axis in range(view.ndim - 1):
+        if view.dims[axis] != 1:
+            return False
+    return info.count == (view.dims[view.ndim - 1] if view.ndim else 1)
+
+
+cdef bint put_item(value, const FieldInfo* info, int axis, Py_ssize_t count, Py_ssize_t nbytes,
+                   char* to) noexcept:
+    """Store a number, an array or a list as the `count` elements along a field's axes from `axis` on."""
+    cdef View view
+    if view_of(value, &view):
+        return (
+            view.ndim == info.ndim - axis
+            and same_dims(view.dims, info.dims + axis, view.ndim)
+            and convert(to, info.type_number, count, nbytes, &view, simd_level())
+        )
+    if axis == info.ndim:
+        return put_number(value, info.type_number, to, 0)
+    return put_list(value, info.dims[axis], info, axis + 1, count, nbytes, to)
+
+
+cdef bint put_list(values, Py_ssize_t length, const FieldInfo* info, int axis, Py_ssize_t count,
+                   Py_ssize_t nbytes, char* to) noexcept:
+    """Store a list of `length` items for `put_item`, which together have `count` elements."""
+    if not (type(values) is list or type(values) is tuple) or PySequence_Fast_GET_SIZE(values) != length:
+        return False
+    cdef PyObject** items = PySequence_Fast_ITEMS(values)
+    cdef Py_ssize_t i = 0
+    cdef double number
+    if axis == info.ndim:
+        while info.type_number == cnp.NPY_FLOAT32 and i < length and PyFloat_CheckExact(<object>items[i]):
+            number = PyFloat_AS_DOUBLE(<object>items[i])
+            if fabs(number) > FLT_MAX:
+                break
+            (<float*>to)[i] = <float>number
+            i += 1
+        while i < length and put_number(<object>items[i], info.type_number, to, i):
+            i += 1
+    if i == length:
+        return True
+    count, nbytes = count // length, nbytes // length
+    for i in range(i, length):  # reading a tensor may run Python code, which might change the list
+        if PySequence_Fast_GET_SIZE(values) != length:
+            return False
+        if not put_item(values[i], info, axis, count, nbytes, to + i * nbytes):
             return False
     return True
 
@@ -151,7 +211,7 @@ cdef class Layout:
         stride += -stride % alignment
         check_fits("one row of these fields", stride)
         self.stride, self.chunk_rows = stride, 1 + CHUNK_BYTES // (stride + 64)
-        self.scratch_words, self.bounds = self.width, []
+        self.bounds = []
 
         cdef Py_ssize_t index, offset = 0
         cdef FieldInfo* info
@@ -166,8 +226,7 @@ cdef class Layout:
             for axis, length in enumerate(field.shape):
                 info.dims[axis] = length
             info.count = self.columns[index].nbytes // field.dtype.itemsize
-            info.scratch_words = (self.columns[index].nbytes + 7) // 8 if info.ndim <= 1 else 0
-            self.scratch_words += info.scratch_words
+            info.nbytes, info.squeeze = field.nbytes, field.squeeze
             info.rule = RULES[field.rule]
             if field.bounds is not None:
                 bounds = np.array(field.bounds, np.int64, order="C")
@@ -200,54 +259,70 @@ cdef class Layout:
         Each value has a leading axis of `rows`, unless that is ONE_ROW. Rules are not applied to rows whose
         `valid` is 0. The pointers hold while the caller keeps the values and the returned object.
         """
-        cdef Py_ssize_t index, count = 1 if rows == ONE_ROW else rows, words = self.scratch_words
-        if words > STACK_WORDS:  # long vectors mostly come as arrays, which are read in place
-            for index in range(self.width):
-                words -= self.infos[index].scratch_words * cnp.PyArray_Check(<object>values[index])
-        owner = reserve(scratch, words)
-        if not self.stage_plain(values, rows, scratch.arrays):
-            owner = owner, self.stage_converted(values, rows, scratch.arrays)
+        owner = self.read(values, rows, scratch)
         if not self.has_rules:
             return owner
-        for index in range(self.width):
-            if self.infos[index].rule != ANY and not self.obeys_rule(index, scratch.arrays[index], count):
-                owner = owner, self.enforce_rule(index, scratch.arrays + index, count, valid, rows != ONE_ROW)
-        return owner
+        mended = self.apply_rules(scratch.arrays, rows, valid)
+        return owner if mended is None else (owner, mended)
 
-    cdef bint stage_plain(self, PyObject** values, Py_ssize_t rows, char** arrays) noexcept:
-        """The fast path, for values that need no conversion by NumPy. Numbers are put after `arrays`."""
-        cdef Py_ssize_t index
+    cdef read(self, PyObject** values, Py_ssize_t rows, Scratch* scratch):
+        """The first half of `stage`. A value is read in place, or converted into the rest of `scratch`."""
+        cdef object owner = reserve(scratch, self.width)
+        cdef Py_ssize_t index, nbytes, count = 1 if rows == ONE_ROW else rows
+        cdef cnp.npy_intp words, used = self.width
         cdef const FieldInfo* info
-        cdef char* free = <char*>(arrays + self.width)
+        cdef View view
+        cdef char* to
+        cdef bint viewed, done
         for index in range(self.width):
             info, value = &self.infos[index], <object>values[index]
-            if is_ready(value, info.type_number):
-                if not has_shape(<cnp.ndarray>value, rows, info):
-                    return False
-                arrays[index] = cnp.PyArray_BYTES(<cnp.ndarray>value)
+            viewed = view_of(value, &view) and has_shape(&view, rows, info)
+            if viewed and view.type_number == info.type_number and view.contiguous:
+                scratch.arrays[index] = <char*>view.data
                 continue
-            if rows != ONE_ROW:
-                return False
-            if type(value) is list or type(value) is tuple:
-                if not put_list(value, info, free):
-                    return False
-            elif info.ndim or not put_number(value, info.type_number, free, 0):
-                return False
-            arrays[index] = free
-            free += 8 * info.scratch_words
-        return True
+            done = False
+            if count <= self.chunk_rows:
+                nbytes = count * info.nbytes
+                words = (nbytes + 15) >> 4 << 1
+                if used + words < STACK_WORDS:
+                    to, used = <char*>(scratch.on_stack + used + (used & 1)), used + words
+                else:
+                    room = cnp.PyArray_EMPTY(1, &words, cnp.NPY_INT64, 0)
+                    to, owner = cnp.PyArray_BYTES(room), (owner, room)
+                if viewed:
+                    done = convert(to, info.type_number, count * info.count, nbytes, &view, simd_level())
+                elif rows != ONE_ROW:
+                    done = put_list(value, rows, info, 0, rows * info.count, nbytes, to)
+                elif info.ndim == 0 or (info.squeeze and info.count == 1):
+                    done = put_number(value, info.type_number, to, 0)
+                if not done and rows == ONE_ROW and info.ndim:
+                    done = put_list(value, info.dims[0], info, 1, info.count, nbytes, to)
+            if not done:
+                room = self.converted(index, value, rows)
+                to, owner = cnp.PyArray_BYTES(room), (owner, room)
+            scratch.arrays[index] = to
+        return owner
 
-    cdef list stage_converted(self, PyObject** values, Py_ssize_t rows, char** arrays):
-        cdef Py_ssize_t index
-        cdef cnp.ndarray array
-        converted = []
+    cdef cnp.ndarray converted(self, Py_ssize_t index, value, Py_ssize_t rows):
+        """The slow way, which takes all that is allowed, and says what is wrong with the rest."""
+        if tensor_type == NULL and hasattr(sys.modules.get("torch"), "Tensor"):
+            learn_tensor_type(sys.modules["torch"].Tensor)
+        field = self.fields[index]
+        if field.squeeze and rows == ONE_ROW:
+            value = as_array(field.name, value)
+            value = value.reshape(-1) if prod(value.shape[:value.ndim - 1]) == 1 else value
+        cdef cnp.ndarray array = as_dtype(field.name, value, field.dtype)
+        check_shape(field.name, array, field.shape if rows == ONE_ROW else (rows, *field.shape))
+        return array
+
+    cdef apply_rules(self, char** arrays, Py_ssize_t rows, const char* valid):
+        """The second half of `stage`. Returns None, or the owner of mended copies, now in `arrays`."""
+        cdef Py_ssize_t index, count = 1 if rows == ONE_ROW else rows
+        cdef object owner = None
         for index in range(self.width):
-            array = as_dtype(self.names[index], <object>values[index], self.dtypes[index])
-            shape = self.fields[index].shape
-            check_shape(self.names[index], array, shape if rows == ONE_ROW else (rows, *shape))
-            converted.append(array)
-        point_at(converted, arrays)
-        return converted
+            if self.infos[index].rule != ANY and not self.obeys_rule(index, arrays[index], count):
+                owner = owner, self.enforce_rule(index, arrays + index, count, valid, rows != ONE_ROW)
+        return owner
 
     cdef bint obeys_rule(self, Py_ssize_t index, const char* data, Py_ssize_t rows) noexcept nogil:
         """The quick check, which knows none of the exceptions that `enforce_rule` makes."""
