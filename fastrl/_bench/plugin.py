@@ -13,7 +13,7 @@ import psutil
 import pytest
 from threadpoolctl import threadpool_limits
 
-from fastrl._bench.rows import HELD_TO_AVX2, Figure, Race, contestant, slug
+from fastrl._bench.rows import HELD_TO_AVX2, Figure, Race, contestant
 from fastrl._bench.turns import Turn, best_clock, count_turns, median_and_noise
 from fastrl._config import config as fastrl_config
 from fastrl._core import cpu
@@ -34,7 +34,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_make_parametrize_id(val: object) -> str | None:
-    return slug(val.work) if isinstance(val, Race) else None
+    return val.id if isinstance(val, Race) else None
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -107,7 +107,7 @@ def time_in_turns(benchmark: Any, turn: Turn, ours: Turn | None, our_level: str)
     def take_our_turn() -> None:
         if ours:
             with simd_level(our_level):
-                our_seconds.append(ours.time())
+                our_seconds.append(ours.time_beside(turn))
 
     result = benchmark.pedantic(turn, setup=take_our_turn, rounds=count_turns(turn, ours or turn))
     benchmark.extra_info["items"] = turn.items

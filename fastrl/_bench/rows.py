@@ -8,6 +8,7 @@ from fastrl._core import cpu
 
 TRAINING = "Training"
 BUFFERS = "Buffers"
+ADDS = "Adding a step"
 RETURNS = "Returns and targets"
 ENVIRONMENTS = "Environments and workers"
 SB3 = "Inside Stable-Baselines3"
@@ -17,7 +18,20 @@ LEVELS = "Levels"
 OPTICAL = "Optical networks"
 MEMORY = "Memory and start-up"
 SCALING = "Scaling"
-SECTIONS = [TRAINING, BUFFERS, RETURNS, ENVIRONMENTS, SB3, DISTANCES, CFR, LEVELS, OPTICAL, MEMORY, SCALING]
+SECTIONS = [
+    TRAINING,
+    BUFFERS,
+    ADDS,
+    RETURNS,
+    ENVIRONMENTS,
+    SB3,
+    DISTANCES,
+    CFR,
+    LEVELS,
+    OPTICAL,
+    MEMORY,
+    SCALING,
+]
 
 BASELINE = "NumPy"
 LIMIT = "limit"
@@ -66,6 +80,11 @@ class Race:
     headline: str = ""
     parallel: bool = False
     limit: str = ""
+
+    @property
+    def id(self) -> str:
+        """What stands for the row in the name of a test that has it as a parameter."""
+        return slug(self.work)
 
 
 @dataclass(frozen=True)

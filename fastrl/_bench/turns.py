@@ -1,6 +1,7 @@
 """Timing two calls in turns, so that whatever slows the machine slows both."""
 
 import math
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-TURN_SECONDS = 0.01
-RACE_SECONDS = 0.3
+TURN_SECONDS = 0.005
+RACE_SECONDS = 0.25
 MIN_TURNS = 3
+MAX_TURNS_AT_ONCE = 7
 
 
 @cache
@@ -54,6 +56,11 @@ class Turn:
         start = clock()
         self()
         return (clock() - start) / self.items
+
+    def time_beside(self, other: "Turn") -> float:
+        """The same, but the median of several turns if `other` is long enough to leave the caches cold."""
+        count = min(1 + int(other.seconds / self.seconds / 2), MAX_TURNS_AT_ONCE)
+        return statistics.median(self.time() for _ in range(count))
 
 
 def count_turns(*turns: Turn) -> int:

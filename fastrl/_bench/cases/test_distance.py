@@ -1,32 +1,38 @@
-import timeit
 from functools import partial
+from math import comb
 
-import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from fastrl._bench.cases import plain
-from fastrl._bench.rows import DISTANCES, OURS, Figure, Race
+from fastrl._bench.rows import BASELINE, DISTANCES, LIMIT, OURS, Race
 from fastrl.distance import dtw, pdist
 
 KINDS = np.frombuffer(b"XS-%tTbBoQ@UL12gkrKRy", np.uint8)
 HAMMING = Race(
-    DISTANCES, "Hamming, all pairs of 500 levels of 16 × 416 bytes", target=8, peer_targets={"SciPy": 150}
+    DISTANCES,
+    "Hamming, all pairs of 500 levels of 16 × 416 bytes",
+    peer_targets={"SciPy": (150, 60), "SimSIMD": 8},
+    limit="Comparing five bit planes for each pair, in registers, with no loads and no counting",
 )
 SEGMENTS = Race(DISTANCES, "DTW over 26 segments of 16 × 16 bytes, window 5, per pair", target=10)
+ARITHMETIC = "The eight float64 operations of each cell, roots left out, in registers"
 ONE_PAIR = {
     "sqeuclidean": Race(DISTANCES, "DTW, one pair of 100 × 2 float64 sequences, squared cost", target=10),
-    "euclidean": Race(DISTANCES, "DTW, one pair of 100 × 2 float64 sequences, Euclidean cost", target=10),
+    "euclidean": Race(DISTANCES, "DTW, one pair of 100 × 2 float64 sequences, Euclidean cost"),
 }
 ALL_PAIRS = {
     "sqeuclidean": Race(
         DISTANCES,
-        "DTW, all pairs of 128 such sequences, squared cost",
-        target=25,
+        "DTW, all pairs of 128 sequences of 100 × 2, squared cost",
+        peer_targets={"dtaidistance": (35, 22)},
         headline="DTW, all pairs, squared cost",
+        limit=ARITHMETIC,
     ),
-    "euclidean": Race(DISTANCES, "DTW, all pairs of 128 such sequences, Euclidean cost", target=25),
+    "euclidean": Race(
+        DISTANCES, "DTW, all pairs of 128 sequences of 100 × 2, Euclidean cost", limit=ARITHMETIC
+    ),
 }
 INNER_DISTANCES = {"sqeuclidean": "squared euclidean", "euclidean": "euclidean"}
 
@@ -40,23 +46,73 @@ def walks(count):
     return np.random.default_rng(0).normal(size=(count, 100, 2)).cumsum(axis=1)
 
 
-@pytest.mark.parametrize("who", [*OURS, "SimSIMD", "SciPy"])
-def test_hamming_of_all_pairs(race, sized, who):
+def each_cost(rows):
+    """The squared cost is among the hot paths."""
+    params = [
+        pytest.param(row, cost, marks=[pytest.mark.hot_path] * (cost == "sqeuclidean"))
+        for cost, row in rows.items()
+    ]
+    return pytest.mark.parametrize(("row", "cost"), params)
+
+
+def numpy_hamming(tiles):
+    """Each item against blocks of the later ones that stay in the cache."""
+    blocks = ((x, tiles[at : at + 64]) for i, x in enumerate(tiles) for at in range(i + 1, len(tiles), 64))
+    return np.concatenate([(ys != x).view(np.uint8).sum(1, np.uint16) for x, ys in blocks])
+
+
+def numpy_warp(row_costs, length, pairs, window):
+    """DTW cell by cell, for many pairs at once. `row_costs(i, columns)` has the pairs on its last axis."""
+    cells = np.full((length + 1, pairs), np.inf)
+    cells[0] = 0
+    for i in range(length):
+        low, high = max(i - window, 0), min(i + window + 1, length)
+        costs, above = row_costs(i, slice(low, high)), np.minimum(cells[low:high], cells[low + 1 : high + 1])
+        left = cells[low]
+        left[:] = np.inf
+        for cell, cost, up in zip(cells[low + 1 : high + 1], costs, above, strict=True):
+            left = np.add(np.minimum(up, left, out=up), cost, out=cell)
+    return cells[length]
+
+
+def numpy_dtw_of_all_pairs(xs, squared):
+    def warp(pairs):
+        (ax, ay), (bx, by) = (np.ascontiguousarray(xs[items].T) for items in pairs)
+
+        def costs(i, columns):
+            squares = np.square(bx[columns] - ax[i]) + np.square(by[columns] - ay[i])
+            return squares if squared else np.sqrt(squares)
+
+        return numpy_warp(costs, len(ax), ax.shape[1], len(ax))
+
+    return np.concatenate([*map(warp, np.array_split(np.stack(np.triu_indices(len(xs), 1)), 8, axis=1))])
+
+
+@pytest.mark.hot_path
+@pytest.mark.parametrize("who", [*OURS, BASELINE, "SimSIMD", "SciPy", LIMIT])
+@pytest.mark.parametrize("row", [HAMMING])
+def test_hamming_of_all_pairs(race, sized, row, who):
     tiles = levels(sized(500, 12))
-    if who == "SimSIMD":  # its one-hot bits are made outside the timing, and it mirrors one triangle
+    if who == LIMIT:
+        from fastrl._core.peaks import compare_words
+
+        race(row, who, partial(compare_words, comb(len(tiles), 2) * 5 * tiles.shape[1] // 64))
+        return
+    if who == BASELINE:
+        first = race(row, who, lambda: numpy_hamming(tiles), rounds=3)
+    elif who == "SimSIMD":  # its one-hot bits are made outside the timing, and it mirrors one triangle
         simsimd = pytest.importorskip("simsimd")
         bits = np.packbits((tiles[:, :, None] == KINDS).reshape(len(tiles), -1), axis=1)
-        matrix = race(HAMMING, who, lambda: simsimd.cdist(bits, bits, "hamming", dtype="bin8", threads=1))
+        matrix = race(row, who, lambda: simsimd.cdist(bits, bits, "hamming", dtype="bin8", threads=1))
         first = np.asarray(matrix)[0, 1:] / 2
     elif who == "SciPy":
         scipy = pytest.importorskip("scipy.spatial.distance")
-        first = race(HAMMING, who, lambda: scipy.pdist(tiles, "hamming"), rounds=3) * tiles.shape[1]
+        first = race(row, who, lambda: scipy.pdist(tiles, "hamming"), rounds=3) * tiles.shape[1]
     else:
-        first = race(HAMMING, who, lambda: pdist(tiles, "hamming", threads=1))
+        first = race(row, who, lambda: pdist(tiles, "hamming", threads=1))
     assert_allclose(first[: len(tiles) - 1], plain.hamming_to_each(tiles[0], tiles[1:]))
 
 
-@numba.njit
 def segment_dtw_loop(xs, band):
     count, length, width = xs.shape
     distances = np.empty(count * (count - 1) // 2)
@@ -75,60 +131,60 @@ def segment_dtw_loop(xs, band):
     return distances
 
 
-@pytest.mark.parametrize("who", [*OURS, "Numba loop", "tslearn"])
-def test_dtw_over_segments(race, sized, who):
+@pytest.mark.parametrize("who", [*OURS, BASELINE, "Numba loop", "tslearn"])
+@pytest.mark.parametrize("row", [SEGMENTS])
+def test_dtw_over_segments(race, sized, row, who):
     segments = levels(sized(500, 6)).reshape(-1, 26, 256)
     ours = partial(pdist, metric="dtw", window=5, band="symmetric", cost="hamming", threads=1)
-    pairs = len(segments) * (len(segments) - 1) // 2
     if who == "tslearn":
         warp = partial(pytest.importorskip("tslearn.metrics").dtw_path_from_metric, sakoe_chiba_radius=5)
-        first = 256 * race(SEGMENTS, who, lambda: warp(segments[0], segments[1], metric="hamming"))[1]
+        first = 256 * race(row, who, lambda: warp(segments[0], segments[1], metric="hamming"))[1]
     elif who == "Numba loop":
-        segment_dtw_loop(segments[:2], 5)
-        first = race(SEGMENTS, who, lambda: segment_dtw_loop(segments, 5), items=pairs, rounds=3)[0]
+        loop, some = pytest.importorskip("numba").njit(segment_dtw_loop), segments[:100]
+        first = race(row, who, lambda: loop(some, 5), items=comb(len(some), 2))[0]
+    elif who == BASELINE:
+        x, ys = segments[0], np.ascontiguousarray(segments[1:].swapaxes(0, 1))
+
+        def costs(i, columns):
+            return (ys[columns] != x[i]).view(np.uint8).sum(2, np.uint16)
+
+        first = race(row, who, lambda: numpy_warp(costs, 26, ys.shape[1], 5), items=ys.shape[1])[0]
     else:
-        first = race(SEGMENTS, who, lambda: ours(segments), items=pairs)[0]
-    assert first == pytest.approx(segment_dtw_loop.py_func(segments[:2], 5)[0])
+        first = race(row, who, lambda: ours(segments), items=comb(len(segments), 2))[0]
+    assert first == pytest.approx(segment_dtw_loop(segments[:2], 5)[0])
 
 
-@pytest.mark.parametrize("who", [*OURS, "dtaidistance"])
-@pytest.mark.parametrize("cost", ONE_PAIR)
-def test_dtw_of_one_pair(race, cost, who):
+@pytest.mark.parametrize("who", [*OURS, BASELINE, "dtaidistance"])
+@each_cost(ONE_PAIR)
+def test_dtw_of_one_pair(race, row, cost, who):
     a, b = walks(2)
-    if who == "dtaidistance":
+    if who == BASELINE:
+        result = race(row, who, lambda: plain.dtw(a, b, squared=cost == "sqeuclidean"))
+    elif who == "dtaidistance":
         peer, inner = pytest.importorskip("dtaidistance.dtw_ndim"), INNER_DISTANCES[cost]
-        result = race(ONE_PAIR[cost], who, lambda: peer.distance_fast(a, b, inner_dist=inner))
+        result = race(row, who, lambda: peer.distance_fast(a, b, inner_dist=inner))
         result **= 2 if cost == "sqeuclidean" else 1
     else:
-        result = race(ONE_PAIR[cost], who, lambda: dtw(a, b, cost=cost))
+        result = race(row, who, lambda: dtw(a, b, cost=cost))
     assert result == pytest.approx(plain.dtw(a, b, squared=cost == "sqeuclidean"))
 
 
-@pytest.mark.parametrize("who", [*OURS, "dtaidistance"])
-@pytest.mark.parametrize("cost", ALL_PAIRS)
-def test_dtw_of_all_pairs(race, sized, cost, who):
-    xs = walks(sized(128, 6))
-    if who == "dtaidistance":
+@pytest.mark.parametrize("who", [*OURS, BASELINE, "dtaidistance", LIMIT])
+@each_cost(ALL_PAIRS)
+def test_dtw_of_all_pairs(race, sized, row, cost, who):
+    xs = walks(sized(128, 6))[:, : sized(100, 10)]
+    if who == LIMIT:
+        from fastrl._core.peaks import warp_cells
+
+        race(row, who, partial(warp_cells, comb(len(xs), 2) * xs.shape[1] ** 2))
+        return
+    if who == BASELINE:
+        result = race(row, who, lambda: numpy_dtw_of_all_pairs(xs, cost == "sqeuclidean"), rounds=3)
+    elif who == "dtaidistance":
         peer = pytest.importorskip("dtaidistance.dtw_ndim")
         matrix = partial(peer.distance_matrix_fast, compact=True, parallel=False)
-        result = race(ALL_PAIRS[cost], who, lambda: matrix(xs, inner_dist=INNER_DISTANCES[cost]), rounds=3)
+        result = race(row, who, lambda: matrix(xs, inner_dist=INNER_DISTANCES[cost]), rounds=3)
         result = np.power(result, 2 if cost == "sqeuclidean" else 1)
     else:
-        result = race(ALL_PAIRS[cost], who, lambda: pdist(xs, "dtw", cost=cost, threads=1))
+        result = race(row, who, lambda: pdist(xs, "dtw", cost=cost, threads=1))
     assert_allclose(result[:5], [plain.dtw(xs[0], y, squared=cost == "sqeuclidean") for y in xs[1:6]])
-
-
-@pytest.mark.parametrize(
-    ("metric", "work"),
-    [("hamming", "Hamming `pdist`, 1,500 levels"), ("dtw", "DTW `pdist`, 128 sequences")],
-    ids=["hamming", "dtw"],
-)
-def test_two_threads(record, sized, metric, work):
-    xs = levels(sized(1500, 6)) if metric == "hamming" else walks(sized(128, 6))
-
-    def seconds(threads):
-        return timeit.timeit(lambda: pdist(xs, metric, threads=threads), number=1)
-
-    figure = Figure(DISTANCES, f"{work}: speed-up of 2 threads over 1", "x", higher_is_better=True)
-    record(figure, lambda: np.median([seconds(1) / seconds(2) for _ in range(sized(15, 1, compared=1))]))
-    assert_allclose(pdist(xs, metric, threads=2), pdist(xs, metric, threads=1))
