@@ -26,9 +26,13 @@ if TYPE_CHECKING:
     from fastrl.buffers.single_rollout import RolloutBuffer as RolloutBuffer
     from fastrl.envs._make import make_vec as make_vec
     from fastrl.returns import gae as gae
+    from fastrl.returns import retrace as retrace
     from fastrl.returns import vtrace as vtrace
+    from fastrl.targets import categorical_targets as categorical_targets
     from fastrl.targets import q_targets as q_targets
+    from fastrl.targets import quantile_targets as quantile_targets
     from fastrl.targets import regret_matching as regret_matching
+    from fastrl.targets import soft_targets as soft_targets
 
 _SUBMODULES = ("agents", "distance", "envs", "integrations", "levels", "optical", "parallel")
 _HOMES = {
@@ -38,11 +42,15 @@ _HOMES = {
     "RingBuffer": "buffers.ring",
     "RolloutBuffer": "buffers.single_rollout",
     "VectorRolloutBuffer": "buffers.rollout",
+    "categorical_targets": "targets",
     "gae": "returns",
     "make_vec": "envs._make",
     "q_targets": "targets",
+    "quantile_targets": "targets",
     "regret_matching": "targets",
+    "retrace": "returns",
     "show_config": "_config",
+    "soft_targets": "targets",
     "vtrace": "returns",
 }
 __all__ = list(_HOMES)

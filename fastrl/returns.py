@@ -1,22 +1,16 @@
 """Advantages and returns of a rollout.
 
-Both functions take arrays, lists or tensors. They answer with tensors when `values` or `rewards` is one, in
-float32 when `values` is float32 or narrower, and otherwise in float64.
+The functions take arrays, lists or tensors. They answer with tensors when the values or `rewards` are one, in
+float32 when the values are float32 or narrower, and otherwise in float64.
 """
 
-import sys
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fastrl._core import returns as _kernels
-from fastrl._core.checks import as_floats, as_real, check_shape
 
-__all__ = ["gae", "vtrace"]
-
-_STRETCH = 1 << 22  # elements between two looks at Ctrl-C
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
+__all__ = ["gae", "retrace", "vtrace"]
 
 
 def gae(
@@ -25,8 +19,8 @@ def gae(
     terminated: ArrayLike,
     last_values: ArrayLike,
     *,
-    gamma: float = 0.99,
-    lam: float = 0.95,
+    gamma: float | ArrayLike = 0.99,
+    lam: float | ArrayLike = 0.95,
     truncated: ArrayLike | None = None,
     final_values: ArrayLike | None = None,
     out: tuple[Any, Any] | None = None,
@@ -39,12 +33,13 @@ def gae(
     Schulman et al. (2016), High-Dimensional Continuous Control Using Generalized Advantage Estimation.
 
     Args:
-        rewards: (T,) or (T, N); row t is the reward for action t.
+        rewards: (T, ...), such as (T, N) or (T, N, agents); row t is the reward for action t.
         values: The value of the state in which action t was taken; the shape of `rewards`.
-        terminated: True where action t led to a terminal state.
-        last_values: A number or (N,); the value of the state after the last step.
-        gamma: Discount, in [0, 1].
-        lam: Trace decay, in [0, 1].
+        terminated: True where action t led to a terminal state. It may have only the leading axes of
+            `rewards`, as may `truncated`, `gamma` and `lam`.
+        last_values: The value of the state after the last step; the shape of a row of `rewards`.
+        gamma: Discount, in [0, 1]; a number, or one for each step.
+        lam: Trace decay, in [0, 1]; likewise.
         truncated: True where the episode was cut short after action t, as by a time limit.
         final_values: The value of the final observation; the shape of `rewards`, read only where truncated.
         out: Two arrays to write the results into.
@@ -69,8 +64,8 @@ def vtrace(
     *,
     rho_clip: float = 1.0,
     c_clip: float = 1.0,
-    gamma: float = 0.99,
-    lam: float = 0.95,
+    gamma: float | ArrayLike = 0.99,
+    lam: float | ArrayLike = 0.95,
     truncated: ArrayLike | None = None,
     final_values: ArrayLike | None = None,
     out: tuple[Any, Any] | None = None,
@@ -92,38 +87,46 @@ def vtrace(
     Returns:
         `(advantages, returns)`: the policy-gradient advantages A and the value targets v.
     """
-    given = _kernels.Trajectory(
-        rewards, values, terminated, last_values, gamma, lam, truncated, final_values, out
-    )
-    logs = as_floats("log_ratios", log_ratios, given.values.dtype)
-    check_shape("log_ratios", logs, given.values.shape)
-    clips = [  # finite, since an infinite ratio times an error of 0 would be NaN
-        sys.float_info.max if isinstance(clip, float) and clip == np.inf else as_real(name, clip, 0)
-        for name, clip in (("rho_clip", rho_clip), ("c_clip", c_clip))
-    ]
-    with np.errstate(over="ignore"):
-        ratios = np.exp(logs, dtype=np.float64 if max(clips) > _FLOAT32_MAX else None)
-    shape = (len(logs), given.last_values.size)
+    return _kernels.vtrace(
+        rewards, values, terminated, last_values, log_ratios, rho_clip, c_clip, gamma, lam, truncated,
+        final_values, out,
+    )  # fmt: skip
 
-    from fastrl._core import recurrences
-    from fastrl._core.jit import read_only
 
-    arguments = (
-        read_only(given.rewards).reshape(shape),
-        read_only(given.values).reshape(shape),
-        read_only(given.terminated).reshape(shape),
-        read_only(given.terminated if given.truncated is None else given.truncated).reshape(shape),
-        read_only(given.values if given.final_values is None else given.final_values).reshape(shape),
-        read_only(given.last_values).reshape(shape[1:]),
-        ratios.reshape(shape),
-        given.gamma,
-        given.lam,
-        clips[0],
-        clips[1],
-        given.advantages.reshape(shape),
-        given.returns.reshape(shape),
+def retrace(
+    rewards: ArrayLike,
+    q_values: ArrayLike,
+    next_values: ArrayLike,
+    terminated: ArrayLike,
+    log_ratios: ArrayLike,
+    *,
+    gamma: float | ArrayLike = 0.99,
+    lam: float | ArrayLike = 1.0,
+    truncated: ArrayLike | None = None,
+    out: Any = None,
+) -> Any:
+    """Retrace: multi-step targets for the Q-values of actions that another policy took.
+
+    ``G[t] = r[t] + gamma * (next_values[t] + lam * min(1, ratio[t + 1]) * (G[t + 1] - q_values[t + 1]))``,
+    without the last term where step t is the last or truncated, and ``G[t] = r[t]`` where it is terminated.
+    Munos et al. (2016), Safe and Efficient Off-Policy Reinforcement Learning.
+
+    Args:
+        q_values: The value of action t in the state where it was taken; the shape of `rewards`.
+        next_values: The target policy's expected value of the state that action t led to, which after a
+            truncation is the final observation; the shape of `rewards`.
+        log_ratios: log(target policy's probability / actor's probability) of action t; likewise.
+        out: An array to write the result into.
+
+    The other arguments are those of `gae`.
+
+    Returns:
+        The targets G, with the shape of `rewards`.
+
+    Example:
+        >>> retrace([1, 1], [0, 1], [2, 4], [False, False], [0, 0], gamma=0.5).tolist()
+        [3.0, 3.0]
+    """
+    return _kernels.retrace(
+        rewards, q_values, next_values, terminated, log_ratios, gamma, lam, truncated, out
     )
-    rows = max(1, _STRETCH // max(shape[1], 1))
-    for stop in range(shape[0] if logs.size else 0, 0, -rows):
-        recurrences.vtrace(*arguments, max(stop - rows, 0), stop)
-    return given.results()

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from fastrl._core.shapes import wrong_shape
 from fastrl._core.tensors import is_tensor, mark_changed, to_numpy, to_tensor
 
 cimport numpy as cnp
@@ -237,14 +238,9 @@ cpdef cnp.ndarray as_flags(str name, value):
 
 cpdef int check_shape(str name, cnp.ndarray array, tuple shape) except -1:
     actual = (<object>array).shape
-    if actual == shape:
-        return 0
-    hint = ""
-    if actual == tuple(reversed(shape)):
-        hint = f" The axes look swapped; try {name}.T."
-    elif actual == (*shape, 1):
-        hint = f" Try {name}.squeeze(-1)."
-    raise ValueError(f"{name} must have shape {shape}, got {actual}.{hint}")
+    if actual != shape:
+        raise wrong_shape(name, actual, shape)
+    return 0
 
 
 cpdef cnp.ndarray as_out(str name, value, tuple shape, cnp.dtype dtype):

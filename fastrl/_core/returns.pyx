@@ -1,16 +1,18 @@
-"""Generalised advantage estimation, and the argument checks that it shares with V-trace."""
+"""GAE, V-trace and Retrace."""
 
 import numpy as np
 
 from fastrl._core.checks import describe
 
+cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
 
+from fastrl._core.broadcast cimport data_of, step_flags, step_fractions
 from fastrl._core.checks cimport (
     LONG_JOB,
-    as_flags,
     as_floats,
     as_out,
     as_real,
@@ -24,128 +26,165 @@ from fastrl._core.results cimport new_result
 
 cnp.import_array()
 
-cdef extern from "simd/gae.h" nogil:
-    ctypedef struct Gae:
+cdef extern from "simd/returns.h" nogil:
+    enum:
+        GAE
+        VTRACE
+        RETRACE
+
+    ctypedef struct Recurrence:
+        int kind
         Py_ssize_t steps, envs
-        double gamma, lam
+        double gamma, lam, rho_clip, c_clip
         const void* rewards
         const void* values
-        const void* last_values
+        const void* next_values
         const void* final_values
+        const void* log_ratios
+        const void* gammas
+        const void* lams
         const uint8_t* terminated
         const uint8_t* truncated
         void* advantages
         void* returns
 
-    void gae_run(int level, const Gae* job, bint wide)
+    void returns_run(int level, const Recurrence* job, bint wide, Py_ssize_t start, Py_ssize_t stop)
 
 cdef enum:
-    STRETCH = 1 << 24  # elements between two looks at Ctrl-C
+    STRETCH = 1 << 22  # elements between two looks at Ctrl-C
 
 
+@cython.final
+@cython.internal
+@cython.no_gc
 cdef class Trajectory:
-    """The arguments of a backward recursion over (T,) or (T, N), as arrays that a kernel can read.
+    """The checked arguments of a backward recursion over (T, ...). See `Recurrence` for their meaning."""
 
-    `truncated` and `final_values` are None when no final value is needed.
-    """
+    cdef cnp.ndarray rewards, values, next_values, final_values, log_ratios, gammas, lams
+    cdef cnp.ndarray terminated, truncated
+    cdef cnp.dtype dtype
+    cdef int ndim
+    cdef cnp.npy_intp* dims
+    cdef Recurrence job
+    cdef object like
 
-    cdef readonly cnp.ndarray rewards, values, terminated, last_values, truncated, final_values
-    cdef readonly cnp.ndarray advantages, returns
-    cdef readonly double gamma, lam
-    cdef object like, out
-
-    def __cinit__(self, rewards, values, terminated, last_values, gamma, lam, truncated, final_values, out):
-        self.gamma = as_real("gamma", gamma, 0, 1)
-        self.lam = as_real("lam", lam, 0, 1)
+    cdef int read(self, rewards, str name, values, terminated, truncated, gamma, lam) except -1:
+        """What all three take. `name` is that of `values`."""
         self.like = first_tensor(values, rewards)
-        self.values = as_floats("values", values)
-        cdef cnp.dtype dtype = self.values.dtype
-        self.rewards = as_floats("rewards", rewards, dtype)
-        cdef int ndim = cnp.PyArray_NDIM(self.rewards)
-        cdef cnp.npy_intp* dims = cnp.PyArray_DIMS(self.rewards)
-        if ndim != 1 and ndim != 2:
-            raise ValueError(f"rewards must have shape (T,) or (T, N), got {(<object>self.rewards).shape}.")
-        check_dims("values", self.values, ndim, dims)
-        self.terminated = as_flags("terminated", terminated)
-        check_dims("terminated", self.terminated, ndim, dims)
-        self.last_values = as_floats("last_values", last_values, dtype)
-        if cnp.PyArray_SIZE(self.last_values) != 1 or (ndim == 2 and dims[1] != 1):
-            check_dims("last_values", self.last_values, ndim - 1, dims + 1)
-        if final_values is not None:
-            self.final_values = as_floats("final_values", final_values, dtype)
-            check_dims("final_values", self.final_values, ndim, dims)
+        self.values = as_floats(name, values)
+        self.dtype = <cnp.dtype>cnp.PyArray_DESCR(self.values)
+        self.rewards = as_floats("rewards", rewards, self.dtype)
+        self.ndim, self.dims = cnp.PyArray_NDIM(self.rewards), cnp.PyArray_DIMS(self.rewards)
+        if self.ndim == 0:
+            raise ValueError("rewards must have shape (T, ...), got ().")
+        check_dims(name, self.values, self.ndim, self.dims)
+        self.terminated = step_flags("terminated", terminated, self.ndim, self.dims)
         if truncated is not None:
-            self.truncated = as_flags("truncated", truncated)
-            check_dims("truncated", self.truncated, ndim, dims)
-            if final_values is None and np.greater(self.truncated, self.terminated).any():
+            self.truncated = step_flags("truncated", truncated, self.ndim, self.dims)
+        self.gammas = step_fractions("gamma", gamma, self.dtype, self.ndim, self.dims, &self.job.gamma)
+        self.lams = step_fractions("lam", lam, self.dtype, self.ndim, self.dims, &self.job.lam)
+        if self.gammas is None and self.lams is not None:
+            self.gammas = np.full_like(self.rewards, self.job.gamma)
+        if self.lams is None and self.gammas is not None:
+            self.lams = np.full_like(self.rewards, self.job.lam)
+        return 0
+
+    cdef cnp.ndarray floats(self, str name, value):
+        array = as_floats(name, value, self.dtype)
+        check_dims(name, array, self.ndim, self.dims)
+        return array
+
+    cdef int read_bootstraps(self, last_values, final_values) except -1:
+        self.next_values = as_floats("last_values", last_values, self.dtype)
+        cdef Py_ssize_t envs = cnp.PyArray_MultiplyList(self.dims + 1, self.ndim - 1)
+        if envs != 1 or cnp.PyArray_SIZE(self.next_values) != 1:
+            check_dims("last_values", self.next_values, self.ndim - 1, self.dims + 1)
+        if final_values is not None:
+            self.final_values = self.floats("final_values", final_values)
+        elif self.truncated is not None:
+            if np.greater(self.truncated, self.terminated).any():
                 raise ValueError(
                     "final_values must hold the value of each truncated episode's last state, got None."
                 )
-        if truncated is None or final_values is None:
-            self.truncated = self.final_values = None
+            self.truncated = None
+        return 0
 
+    cdef cnp.ndarray checked_out(self, str name, out, cnp.ndarray other):
+        array = as_out(name, out, (<object>self.rewards).shape, self.dtype)
+        check_apart(name, array, (self.rewards, self.values, self.next_values, self.final_values, self.gammas,
+                                  self.lams, self.log_ratios, self.terminated, self.truncated, other))
+        return array
+
+    cdef tuple estimate(self, int kind, out):
+        """The advantages and returns, in the kind that the caller used."""
+        cdef cnp.ndarray advantages, returns
         if out is None:
-            self.advantages = new_result(dtype, ndim, dims)
-            self.returns = new_result(dtype, ndim, dims)
-            return
+            advantages = new_result(self.dtype, self.ndim, self.dims)
+            returns = new_result(self.dtype, self.ndim, self.dims)
+            self.run(kind, advantages, returns)
+            return in_kind(advantages, self.like), in_kind(returns, self.like)
         if not isinstance(out, tuple | list) or len(out) != 2:
             raise TypeError(f"out must be a pair of arrays, (advantages, returns), got {describe(out)}.")
-        self.out = tuple(out)
-        self.advantages = as_out("out[0]", out[0], (<object>self.rewards).shape, dtype)
-        self.returns = as_out("out[1]", out[1], (<object>self.rewards).shape, dtype)
-        inputs = (self.rewards, self.values, self.terminated, self.last_values, self.truncated,
-                  self.final_values)
-        check_apart("out[0]", self.advantages, inputs)
-        check_apart("out[1]", self.returns, (*inputs, self.advantages))
+        out = tuple(out)
+        advantages = self.checked_out("out[0]", out[0], None)
+        self.run(kind, advantages, self.checked_out("out[1]", out[1], advantages))
+        return out
 
-    cpdef tuple results(self):
-        """The advantages and returns, in the kind that the caller used."""
-        return self.out or (in_kind(self.advantages, self.like), in_kind(self.returns, self.like))
+    cdef int run(self, int kind, cnp.ndarray advantages, cnp.ndarray returns) except -1:
+        cdef Py_ssize_t size = cnp.PyArray_SIZE(returns), start, stop = self.dims[0]
+        if size == 0:
+            return 0
+        cdef Recurrence* job = &self.job
+        job.kind, job.steps, job.envs = kind, stop, size // stop
+        job.rewards, job.values = data_of(self.rewards), data_of(self.values)
+        job.next_values, job.final_values = data_of(self.next_values), data_of(self.final_values)
+        job.gammas, job.lams = data_of(self.gammas), data_of(self.lams)
+        job.log_ratios = data_of(self.log_ratios)
+        job.terminated, job.truncated = <uint8_t*>data_of(self.terminated), <uint8_t*>data_of(self.truncated)
+        job.advantages, job.returns = data_of(advantages), data_of(returns)
+        cdef bint wide = self.dtype.type_num == cnp.NPY_FLOAT64
+        if size < LONG_JOB:
+            returns_run(simd_level(), job, wide, 0, stop)
+            return 0
+        while stop:
+            start = max(0, stop - 1 - STRETCH // job.envs)
+            with nogil:
+                returns_run(simd_level(), job, wide, start, stop)
+            PyErr_CheckSignals()
+            stop = start
+        return 0
+
+
+cdef double as_clip(str name, clip) except? -1:
+    return INFINITY if isinstance(clip, float) and clip == INFINITY else as_real(name, clip, 0)
 
 
 def gae(rewards, values, terminated, last_values, gamma, lam, truncated, final_values, out):
-    cdef Trajectory given = Trajectory.__new__(
-        Trajectory, rewards, values, terminated, last_values, gamma, lam, truncated, final_values, out
-    )
-    cdef Py_ssize_t size = cnp.PyArray_SIZE(given.rewards)
-    if size == 0:
-        return given.results()
-    cdef Gae job
-    job.steps = cnp.PyArray_DIM(given.rewards, 0)
-    job.envs = size // job.steps
-    if size > STRETCH and job.steps > 1:
-        return in_stretches(given, max(1, STRETCH // job.envs))
-    job.gamma, job.lam = given.gamma, given.lam
-    job.rewards = cnp.PyArray_DATA(given.rewards)
-    job.values = cnp.PyArray_DATA(given.values)
-    job.last_values = cnp.PyArray_DATA(given.last_values)
-    job.terminated = <const uint8_t*>cnp.PyArray_DATA(given.terminated)
-    job.truncated, job.final_values = NULL, NULL
-    if given.truncated is not None:
-        job.truncated = <const uint8_t*>cnp.PyArray_DATA(given.truncated)
-        job.final_values = cnp.PyArray_DATA(given.final_values)
-    job.advantages = cnp.PyArray_DATA(given.advantages)
-    job.returns = cnp.PyArray_DATA(given.returns)
-    cdef bint wide = cnp.PyArray_TYPE(given.rewards) == cnp.NPY_FLOAT64
-    if size < LONG_JOB:
-        gae_run(simd_level(), &job, wide)
-    else:
-        with nogil:
-            gae_run(simd_level(), &job, wide)
-    return given.results()
+    cdef Trajectory given = Trajectory.__new__(Trajectory)
+    given.read(rewards, "values", values, terminated, truncated, gamma, lam)
+    given.read_bootstraps(last_values, final_values)
+    return given.estimate(GAE, out)
 
 
-cdef tuple in_stretches(Trajectory given, steps):
-    """`gae` of `steps` rows at a time, from the end. Each bootstraps from the lambda-return after it."""
-    last_values = given.last_values
-    for stop in range(len(given.rewards), 0, -steps):
-        PyErr_CheckSignals()
-        part = slice(max(stop - steps, 0), stop)
-        truncated, final_values = None, None
-        if given.truncated is not None:
-            truncated, final_values = given.truncated[part], given.final_values[part]
-        gae(given.rewards[part], given.values[part], given.terminated[part], last_values, given.gamma,
-            given.lam, truncated, final_values, (given.advantages[part], given.returns[part]))
-        with np.errstate(all="ignore"):
-            last_values = given.values[part.start] + given.lam * given.advantages[part.start]
-    return given.results()
+def vtrace(rewards, values, terminated, last_values, log_ratios, rho_clip, c_clip, gamma, lam, truncated,
+           final_values, out):
+    cdef Trajectory given = Trajectory.__new__(Trajectory)
+    given.read(rewards, "values", values, terminated, truncated, gamma, lam)
+    given.read_bootstraps(last_values, final_values)
+    given.log_ratios = given.floats("log_ratios", log_ratios)
+    given.job.rho_clip, given.job.c_clip = as_clip("rho_clip", rho_clip), as_clip("c_clip", c_clip)
+    return given.estimate(VTRACE, out)
+
+
+def retrace(rewards, q_values, next_values, terminated, log_ratios, gamma, lam, truncated, out):
+    cdef Trajectory given = Trajectory.__new__(Trajectory)
+    given.read(rewards, "q_values", q_values, terminated, truncated, gamma, lam)
+    given.next_values = given.floats("next_values", next_values)
+    given.log_ratios = given.floats("log_ratios", log_ratios)
+    given.job.c_clip = 1
+    if out is not None:
+        given.run(RETRACE, None, given.checked_out("out", out, None))
+        return out
+    returns = new_result(given.dtype, given.ndim, given.dims)
+    given.run(RETRACE, None, returns)
+    return in_kind(returns, given.like)

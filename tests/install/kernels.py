@@ -42,7 +42,12 @@ def returns_and_targets():
                 for chooser in (None, online)
                 for mask in (None, legal)
             ]  # fmt: skip
-    yield "~vtrace", fastrl.vtrace(*rollout, finals)
+        yield f"vtrace {dtype}", fastrl.vtrace(*rollout, finals, gamma=abs(ends))
+        yield f"retrace {dtype}", fastrl.retrace(rewards, values, finals, ends > 0.9, ends)
+        yield f"soft_targets {dtype}", fastrl.soft_targets(*step, online[:, 1], alpha=0.25)
+        atoms = abs(uniform(101, 3, 21)).astype(dtype)
+        yield f"quantile_targets {dtype}", fastrl.quantile_targets(*step[:2], atoms)
+        yield f"categorical_targets {dtype}", fastrl.categorical_targets(*step[:2], atoms, range(-10, 11))
     yield "~regret_matching", fastrl.regret_matching(target, legal)
     yield (
         "Deep CFR's groups",

@@ -74,8 +74,11 @@ DOMAINS = [
     ("VectorEnv.reset", "seed", SEED | only([None])),
     ("reset", "options", NONE | DICT),
     # Functions, through which NaN passes
-    ("gae|vtrace|q_targets", "rewards values log_ratios", NANS),
-    ("gae|vtrace|q_targets", "truncated next_q_online legal", NONE),
+    ("gae|trace|_targets", "rewards values q_values next_values log_ratios next_q", NANS),
+    ("gae|trace|_targets", "truncated next_q_online next_probs_online next_quantiles_online legal", NONE),
+    ("soft_targets", "next_log_probs", NONE | NANS),
+    ("soft_targets", "alpha", NOT_NEGATIVE),
+    ("categorical_targets", "support", PAIR),
     ("gae|vtrace", "last_values", FLOAT32_OR_NAN),
     ("vtrace", "rho_clip c_clip", NOT_NEGATIVE),
     # Buffers

@@ -63,11 +63,9 @@ typedef struct {
     }                                                                                                       \
                                                                                                             \
     /* Turns the picked values in `out` into targets. */                                                    \
-    FASTRL_INLINE void discount_##real(const Targets *job) {                                                \
-        const real *rewards = job->rewards, *gammas = job->gammas, gamma = job->gamma;                      \
-        const uint8_t *terminated = job->terminated;                                                        \
-        real *restrict out = job->out;                                                                      \
-        for (intptr_t i = 0, rows = job->rows; i < rows; i++) {                                             \
+    FASTRL_INLINE void discount_##real(intptr_t rows, const real *rewards, const uint8_t *terminated,       \
+                                       real gamma, const real *gammas, real *restrict out) {                \
+        for (intptr_t i = 0; i < rows; i++) {                                                               \
             real future = (gammas ? gammas[i] : gamma) * out[i];                                            \
             out[i] = rewards[i] + (terminated[i] ? 0 : future);                                             \
         }                                                                                                   \
@@ -76,10 +74,12 @@ typedef struct {
 DEFINE_TARGETS(float)
 DEFINE_TARGETS(double)
 
+#define DISCOUNT(real, job) \
+    discount_##real(job->rows, job->rewards, job->terminated, job->gamma, job->gammas, job->out)
 #define TARGETS_VARIANT(level, target, pick_floats)                       \
     target static void targets_##level(const Targets *job, int wide) {    \
-        if (wide) pick_any_double(job), discount_double(job);             \
-        else pick_floats(job), discount_float(job);                       \
+        if (wide) pick_any_double(job), DISCOUNT(double, job);            \
+        else pick_floats(job), DISCOUNT(float, job);                      \
     }
 
 TARGETS_VARIANT(baseline, , pick_any_float)
@@ -120,11 +120,18 @@ FASTRL_TARGET_AVX2 FASTRL_INLINE void pick_avx2(const Targets *job) {
 TARGETS_VARIANT(avx2, FASTRL_TARGET_AVX2, pick_avx2)
 #endif
 
-/* `actions` is positive. `wide` is whether the arrays hold doubles. */
-static inline void targets_run(int level, const Targets *job, int wide) {
+FASTRL_INLINE void *moved(const void *array, intptr_t bytes) { return array ? (char *)array + bytes : NULL; }
+
+/* Fills the rows [start, stop). `actions` is positive. `wide` is whether the arrays hold doubles. */
+static inline void targets_run(int level, const Targets *job, int wide, intptr_t start, intptr_t stop) {
     static void (*const variants[])(const Targets *, int) =
         FASTRL_BY_LEVEL(targets_baseline, targets_baseline, targets_avx2, targets_avx2);
-    variants[level](job, wide);
+    const intptr_t bytes = start * (wide ? 8 : 4), actions = job->actions;
+    const Targets part = {
+        stop - start, actions, job->gamma, moved(job->rewards, bytes), moved(job->gammas, bytes),
+        moved(job->chooser, bytes * actions), moved(job->target, bytes * actions), job->terminated + start,
+        moved(job->legal, start * actions), moved(job->out, bytes)};
+    variants[level](&part, wide);
 }
 
 #endif

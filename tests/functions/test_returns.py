@@ -3,60 +3,58 @@ import math
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastrl
+from tests.functions import cases
 from tests.layouts import FORMS
-from tests.oracles import returns as oracle
 
 RATES = {"gamma": 0.9, "lam": 0.8}
 
 
-@st.composite
-def rollouts(draw):
-    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    shape = (draw(st.integers(0, 20)), draw(st.sampled_from([0, 1, 1, 1, 2, 7, 16, 33, 65])))
-    dtype, ends = draw(st.sampled_from([np.float32, np.float64])), draw(st.sampled_from([0, 0.05, 0.5]))
-    truncated = rng.random(shape) < ends * draw(st.booleans())
-    return {
-        "rewards": rng.normal(size=shape).astype(dtype),
-        "values": rng.normal(size=shape).astype(dtype),
-        "terminated": rng.random(shape) < ends,
-        "last_values": rng.normal(size=shape[1]).astype(dtype),
-        "truncated": truncated,
-        "final_values": np.where(truncated, rng.normal(size=shape), np.nan).astype(dtype),
-        "gamma": draw(st.floats(0, 1)),
-        "lam": draw(st.floats(0, 1)),
-    }
+@pytest.mark.parametrize("name", cases.RECURRENCES)
+@given(data=st.data())
+def test_results_match_the_definition(simd, name, data):
+    case = data.draw(cases.CASES[name])
+    case.check(getattr(fastrl, name)(**case.arguments))
 
 
-def assert_matches_oracle(actual, rollout, rhos, cs):
-    dtype = rollout["values"].dtype
-    expected = np.zeros((2, *rollout["values"].shape))
-    for n in range(expected.shape[2] if expected.size else 0):
-        one = [np.take(value, n, -1) if np.ndim(value) else value for value in rollout.values()]
-        one = [value.astype(float) if getattr(value, "dtype", 0) == dtype else value for value in one]
-        expected[:, :, n] = oracle.vtrace(*one, rhos[:, n], cs[:, n])
-    tolerance = 1e-4 if dtype == np.float32 else 1e-11
-    assert_allclose(np.array(actual), expected.astype(dtype), atol=tolerance, rtol=tolerance, strict=True)
+@pytest.mark.parametrize("name", cases.RECURRENCES)
+@settings(max_examples=3)
+@given(data=st.data())
+def test_results_match_the_definition_across_blocks_of_ratios(name, data):
+    case = data.draw(cases.recurrences(name, st.just(9), st.just((300,))))
+    case.check(getattr(fastrl, name)(**case.arguments))
 
 
-@given(rollouts())
-def test_gae_matches_the_definition(simd, rollout):
-    ones = np.ones(rollout["values"].shape)
-    actual = fastrl.gae(**rollout)
-    assert_matches_oracle(actual, rollout, ones, ones)
-    if not rollout["truncated"].any():
-        assert_array_equal(fastrl.gae(**rollout | {"truncated": None, "final_values": None}), actual)
+def test_retrace_takes_the_next_steps_ratio():
+    step = [1, 1, 1], [0, 1, 2], [2, 4, 6]
+    logs, never, first = np.log([0.1, 0.5, 3]), [0, 0, 0], [1, 0, 0]
+    assert_allclose(fastrl.retrace(*step, never, logs, gamma=0.5), [2.75, 4, 4])
+    assert_allclose(fastrl.retrace(*step, never, logs, gamma=0.5, truncated=first), [2, 4, 4])
+    out = np.empty(3)
+    assert fastrl.retrace(*step, first, logs, gamma=0.5, out=out) is out
+    assert_allclose(out, [1, 4, 4])
 
 
-@given(rollouts(), st.sampled_from([0.0, 0.7, 1.0, math.inf]), st.sampled_from([0.5, 1.0]))
-def test_vtrace_matches_the_definition(rollout, rho_clip, c_clip):
-    logs = np.random.default_rng(0).normal(0, 0.5, rollout["values"].shape)
-    actual = fastrl.vtrace(**rollout, log_ratios=logs, rho_clip=rho_clip, c_clip=c_clip)
-    assert_matches_oracle(actual, rollout, np.exp(logs).clip(max=rho_clip), np.exp(logs).clip(max=c_clip))
+@pytest.mark.parametrize("flag", ["terminated", "truncated"])
+def test_retrace_keeps_a_nan_in_its_episode(simd, flag):
+    ones, ends = np.ones((5, 70)), np.arange(5) == 1
+    broken = np.where(np.arange(5)[:, None] == 2, math.nan, ones)
+    flags = {"terminated": np.zeros(5), flag: ends}
+    targets = fastrl.retrace(broken, broken, broken, log_ratios=broken, **flags)
+    assert_array_equal(np.isnan(targets), np.isnan(broken))
+
+
+@pytest.mark.parametrize(("dtype", "bound", "error"), [(np.float32, 85, 3e-7), (np.float64, 660, 2e-13)])
+def test_ratios_are_exact_to_rounding(simd, dtype, bound, error):
+    logs = np.append(np.linspace(-bound, bound, 9999), [0, -np.inf, np.nan]).astype(dtype)
+    ones = np.ones_like(logs)
+    ratios, _ = fastrl.vtrace(ones, 0 * ones, ones, 0, logs, rho_clip=math.inf)
+    assert_allclose(ratios, np.exp(np.float64(logs)), rtol=error)
+    assert ratios[-3] == 1
 
 
 def on_policy_vtrace(rewards, *args, **options):
@@ -117,7 +115,12 @@ GRID = np.zeros((4, 2))
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
-        ({"rewards": np.zeros((4, 2, 1))}, ValueError, r"rewards must have shape \(T,\) or \(T, N\)"),
+        ({"rewards": 1.0}, ValueError, r"rewards must have shape \(T, ...\), got \(\)"),
+        ({"rewards": np.zeros((4, 2, 1))}, ValueError, r"values must have shape \(4, 2, 1\)"),
+        ({"terminated": [0, 0]}, ValueError, r"terminated must have shape \(4, 2\), got \(2,\).*leading"),
+        ({"truncated": False}, ValueError, r"truncated must have shape \(4, 2\), got \(\)"),
+        ({"gamma": [1, 1]}, ValueError, r"gamma must have shape \(4, 2\), got \(2,\)"),
+        ({"lam": [1, 1, 2, 1]}, ValueError, r"lam must hold numbers in \[0, 1\], got 2.0 at index 2"),
         ({"rewards": [[1, 2], [3]]}, ValueError, "rewards must be rectangular"),
         ({"rewards": None}, TypeError, "rewards must hold numbers.*got None"),
         ({"values": GRID.astype(complex)}, TypeError, "values must hold real numbers"),
@@ -153,6 +156,21 @@ def test_vtrace_names_its_own_bad_arguments():
         fastrl.vtrace(GRID, GRID, GRID, [0, 0], [0])
     with pytest.raises(ValueError, match="rho_clip must be finite and at least 0"):
         fastrl.vtrace(GRID, GRID, GRID, [0, 0], GRID, rho_clip=-1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"q_values": GRID.T}, "q_values must have shape"),
+        ({"next_values": [0, 0]}, r"next_values must have shape \(4, 2\)"),
+        ({"log_ratios": GRID[..., None]}, "log_ratios must have shape.*squeeze"),
+        ({"out": GRID}, "out must have memory of its own"),
+    ],
+)
+def test_retrace_names_its_own_bad_arguments(change, message):
+    good = dict.fromkeys(["rewards", "q_values", "next_values", "terminated", "log_ratios"], GRID)
+    with pytest.raises(ValueError, match=message):
+        fastrl.retrace(**good | change)
 
 
 @pytest.mark.parametrize("envs", [1, 2])
