@@ -221,6 +221,14 @@ def as_leaf(name: str, space: Any) -> Leaf:
     return leaf
 
 
+def as_shape(name: str, shape: Any) -> tuple[int, ...]:
+    """From positive lengths, or from one."""
+    shape = shape if isinstance(shape, tuple | list) else (shape,)
+    if len(shape) > MAX_AXES:
+        raise ValueError(f"{name} must have at most {MAX_AXES} axes, got {len(shape)}.")
+    return tuple(as_int(f"Each length in {name}", length, 1) for length in shape)
+
+
 def as_named_leaves(name: str, fields: Any, taken: Collection[str] = ()) -> Group:
     """From `{name: (shape, dtype)}`, where each name is to be an attribute of a batch."""
     fields = fields.parts if isinstance(fields, Group) else fields

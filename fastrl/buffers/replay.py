@@ -4,30 +4,45 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from enum import Enum
-from typing import Any, Generic, cast, overload
+from typing import Any, ClassVar, Generic, cast, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastrl._core.buffers.priorities import PrioritizedSampler
 from fastrl._core.buffers.samplers import Sampler
+from fastrl._core.buffers.trajectories import TrajectoryWriter
 from fastrl._core.buffers.transitions import ReplayFront, TransitionWriter
-from fastrl._core.checks import as_bool, as_int, as_real, describe
-from fastrl._spaces import Leaf, as_leaf, as_named_leaves, as_space, named_fields
+from fastrl._core.checks import as_array, as_bool, as_int, as_real, describe
+from fastrl._spaces import Leaf, Space, as_named_leaves, as_shape, as_space, named_fields
 from fastrl.buffers.base import Buffer, Seed, as_autoreset
 from fastrl.buffers.batch import ExtraName, PrioritizedBatch, ReplayBatch, batch_type
 from fastrl.buffers.replay_state import avoid_used_keys, replay_state, restore_replay
 from fastrl.buffers.state import State, StateReader
+from fastrl.buffers.writer import Writer
 
 MAX_N_STEP = MAX_FRAME_STACK = 10_000
 _STANDARD = ReplayBatch._fields
 _RESERVED = (*_STANDARD, "action", "reward", "truncated", "valid", "weights", "keys")
 _MUST_MATCH = ("num_envs", "n_step", "gamma", "frame_stack", "alpha")
+_EVERY_ENV = -1
+_ALL = object()  # in place of indices
+
+
+def _check_stacks(space: Space, frame_stack: int) -> None:
+    for field in space.fields("observation_space"):
+        if field.shape[:1] != (frame_stack,):
+            raise ValueError(
+                f"With stacked=True, the first axis of {field.name} must have the length frame_stack, "
+                f"{frame_stack}, got the shape {field.shape}."
+            )
 
 
 class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
     """A writer of transitions, its ring and a sampler."""
 
-    _CONTENTS = ("_step_writer", "_ring", "_row_sampler")
+    _CONTENTS = ("_step_writer", "_trajectory_writer", "_ring", "_row_sampler")
+    _MARKS_EPISODES: ClassVar[bool] = False
     _DERIVED = ("_batch",)
 
     def __init__(
@@ -41,6 +56,8 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
         gamma: float = 0.99,
         share_observations: bool = False,
         frame_stack: int = 1,
+        stacked: bool = False,
+        reward_shape: int | tuple[int, ...] = (),
         extra_fields: Mapping[ExtraName, Any] | None = None,
         autoreset: str | Enum | None = None,
         device: Any = None,
@@ -50,32 +67,41 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
         self._settings = {
             "capacity": as_int("capacity", capacity, 1),
             "observation_space": as_space("observation_space", observation_space),
-            "action_space": as_leaf("action_space", action_space),
+            "action_space": as_space("action_space", action_space),
             "num_envs": None if num_envs is None else as_int("num_envs", num_envs, 1),
             "n_step": as_int("n_step", n_step, 1, MAX_N_STEP),
             "gamma": as_real("gamma", gamma, 0, 1),
             "share_observations": as_bool("share_observations", share_observations),
             "frame_stack": as_int("frame_stack", frame_stack, 1, MAX_FRAME_STACK),
+            "stacked": as_bool("stacked", stacked),
+            "reward_shape": as_shape("reward_shape", reward_shape),
             "extra_fields": as_named_leaves("extra_fields", extra_fields, _RESERVED),
             "autoreset": as_autoreset(autoreset),
         }
         settings = self._settings
-        space = settings["observation_space"]
+        space, actions = settings["observation_space"], settings["action_space"]
+        if settings["stacked"]:
+            _check_stacks(space, settings["frame_stack"])
         self._step_writer = TransitionWriter(
             settings["capacity"],
             space.fields("obs"),
             space.fields("next_obs"),
-            settings["action_space"].field("action"),
+            actions.fields("actions"),
             named_fields(settings["extra_fields"]),
-            flatten=None if isinstance(space, Leaf) else space.flatten,
+            flatten_obs=None if isinstance(space, Leaf) else space.flatten,
+            flatten_action=None if isinstance(actions, Leaf) else actions.flatten,
+            reward_shape=settings["reward_shape"],
             num_envs=settings["num_envs"],
             n_step=settings["n_step"],
             gamma=settings["gamma"],
             shared=settings["share_observations"] or settings["frame_stack"] > 1,
             stack=settings["frame_stack"],
+            stacked=settings["stacked"],
+            marks_episodes=self._MARKS_EPISODES,
             autoreset=settings["autoreset"],
             seed=seed,
         )
+        self._trajectory_writer = TrajectoryWriter(self._step_writer, settings["autoreset"])
         self._ring = self._step_writer.ring
         self._row_sampler = Sampler(self._ring)
         self._set_device(device, self._ring.batch_layout.fields)
@@ -94,25 +120,109 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
             empty._ring.first_key = self._ring.first_key + self._ring.seen
             self._adopt(empty)
 
-    def _sample(self, batch_size: int, replace: bool, out: Any, beta: float) -> Any:
+    def extend(
+        self,
+        obs: Any,
+        actions: Any,
+        rewards: Any,
+        next_obs: Any,
+        terminated: Any,
+        truncated: Any,
+        *,
+        valid: Any = None,
+        **extras: Any,
+    ) -> None:
+        """Store T consecutive steps, as if by one `add` each: its arguments, with a leading axis T.
+
+        Args:
+            next_obs: None where a step's successor is the next row of `obs`. That may have T + 1 rows, as in
+                Minari. With T rows, as in D4RL, the last step has no successor, and with either, nor has a
+                step whose next row begins another episode. Such a step is left out, unless it terminated:
+                then its `next_obs` is its `obs`.
+            **extras: An array for each of `extra_fields`. A prioritized buffer also takes `priorities`.
+
+        Example:
+            >>> buffer = ReplayBuffer(1000, ((), "int64"), ((), "int64"))
+            >>> buffer.extend([5, 6, 7], [0, 1], [0.0, 1.0], None, [False, True], [False, False])
+            >>> buffer.rows().next_obs.tolist()
+            [6, 7]
+        """
+        self._extend_to(
+            _EVERY_ENV, obs, actions, rewards, next_obs, terminated, truncated, valid=valid, **extras
+        )
+
+    def _extend_to(
+        self,
+        env: int,
+        /,
+        obs: Any,
+        actions: Any,
+        rewards: Any,
+        next_obs: Any,
+        terminated: Any,
+        truncated: Any,
+        *,
+        valid: Any = None,
+        **extras: Any,
+    ) -> None:
+        flatten = self._settings["observation_space"].flatten
+        obs, next_obs = flatten("obs", obs), None if next_obs is None else flatten("next_obs", next_obs)
+        rest = (*self._settings["action_space"].flatten("actions", actions), rewards, terminated, truncated)
+        self._trajectory_writer.extend(env, obs, next_obs, rest, extras, valid)
+
+    def writer(self, env: int = 0) -> Writer:
+        """For an environment that runs at its own pace: `add` and `extend` without the axis N.
+
+        Its `end_episode()` has the next step begin a new episode, as after an actor's restart.
+
+        Args:
+            env: Below `num_envs`. Each environment has one open episode, so give each actor its own.
+
+        Example:
+            >>> buffer = ReplayBuffer(1000, ((), "int64"), ((), "int64"), num_envs=8, n_step=2, gamma=0.5)
+            >>> slow, fast = buffer.writer(0), buffer.writer(1)
+            >>> fast.add(10, 0, 1.0, 11, False, False)
+            >>> slow.add(20, 0, 5.0, 21, False, False)
+            >>> fast.add(11, 0, 1.0, 12, False, False)
+            >>> buffer.rows().rewards.tolist()
+            [1.5, 5.0, 1.0]
+        """
+        return Writer(self, as_int("env", env, 0, (self._settings["num_envs"] or 1) - 1))
+
+    def _take(self, indices: Any) -> Any:
+        with self._locked():
+            arrays = self._ring.take() if indices is _ALL else self._ring.take_rows(indices)
+            return self._assemble(self._completed(arrays, indices))
+
+    def _completed(self, arrays: list[NDArray[Any]], indices: Any) -> list[NDArray[Any]]:
+        """The arrays of a batch, from the ring's for these rows."""
+        return arrays
+
+    def _arrays_of(self, out: Any) -> list[Any]:
+        """The inverse of `_assemble`."""
+        if not isinstance(out, self._batch) or any(array is None for array in out):
+            raise TypeError(f"out must be an earlier batch of this buffer, got {describe(out)}.")
+        obs, actions, rewards, next_obs, *rest = out
         space = self._settings["observation_space"]
-        arrays = None
-        if out is not None:
-            if not isinstance(out, self._batch) or any(array is None for array in out):
-                raise TypeError(f"out must be an earlier batch of this buffer, got {describe(out)}.")
-            obs, actions, rewards, next_obs, *rest = out
-            arrays = [*space.flatten("out.obs", obs), *space.flatten("out.next_obs", next_obs)]
-            arrays += [actions, rewards, *rest]
-        arrays = self._row_sampler.sample(as_int("batch_size", batch_size, 1), replace, arrays, beta)
-        if out is not None:
-            return out
-        arrays = self._to_device(arrays)
-        if type(space) is Leaf:
+        arrays = [*space.flatten("out.obs", obs), *space.flatten("out.next_obs", next_obs)]
+        return [*arrays, *self._settings["action_space"].flatten("out.actions", actions), rewards, *rest]
+
+    def _assemble(self, arrays: list[NDArray[Any]]) -> Any:
+        """A batch, from its arrays in the ring's order."""
+        space, actions = self._settings["observation_space"], self._settings["action_space"]
+        if self._device is not None:
+            arrays = self._to_device(arrays)
+        if type(space) is Leaf is type(actions):
             arrays.insert(3, arrays.pop(1))
             return tuple.__new__(self._batch, arrays)
         leaves = iter(arrays)
         obs, next_obs = space.assemble(leaves), space.assemble(leaves)
-        return tuple.__new__(self._batch, (obs, next(leaves), next(leaves), next_obs, *leaves))
+        return tuple.__new__(self._batch, (obs, actions.assemble(leaves), next(leaves), next_obs, *leaves))
+
+    def _sample(self, batch_size: int, replace: bool, out: Any, beta: float) -> Any:
+        arrays = None if out is None else self._arrays_of(out)
+        arrays = self._row_sampler.sample(as_int("batch_size", batch_size, 1), replace, arrays, beta)
+        return self._assemble(arrays) if out is None else out
 
     def _state(self) -> State:
         fixed = {name: self._settings[name] for name in _MUST_MATCH if name in self._settings}
@@ -125,13 +235,43 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
         restore_replay(self._step_writer, reader)
 
 
-class ReplayBuffer(_Replay[ExtraName]):
+class _UniformReplay(_Replay[ExtraName]):
+    @overload
+    def rows(self: _UniformReplay[str]) -> Any: ...
+    @overload
+    def rows(self) -> ReplayBatch: ...
+    def rows(self) -> Any:
+        """A copy of every stored transition, oldest first, as the same named tuple as a sample."""
+        return self._take(_ALL)
+
+    @overload
+    def take(self: _UniformReplay[str], indices: Any) -> Any: ...
+    @overload
+    def take(self, indices: Any) -> ReplayBatch: ...
+    def take(self, indices: Any) -> Any:
+        """These entries of `rows()`, without a copy of the others: for a sampler of your own.
+
+        Args:
+            indices: Integers of any shape, which leads that of each field. 0 is the oldest transition and -1
+                the newest.
+
+        Example:
+            >>> buffer = ReplayBuffer(2, ((), "int64"), ((), "int64"))
+            >>> for step in range(3):
+            ...     buffer.add(step, 0, 0.0, step + 1, False, False)
+            >>> buffer.take([-1, 0]).obs.tolist()
+            [2, 1]
+        """
+        return self._take(indices)
+
+
+class ReplayBuffer(_UniformReplay[ExtraName]):
     """Transitions, sampled uniformly. The options combine freely.
 
     Args:
         capacity: The most transitions to keep, of all environments together.
         observation_space: Of one environment: a Gymnasium space, a `(shape, dtype)` pair or a dict of those.
-        action_space: Likewise, but one array.
+        action_space: Likewise.
         num_envs: With it, each argument of `add` has a leading axis of this length.
         n_step: A transition spans this many steps; fewer at the end of an episode, and for the newest ones
             until their later steps arrive.
@@ -140,6 +280,9 @@ class ReplayBuffer(_Replay[ExtraName]):
             step's `obs`. Batches are the same either way.
         frame_stack: `add` takes single frames, and batches show the last this many along a new second axis,
             oldest first. A stack is padded with the episode's first frame. Implies sharing.
+        stacked: With `frame_stack`, the space and what `add` takes are whole stacks, as from Gymnasium's
+            `FrameStackObservation`, and batches show them as they came. Each frame is still kept once.
+        reward_shape: Of one environment's reward, for several agents or objectives. Flags have no such axes.
         extra_fields: `{name: (shape, dtype)}` of further values for `add` to take and batches to have.
             A transition has those of its first step, or of its last if the name starts with `next_`.
         autoreset: The vector environment's mode, a `gymnasium.vector.AutoresetMode` or its value. Under
@@ -180,7 +323,8 @@ class ReplayBuffer(_Replay[ExtraName]):
 class PrioritizedReplayBuffer(_Replay[ExtraName]):
     """Transitions, sampled in proportion to `(priority + eps) ** alpha` (Schaul et al., 2016).
 
-    A new transition gets the highest priority so far, which starts at 1.
+    A new transition gets the highest priority so far, which starts at 1, unless `add` is given its
+    `priority=`, or `extend` its `priorities=`.
 
     Args:
         alpha: From 0, uniform, to 1, in full proportion.
@@ -210,6 +354,8 @@ class PrioritizedReplayBuffer(_Replay[ExtraName]):
         gamma: float = 0.99,
         share_observations: bool = False,
         frame_stack: int = 1,
+        stacked: bool = False,
+        reward_shape: int | tuple[int, ...] = (),
         extra_fields: Mapping[ExtraName, Any] | None = None,
         autoreset: str | Enum | None = None,
         device: Any = None,
@@ -220,8 +366,9 @@ class PrioritizedReplayBuffer(_Replay[ExtraName]):
         alpha, eps = as_real("alpha", alpha, 0, 1), as_real("eps", eps, 0, float(np.finfo(np.float32).max))
         super().__init__(
             capacity, observation_space, action_space, num_envs=num_envs, n_step=n_step, gamma=gamma,
-            share_observations=share_observations, frame_stack=frame_stack, extra_fields=extra_fields,
-            autoreset=autoreset, device=device, seed=seed,
+            share_observations=share_observations, frame_stack=frame_stack, stacked=stacked,
+            reward_shape=reward_shape, extra_fields=extra_fields, autoreset=autoreset, device=device,
+            seed=seed,
         )  # fmt: skip
         self._settings |= {"alpha": alpha, "eps": eps, "device": self._settings.pop("device")}
         self._row_sampler = self._step_writer.sampler = PrioritizedSampler(self._ring, alpha, eps)
@@ -241,6 +388,28 @@ class PrioritizedReplayBuffer(_Replay[ExtraName]):
         `keys` are for `update_priorities`.
         """
         return self._sample(batch_size, True, out, as_real("beta", beta, 0, 1))
+
+    @overload
+    def rows(self: PrioritizedReplayBuffer[str]) -> Any: ...
+    @overload
+    def rows(self) -> PrioritizedBatch: ...
+    def rows(self) -> Any:
+        """A copy of every stored transition, oldest first, with its key and a weight of 1."""
+        return self._take(_ALL)
+
+    @overload
+    def take(self: PrioritizedReplayBuffer[str], indices: Any) -> Any: ...
+    @overload
+    def take(self, indices: Any) -> PrioritizedBatch: ...
+    def take(self, indices: Any) -> Any:
+        """These entries of `rows()`, as in `ReplayBuffer`."""
+        return self._take(indices)
+
+    def _completed(self, arrays: list[NDArray[Any]], indices: Any) -> list[NDArray[Any]]:
+        ring = self._ring
+        ages = np.arange(ring.size) if indices is _ALL else as_array("indices", indices).astype(np.int64)
+        keys = np.asarray(ring.first_key + ring.seen + np.where(ages < 0, ages, ages - ring.size))
+        return [*arrays, np.ones(keys.shape, np.float32), keys]
 
     def update_priorities(self, keys: Any, priorities: Any) -> int:
         """Set the priorities, such as absolute TD errors, of sampled transitions.

@@ -83,7 +83,7 @@ def _restore_frames(writer: TransitionWriter, frames: FramePool, reader: StateRe
     saved = reader.count("frame_count")
     fields = frames.layout.fields
     columns = [reader.column(f"frames.{field.name}", (saved, *field.shape), field.dtype) for field in fields]
-    if saved > 2 * reader.count("size") + 2 * writer.episode_frames.size + 2:
+    if saved > 2 * writer.frames_given * (reader.count("size") + 1) + 2 * writer.episode_frames.size:
         raise ValueError(f"state['frame_count'] must be what its rows can show, got {saved}.")
 
     def stacks() -> Iterator[NDArray[np.int64]]:

@@ -110,11 +110,6 @@ def test_a_bad_step_is_named_and_changes_nothing(change, error, message):
         ({"num_envs": 10**15}, MemoryError, "num_envs"),
         ({"gamma": 1.5}, ValueError, "gamma must be in"),
         ({"observation_space": spaces.Text(4)}, TypeError, "observation_space must be a"),
-        (
-            {"action_space": spaces.Dict(a=spaces.Discrete(2))},
-            TypeError,
-            "action_space must describe one array",
-        ),
         ({"extra_fields": {"rewards": NUMBER}}, ValueError, "extra_fields must not reuse"),
         ({"capacity": 10**12, "share_observations": True}, MemoryError, "capacity 1000000000000 needs"),
     ],

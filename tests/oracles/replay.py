@@ -11,6 +11,7 @@ class Step:
     terminated: bool
     episode: list
     position: int
+    stacks: tuple | None  # obs and next_obs, where they came as whole stacks
 
 
 class Replay:
@@ -18,9 +19,9 @@ class Replay:
         self.capacity, self.n_step, self.gamma, self.depth = capacity, n_step, gamma, depth
         self.steps, self.episodes = [], [[] for _ in range(envs)]
 
-    def add(self, env, obs, reward, next_obs, terminated, truncated):
+    def add(self, env, obs, reward, next_obs, terminated, truncated, stacks=None):
         episode = self.episodes[env]
-        episode.append(Step(obs, reward, next_obs, terminated, episode, len(episode)))
+        episode.append(Step(obs, reward, next_obs, terminated, episode, len(episode), stacks))
         self.steps = [*self.steps, episode[-1]][-self.capacity :]
         if terminated or truncated:
             self.reset(env)
@@ -33,9 +34,9 @@ class Replay:
         span = step.episode[step.position : step.position + self.n_step]
         frames = [step.episode[0].obs] * self.depth + [later.next_obs for later in step.episode]
         return (
-            frames[step.position :][: self.depth],
+            step.stacks[0] if step.stacks else frames[step.position :][: self.depth],
             sum(self.gamma**k * later.reward for k, later in enumerate(span)),
-            frames[step.position + len(span) :][: self.depth],
+            span[-1].stacks[1] if step.stacks else frames[step.position + len(span) :][: self.depth],
             span[-1].terminated,
             self.gamma ** len(span),
         )

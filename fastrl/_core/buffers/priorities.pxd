@@ -1,7 +1,11 @@
+cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from fastrl._core.buffers.samplers cimport Sampler
 from fastrl._core.buffers.sum_tree cimport SumTree
+
+
+cdef cnp.ndarray as_priorities(str name, value, tuple shape, const char* valid)
 
 
 cdef class PrioritizedSampler(Sampler):

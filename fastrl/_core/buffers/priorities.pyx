@@ -16,7 +16,7 @@ from fastrl._core.buffers.ring cimport Ring, wait_to_write
 from fastrl._core.buffers.samplers cimport Draw, Sampler
 from fastrl._core.buffers.storage cimport Storage, key_of, slot_of
 from fastrl._core.buffers.sum_tree cimport FAN, add_children, find, set_leaves, total
-from fastrl._core.checks cimport as_dtype, check_dims
+from fastrl._core.checks cimport as_dtype, check_dims, check_shape
 from fastrl._core.cpu cimport simd_level
 from fastrl._core.rng cimport rng_uniform
 
@@ -28,6 +28,27 @@ cdef extern from "simd/powers.h" nogil:
 
 cdef cnp.dtype INT64 = np.dtype(np.int64)
 cdef cnp.dtype FLOAT64 = np.dtype(np.float64)
+
+
+cdef cnp.ndarray as_priorities(str name, value, tuple shape, const char* valid):
+    """A copy as float64, for `set_priorities`. An entry whose `valid` is 0 is not checked, and becomes 0."""
+    cdef cnp.ndarray array = cnp.PyArray_NewCopy(as_dtype(name, value, FLOAT64), cnp.NPY_CORDER)
+    check_shape(name, array, shape)
+    cdef double* priorities = <double*>cnp.PyArray_DATA(array)
+    cdef Py_ssize_t i
+    cdef bint allowed = True
+    for i in range(cnp.PyArray_SIZE(array)):
+        if valid != NULL and not valid[i]:
+            priorities[i] = 0
+        allowed &= 0 <= priorities[i] <= FLT_MAX
+    if not allowed:
+        refuse_priorities(name, array)
+    return array
+
+
+cdef refuse_priorities(str name, array):
+    allowed = np.greater_equal(array, 0) & np.less_equal(array, FLT_MAX)
+    refuse_values(name, array, ~allowed, "numbers from 0 to 3.4e38")
 
 
 cdef class PrioritizedSampler(Sampler):
@@ -122,8 +143,7 @@ cdef class PrioritizedSampler(Sampler):
         for i in range(count):
             key, priority = integers(key_array)[i], given[i]
             if not 0 <= priority <= FLT_MAX:
-                allowed = np.greater_equal(priority_array, 0) & np.less_equal(priority_array, FLT_MAX)
-                refuse_values("priorities", priority_array, ~allowed, "numbers from 0 to 3.4e38")
+                refuse_priorities("priorities", priority_array)
             if not 0 <= key < storage.first_key + storage.seen:
                 raise ValueError(f"keys must come from this buffer's batches, got {key} at index {i}.")
             slot = slot_of(&storage, key)

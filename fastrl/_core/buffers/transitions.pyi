@@ -13,6 +13,7 @@ from fastrl._core.buffers.samplers import Sampler
 class TransitionWriter:
     sampler: Sampler | None
     ring: Final[Ring]
+    frames_given: Final[int]
     episode_steps: Final[NDArray[np.int64]]
     episode_keys: Final[NDArray[np.int64]]
     episode_frames: Final[NDArray[np.int64]]
@@ -22,15 +23,19 @@ class TransitionWriter:
         capacity: int,
         obs: Sequence[Field],
         next_obs: Sequence[Field],
-        action: Field,
+        actions: Sequence[Field],
         extras: Sequence[Field],
         *,
-        flatten: Callable[[str, Any], Sequence[Any]] | None,
+        flatten_obs: Callable[[str, Any], list[Any]] | None,
+        flatten_action: Callable[[str, Any], list[Any]] | None,
+        reward_shape: tuple[int, ...],
         num_envs: int | None,
         n_step: int,
         gamma: float,
         shared: bool,
         stack: int,
+        stacked: bool,
+        marks_episodes: bool,
         autoreset: str | None,
         seed: int | np.random.Generator | None,
     ) -> Self: ...
@@ -51,3 +56,18 @@ class ReplayFront:
         valid: Any = None,
         **extras: Any,
     ) -> None: ...
+    def _add_to(
+        self,
+        env: int,
+        /,
+        obs: Any = ...,
+        action: Any = ...,
+        reward: Any = ...,
+        next_obs: Any = ...,
+        terminated: Any = ...,
+        truncated: Any = ...,
+        *,
+        valid: Any = None,
+        **extras: Any,
+    ) -> None: ...
+    def _end_episode(self, env: int, /) -> None: ...
