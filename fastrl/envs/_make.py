@@ -1,5 +1,7 @@
 """Vector environments by name."""
 
+import dataclasses
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -10,13 +12,23 @@ from gymnasium.vector import VectorEnv
 
 from fastrl._core.checks import as_bool, as_int, describe
 from fastrl._core.memory import check_fits
+from fastrl.envs import _classic, _registration
 from fastrl.envs._cartpole import CartPoleVectorEnv
+from fastrl.envs._numba import NumbaVectorEnv
 from fastrl.parallel import WorkerVectorEnv
 from fastrl.parallel._conventions import as_autoreset_mode, autoreset_mode_of
 from fastrl.parallel._workers.group import MAX_ENVS
 
-_CARTPOLE = "gymnasium.envs.classic_control.cartpole:CartPoleEnv"
-_CARTPOLE_OPTIONS = {"autoreset_mode", "max_episode_steps", "sutton_barto_reward"}
+_CLASSIC: dict[object, type[_classic.ClassicVectorEnv]] = {
+    f"gymnasium.envs.classic_control.{entry_point}": kind
+    for entry_point, kind in {
+        "acrobot:AcrobotEnv": _classic.AcrobotVectorEnv,
+        "cartpole:CartPoleEnv": CartPoleVectorEnv,
+        "continuous_mountain_car:Continuous_MountainCarEnv": _classic.ContinuousMountainCarVectorEnv,
+        "mountain_car:MountainCarEnv": _classic.MountainCarVectorEnv,
+        "pendulum:PendulumEnv": _classic.PendulumVectorEnv,
+    }.items()
+}
 _VECTOR_OPTIONS = ("autoreset_mode", "backend", "copy")
 _WORKER_OPTIONS = ("backend", "max_episode_steps", "render_mode")  # which our other compiled ids lack
 _ENV_BYTES = 4000  # about the least that a Python environment takes
@@ -35,7 +47,7 @@ def make_vec(
         num_envs: How many environments; in workers, at most 65,536.
         workers: How many workers, if any are needed; by default one for each core.
         **kwargs: `autoreset_mode`, `backend` and `copy` are as for `WorkerVectorEnv`, and the rest go to
-            `gymnasium.make`. With a `backend` or a `render_mode`, CartPole too runs in workers.
+            `gymnasium.make`. With a `backend` or a `render_mode`, no compiled version is used.
 
     Example:
         >>> envs = make_vec("CartPole-v1", 64)
@@ -49,11 +61,9 @@ def make_vec(
         as_int("workers", workers, 1)
     if kwargs.get("max_episode_steps") is not None:
         as_int("max_episode_steps", kwargs["max_episode_steps"], -1)
-    if env_id.startswith("fastrl/"):
-        import_module("fastrl.optical")  # registers its ids
     spec = _find_spec(env_id)
-    if (native := _native(spec, num_envs, kwargs)) is not None:
-        return native
+    if (compiled := _compiled(spec, kwargs)) is not None:
+        return compiled(num_envs)
     if spec.entry_point is None:
         return _from_vector_entry_point(spec, num_envs, kwargs)
     check_fits(f"num_envs={num_envs}", num_envs * _ENV_BYTES)
@@ -67,11 +77,19 @@ def make_vec(
     return envs
 
 
+def is_batched(env_id: str, kwargs: Mapping[str, Any]) -> bool:
+    """Whether `make_vec` is the way to make even one: it is compiled, or has only a `vector_entry_point`."""
+    spec = _find_spec(env_id)
+    return spec.entry_point is None or _compiled(spec, kwargs) is not None
+
+
 def _find_spec(env_id: str) -> EnvSpec:
     """Unlike `gymnasium.spec`, this also takes "module:Name-v0", and a name without a version."""
     module, _, full_name = env_id.rpartition(":")
     if module:
         import_module(module)
+    if full_name.startswith("fastrl/"):
+        import_module("fastrl.optical")  # registers its ids
     namespace, name, version = parse_env_id(full_name)
     if version is None:
         version = find_highest_version(namespace, name)
@@ -91,17 +109,34 @@ def _from_vector_entry_point(
     return envs
 
 
-def _native(spec: EnvSpec, num_envs: int, kwargs: dict[str, Any]) -> VectorEnv[Any, Any, Any] | None:
+def _compiled(spec: EnvSpec, kwargs: Mapping[str, Any]) -> Callable[[int], VectorEnv[Any, Any, Any]] | None:
+    """What makes a number of these environments in compiled code, if they can be with these arguments."""
     given = {name: value for name, value in {**spec.kwargs, **kwargs}.items() if value is not None}
     options = {"max_episode_steps": spec.max_episode_steps, **given}
     as_bool("copy", options.pop("copy", True))  # the results are new arrays in any case
-    if spec.namespace == "fastrl" and spec.vector_entry_point and not given.keys() & _WORKER_OPTIONS:
-        own = {name: value for name, value in kwargs.items() if name not in (*_WORKER_OPTIONS, "copy")}
-        return gymnasium.make_vec(spec, num_envs, "vector_entry_point", **own)
-    if spec.entry_point != _CARTPOLE or spec.additional_wrappers or options.keys() - _CARTPOLE_OPTIONS:
+    options.pop("disable_env_checker", None)
+    if spec.additional_wrappers or given.keys() & {"backend", "render_mode"}:
         return None
+    kind: Any
+    if spec.entry_point == _registration.ENTRY_POINT:
+        kind = NumbaVectorEnv
+    elif spec.namespace == "fastrl" and spec.vector_entry_point and "max_episode_steps" not in given:
+        own = {name: value for name, value in kwargs.items() if name not in (*_WORKER_OPTIONS, "copy")}
+        own.pop("disable_env_checker", None)
+        return lambda num_envs: gymnasium.make_vec(spec, num_envs, "vector_entry_point", **own)
+    else:
+        kind = _CLASSIC.get(spec.entry_point) if isinstance(spec.entry_point, str) else None
+        if kind is None or options.keys() - {"autoreset_mode", "max_episode_steps", *kind.arguments}:
+            return None
     if options["max_episode_steps"] == -1:  # Gymnasium's way to ask for no limit
         options["max_episode_steps"] = None
-    envs = CartPoleVectorEnv(num_envs, **options)
-    envs.spec = spec
-    return envs
+
+    def make(num_envs: int) -> VectorEnv[Any, Any, Any]:
+        envs: VectorEnv[Any, Any, Any] = kind(num_envs=num_envs, **options)
+        own = {
+            name: value for name, value in options.items() if name not in (*_VECTOR_OPTIONS, *_WORKER_OPTIONS)
+        }
+        envs.spec = dataclasses.replace(spec, max_episode_steps=options["max_episode_steps"], kwargs=own)
+        return envs
+
+    return make

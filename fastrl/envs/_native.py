@@ -3,12 +3,14 @@
 import secrets
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
@@ -55,6 +57,8 @@ class NativeVectorEnv(MembersVectorEnv):
     """A subclass checks `num_envs`, and sets what `_make_dynamics` reads, before this constructor runs."""
 
     _closed_error: type[Exception] = RuntimeError
+    _has_generators = False  # whether the dynamics draw from NumPy's, which `_generators` then holds
+    _generators: Mapping[int, np.random.Generator] = MappingProxyType({})
 
     def __init__(
         self,
@@ -76,13 +80,32 @@ class NativeVectorEnv(MembersVectorEnv):
         )
         self._seeds: dict[int, int] = {}  # of the environments that have been seeded
         self._user_attrs: dict[str, dict[int, Any]] = {}  # what `set_attr` has added, by name and environment
-        self._stepper = Stepper(self._make_dynamics(), self._limit, self.autoreset_mode.value)
+        self._stepper = self._make_stepper()
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        spec: EnvSpec | None = vars(self).get("spec")
+        return spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        vars(self)["spec"] = spec
+        self._stepper.name = self._name()
+
+    def _name(self) -> str:
+        """What errors call these environments."""
+        return type(self).__name__ if self.spec is None else self.spec.id
+
+    def _make_stepper(self) -> Stepper:
+        stepper = Stepper(self._make_dynamics(), self._limit, self.autoreset_mode.value)
+        stepper.name = self._name()
+        return stepper
 
     @abstractmethod
     def _make_dynamics(self) -> Dynamics:
         """Called when the environments are made, and again when they are unpickled."""
 
-    def _reset_options(self, options: dict[str, Any]) -> NDArray[np.float64] | None:
+    def _reset_options(self, options: Mapping[str, Any]) -> NDArray[np.float64] | None:
         """The numbers that the dynamics take for the options of one reset, if it has any."""
         raise ValueError(f"options holds {describe(list(options))}, which these environments do not take.")
 
@@ -127,8 +150,17 @@ class NativeVectorEnv(MembersVectorEnv):
             seeded = range(state["num_envs"] if state["_stepper"] else 0)
             state |= {"_seeds": dict.fromkeys(seeded, UNKNOWN_SEED), "_user_attrs": {}}
         vars(self).update(state)
-        self._stepper = stepper = Stepper(self._make_dynamics(), self._limit, self.autoreset_mode.value)
+        self._stepper = stepper = self._make_stepper()
         stepper.started, stepper.elapsed[:], stepper.done[:] = state["_stepper"], elapsed, done
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        """The arrays that hold the state, for `get_state`. Subclasses add theirs."""
+        return {"elapsed": self._stepper.elapsed, "done": self._stepper.done}
+
+    def _load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Take over arrays that have the shapes and dtypes of `_arrays`."""
+        for name, array in self._arrays().items():
+            array[...] = arrays[name]
 
     def _apply(self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
         self._check_open()
@@ -140,6 +172,10 @@ class NativeVectorEnv(MembersVectorEnv):
             return getattr(self, f"single_{name}")
         if name in ("spec", "metadata", "render_mode"):
             return getattr(self, name)
+        if name == "_elapsed_steps":
+            return self._stepper.elapsed.item(index)
+        if name == "_max_episode_steps" and self._limit != sys.maxsize:
+            return self._limit
         if name == "np_random_seed":
             return self._seed_of(index)
         if name == "np_random":

@@ -1,6 +1,7 @@
 """The Gymnasium environments: one request a step, with features and a mask for every action."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -8,15 +9,13 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import ArrayLike, NDArray
 
-from fastrl._core.checks import as_choice, as_int, describe
+from fastrl._core.checks import as_choice, as_int
 from fastrl._core.optical.games import Games
 from fastrl._core.optical.heuristics import HEURISTICS
 from fastrl._core.optical.observations import FEATURES
 from fastrl.envs._native import NativeVectorEnv
+from fastrl.envs._single import SingleEnv, check_no_rendering
 from fastrl.optical._plan import Plan, TickTraffic
-from fastrl.parallel._conventions import as_seed
-
-Observations = NDArray[np.float32]
 
 
 def as_heuristic(name: str, value: object) -> int:
@@ -103,37 +102,26 @@ class OpticalVectorEnv(NativeVectorEnv):
     def _make_dynamics(self) -> Games:
         return self._games
 
-    def _reset_options(self, options: dict[str, Any]) -> None:
+    def _reset_options(self, options: Mapping[str, Any]) -> None:
         """Options are ignored."""
 
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return super()._arrays() | {"state": self._games.saved()}
 
-class OpticalEnv(gym.Env[Observations, Any]):
+    def _load_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._games.load(arrays["state"])
+        self._stepper.elapsed[:], self._stepper.done[:] = arrays["elapsed"], arrays["done"]
+
+
+class OpticalEnv(SingleEnv):
     """One environment of `OpticalVectorEnv`, with the same options. It is registered as "fastrl/RWA-v0"."""
 
+    _vector: OpticalVectorEnv
+
     def __init__(self, topology: object, *, render_mode: None = None, **options: Any) -> None:
-        if render_mode is not None:
-            raise TypeError(f"render_mode must be None, since nothing is drawn, got {describe(render_mode)}.")
-        self._vector = OpticalVectorEnv(topology, 1, autoreset_mode=AutoresetMode.DISABLED, **options)
+        check_no_rendering(render_mode)
+        super().__init__(OpticalVectorEnv(topology, 1, autoreset_mode=AutoresetMode.DISABLED, **options))
         self.topology = self._vector.topology
-        self.observation_space = self._vector.single_observation_space
-        self.action_space = self._vector.single_action_space
-        self._refuse = int(self._vector.single_action_space.n) - 1
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observations, dict[str, Any]]:
-        seed = None if seed is None else as_seed("seed", seed)
-        obs, info = self._vector.reset(seed=seed, options=options)
-        super().reset(seed=seed)
-        return obs[0], {"action_mask": info["action_mask"][0]}
-
-    def step(self, action: Any) -> tuple[Observations, float, bool, bool, dict[str, Any]]:
-        action = as_int("action", action, 0, self._refuse)
-        try:
-            obs, rewards, _, truncated, info = self._vector.step(np.array([action]))
-        except gym.error.ResetNeeded:
-            raise gym.error.ResetNeeded("No episode is under way: call reset() before step().") from None
-        return obs[0], float(rewards[0]), False, bool(truncated[0]), {"action_mask": info["action_mask"][0]}
 
     def action_masks(self) -> NDArray[np.bool_]:
         """(A,), as sb3-contrib's MaskablePPO asks for it."""

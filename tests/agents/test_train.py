@@ -317,7 +317,9 @@ def test_a_mistake_is_refused_before_anything_is_written(env, settings, options,
 
 def test_several_copies_of_an_id_run_in_workers():
     result = train(
-        "Pendulum-v1", quick("ppo", num_envs=2, steps=404), env_kwargs={"workers": 1, "max_episode_steps": 20}
+        "Pendulum-v1",
+        quick("ppo", num_envs=2, steps=404),
+        env_kwargs={"workers": 1, "backend": "process", "max_episode_steps": 20},
     )
     assert (result.steps, result.metrics[-1]["episodes"]) == (404, 20)
     assert -20 * 16.3 < result.eval_return < 0

@@ -110,7 +110,7 @@ def test_steps_are_refused_before_a_reset_after_an_end_and_after_closing():
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("Pendulum-v1", {"workers": 1}),
+        ("Blackjack-v1", {"workers": 1}),
         ("gymnasium.envs:Acrobot-v1", {"backend": "thread"}),
         ("CartPole-v1", {"backend": "thread"}),
     ],
@@ -138,8 +138,8 @@ def test_the_optical_game_is_compiled_too():
         ({"env_id": None}, TypeError, "env_id must be a name"),
         ({"num_envs": 0}, ValueError, "num_envs must be at least 1"),
         ({"num_envs": 10**13}, MemoryError, "num_envs"),
-        ({"env_id": "Pendulum-v1", "num_envs": 10**13}, MemoryError, "num_envs"),
-        ({"env_id": "Pendulum-v1", "num_envs": 65_537}, ValueError, "num_envs must be at most 65,536"),
+        ({"env_id": "FrozenLake-v1", "num_envs": 10**13}, MemoryError, "num_envs"),
+        ({"env_id": "FrozenLake-v1", "num_envs": 65_537}, ValueError, "num_envs must be at most 65,536"),
         ({"workers": 0}, ValueError, "workers must be at least 1"),
         ({"max_episode_steps": 0}, ValueError, "max_episode_steps must be at least 1"),
     ],

@@ -10,11 +10,9 @@ from gymnasium import spaces
 import fastrl
 from fastrl.envs import NumbaVectorEnv
 from tests.envs.test_cartpole import reference
-from tests.parallel.toys import assert_same, assert_same_run
+from tests.parallel.toys import assert_same
 
 OPTICAL = {"wavelengths": 2, "load": 50, "episode_length": 9}
-PHYSICS = "gravity masscart masspole total_mass length polemass_length force_mag tau".split()  # noqa: SIM905
-PHYSICS += ["x_threshold", "theta_threshold_radians"]
 
 
 def reset(state, rng):
@@ -86,18 +84,14 @@ def test_a_deep_copy_has_the_members_and_goes_its_own_way(kind):
     assert (envs.np_random_seed, envs.get_attr("gravity")) == ((20, 21, 22), (1.6, 3.7, 9.8))
 
 
-@pytest.mark.parametrize("name", PHYSICS)
-def test_cartpoles_physics_change_as_gymnasiums_do(name):
-    ours, theirs = fastrl.make_vec("CartPole-v1", 3), reference(3)
-    usual, *_ = theirs.get_attr(name)
-    assert ours.get_attr(name) == theirs.get_attr(name)
+def test_the_spec_and_the_step_counts_are_those_of_gymnasium():
+    options = {"max_episode_steps": 9, "g": 3.7}
+    ours, theirs = fastrl.make_vec("Pendulum-v1", 2, **options), reference(2, name="Pendulum-v1", **options)
     for envs in (ours, theirs):
-        envs.reset(seed=0)
-        envs.step([0, 1, 0])
-        envs.set_attr(name, [usual, 0.02 * usual, 1.5 * usual])
-    assert ours.get_attr(name) == theirs.get_attr(name)
-    assert_same(ours.step([0, 1, 0]), theirs.step([0, 1, 0]))
-    assert_same_run(ours, theirs, 60)
+        envs.reset()
+        envs.step(np.zeros((2, 1), np.float32))
+    for name in ("spec", "_max_episode_steps", "_elapsed_steps"):
+        assert ours.get_attr(name) == theirs.get_attr(name)
 
 
 def test_cartpoles_state_and_generators_are_read_and_set_as_gymnasiums_are():
@@ -114,7 +108,7 @@ def test_cartpoles_state_and_generators_are_read_and_set_as_gymnasiums_are():
 @pytest.mark.parametrize(
     ("name", "value", "kind"),
     [
-        ("kinematics_integrator", "semi-implicit", AttributeError),
+        ("kinematics_integrator", "leapfrog", ValueError),
         ("_max_episode_steps", 5, AttributeError),
         ("render_mode", "human", AttributeError),
         ("gravity", "strong", TypeError),

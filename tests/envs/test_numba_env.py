@@ -114,10 +114,18 @@ def test_errors_in_compiled_code_reach_the_caller():
     for action, message in ((-1, "ValueError: no way back"), (7, "IndexError")):
         env.reset()
         assert env.step([0, 1])[0].tolist() == [3, 0]
-        with pytest.raises(RuntimeError, match=f"Environment 1 raised {message}"):
+        with pytest.raises(RuntimeError, match=f"test_numba_env.risky: Environment 1 raised {message}"):
             env.step([0, action])
         with pytest.raises(ResetNeeded):
             env.step([0, 0])
+
+
+def test_an_error_in_reset_reaches_the_caller():
+    def reset(state, rng):
+        state[1] = 0
+
+    with pytest.raises(RuntimeError, match="Environment 0 raised IndexError"):
+        NumbaVectorEnv(reset, risky, 2, **LINE).reset()
 
 
 @pytest.mark.parametrize(
@@ -126,6 +134,12 @@ def test_errors_in_compiled_code_reach_the_caller():
         ({"reset": None}, TypeError, "reset must be a function"),
         ({"step": lambda state: (0, False)}, TypeError, r"could not compile step\(state, action, rng\)"),
         ({"step": lambda state, action, rng: 1.0}, TypeError, r"step must return \(reward, terminated\)"),
+        ({"mask": 1}, TypeError, "mask must be a function"),
+        (
+            {"mask": corner, "action_space": spaces.Box(0, 1)},
+            ValueError,
+            "mask needs a Discrete action_space",
+        ),
         ({"observation_space": spaces.Text(3)}, TypeError, "observation_space must be a Box"),
         ({"observation_space": spaces.Box(0, 1, (2,), np.float16)}, TypeError, "observation_space.*float16"),
         ({"observation_space": spaces.MultiBinary(3), "state_size": 2}, ValueError, "state_size must be at"),

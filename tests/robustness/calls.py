@@ -127,6 +127,13 @@ GOOD = {
     "*.distance.*": {"a": [1], "b": [1], "xs": ROW, "ys": ROW, "refs": ROW, "metric": "dtw"},
     "*.distance.cdist": {"window": 1, "band": "shifted", "cost": "manhattan"},
     "*.NumbaVectorEnv": {"reset": reset, "step": step},
+    "*.envs.register": {
+        "id": "Valid-v0",
+        "reset": reset,
+        "step": step,
+        "observation_space": BOX,
+        "action_space": TWO,
+    },
     "*.sb3.*Buffer": {"device": "cpu", "buffer_size": 1},
     "*.sb3.ReplayBuffer.add": {"done": [1], "infos": [{}]},
     "*.sb3.VecEnv": {"env_fns": [cartpole], "num_envs": None, "backend": "thread", "workers": 1},

@@ -135,7 +135,8 @@ DOMAINS = [
     ("make_vec", "copy", FLAG | NONE),
     ("make_vec", "workers", HUGE | NONE),
     ("make_vec", "max_episode_steps", HUGE | only(None, -1)),  # Gymnasium's value for no limit
-    ("NumbaVectorEnv", "observe state_size", NONE),
+    ("NumbaVectorEnv", "mask observe state_size", NONE),
+    ("envs.register", "id", only("x") | {"a long text"}),
     ("NumbaVectorEnv", "max_episode_steps", HUGE | NONE),
     ("NumbaVectorEnv.reset", "options", only(None, {})),
     (

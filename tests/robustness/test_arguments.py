@@ -4,6 +4,7 @@ import re
 import warnings
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from unittest.mock import patch
 
 import gymnasium
 import pytest
@@ -56,6 +57,12 @@ def left_out(name, argument, label):
     if "SubprocEnv" in name and "tensor" in label:  # its worker would import torch
         return True
     return ".optical." in name and argument in ("requests", "warmup") and label in HUGE  # years of work
+
+
+@pytest.fixture(autouse=True)
+def registry():
+    with patch.dict(gymnasium.registry):  # an id that one call registers would be valid for the next
+        yield
 
 
 @pytest.mark.parametrize("name", public_calls())

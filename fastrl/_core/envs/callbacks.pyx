@@ -7,7 +7,7 @@ from fastrl._core.envs.dynamics cimport ArrayDynamics
 
 ctypedef int (*Reset)(double* state, void* rng) noexcept nogil
 ctypedef int (*Step)(double* state, const void* action, void* rng, double* reward) noexcept nogil
-ctypedef int (*Observe)(const double* state, void* obs) noexcept nogil
+ctypedef int (*Observe)(const double* state, void* obs, uint8_t* mask) noexcept nogil
 
 
 @cython.final
@@ -33,4 +33,4 @@ cdef class Callbacks(ArrayDynamics):
         return self.step(&self.states[i, 0], action, <void*>self.rngs[i], reward)
 
     cdef int observe_env(self, Py_ssize_t i, void* obs, uint8_t* mask) noexcept nogil:
-        return self.observe(&self.states[i, 0], obs)
+        return self.observe(&self.states[i, 0], obs, mask)

@@ -6,6 +6,7 @@ cdef enum:
     FAILED = -1
     RUNNING = 0
     TERMINATED = 1
+    TRUNCATED = 2  # a flag, which a step may return with TERMINATED too
 
 
 cdef class Dynamics:

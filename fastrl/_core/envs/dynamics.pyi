@@ -25,4 +25,5 @@ class ArrayDynamics(Dynamics):
         obs: _Layout,
         action: _Layout,
         action_bounds: ArrayLike | None,
+        mask_size: int = 0,
     ) -> None: ...

@@ -26,7 +26,7 @@ cdef class Dynamics:
         """Start an episode. `options` are the numbers that `Stepper.reset` was given, or NULL."""
 
     cdef int step_env(self, Py_ssize_t i, const void* action, double* reward) noexcept nogil:
-        """Apply an action that is within its bounds, and say whether the episode has TERMINATED."""
+        """Apply an action within its bounds, and say whether it TERMINATED or TRUNCATED the episode."""
 
     cdef int observe_env(self, Py_ssize_t i, void* obs, uint8_t* mask) noexcept nogil:
         """Write the whole observation, and `mask_size` flags for the legal actions."""
@@ -35,8 +35,8 @@ cdef class Dynamics:
 cdef class ArrayDynamics(Dynamics):
     """Environment i has row i of `states`, and the NumPy generator that `seed` puts in `generators[i]`."""
 
-    def __init__(self, states, generators, obs, action, action_bounds):
-        super().__init__(len(states), obs, action, action_bounds)
+    def __init__(self, states, generators, obs, action, action_bounds, mask_size=0):
+        super().__init__(len(states), obs, action, action_bounds, mask_size)
         self.states, self.generators = states, generators
         self.rngs, self.bit_generators = np.zeros(len(states), np.uintp), [None] * len(states)
         for i in generators:

@@ -1,4 +1,4 @@
-"""Compiles a user's reset, step and observe into the C functions that callbacks.pyx calls."""
+"""Compiles a user's reset, step, observe and mask into the C functions that callbacks.pyx calls."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -15,8 +15,9 @@ from fastrl._core.captured import Captured
 from fastrl._core.jit import jit
 
 Layout = tuple[tuple[int, ...], np.dtype[Any]]  # a shape and a dtype
+Sources = tuple[Any, Any, Any, Any]  # reset, step, observe and mask, of which the last two may be None
 
-_FAILED, _RUNNING, _TERMINATED = -1, 0, 1  # as in dynamics.pxd
+_FAILED, _RUNNING, _TERMINATED, _TRUNCATED = -1, 0, 1, 2  # as in dynamics.pxd
 _DOUBLES = types.CPointer(types.float64)
 _GENERATOR = numba.typeof(np.random.default_rng(0))
 # The fields of NumPy's bitgen_t, by Numba's names for them.
@@ -60,13 +61,26 @@ def _guarded(typing_context: Any, function: Any, arguments: Any) -> Any:
             python.gil_release(gil)
         return builder.select(status.is_error, result.type(_FAILED), result)
 
-    return call.return_type(function, arguments), generate
+    # Were it the literal type of a function that returns a constant, Numba would put that for FAILED too.
+    return types.unliteral(call.return_type)(function, arguments), generate
 
 
 def _copy_state(state: Any, obs: Any) -> None:
     flat = obs.reshape(obs.size)
     for i in range(flat.size):
         flat[i] = state[i]
+
+
+def _copy_whole_state(state: Any, obs: Any) -> None:
+    flat = obs.reshape(obs.size)
+    for i in range(flat.size):
+        flat[i] = state[i]
+        if flat[i] != np.trunc(state[i]):
+            raise ValueError("The state holds NaN, or a number that the observation's dtype cannot hold.")
+
+
+def _no_mask(state: Any, out: Any) -> None:
+    pass
 
 
 def _compile(name: str, function: Callable[..., Any], *arguments: Any) -> tuple[Any, Any]:
@@ -84,30 +98,20 @@ def _compile(name: str, function: Callable[..., Any], *arguments: Any) -> tuple[
 
 
 def compile_env(
-    reset: Callable[..., Any],
-    step: Callable[..., Any],
-    observe: Callable[..., Any] | None,
-    size: int,
-    obs: Layout,
-    action: Layout,
+    sources: Sources, size: int, obs: Layout, action: Layout, mask_size: int
 ) -> tuple[Any, Any, Any]:
     """Three Numba cfuncs, for a state of `size` numbers and the given shapes and dtypes.
 
     An action of shape () is passed as a number, and such an observation as an array of one.
     """
-    return _compile_env(reset, step, observe, size, obs, action, Captured(reset, step, observe))
+    return _compile_env(sources, size, obs, action, mask_size, Captured(*sources))
 
 
 @lru_cache(maxsize=32)
 def _compile_env(
-    reset: Callable[..., Any],
-    step: Callable[..., Any],
-    observe: Callable[..., Any] | None,
-    size: int,
-    obs: Layout,
-    action: Layout,
-    captured: Captured,
+    sources: Sources, size: int, obs: Layout, action: Layout, mask_size: int, captured: Captured
 ) -> tuple[Any, Any, Any]:
+    reset, step, observe, mask = sources
     obs_shape, obs_item = obs[0] or (1,), numba.from_dtype(obs[1])
     action_shape, action_item = action[0], numba.from_dtype(action[1])
     state_type = types.float64[::1]
@@ -120,27 +124,39 @@ def _compile_env(
     reset, _ = _compile("reset(state, rng)", reset, state_type, _GENERATOR)
     step, result = _compile("step(state, action, rng)", step, state_type, action_type, _GENERATOR)
     obs_type = types.Array(obs_item, len(obs_shape), "C")
-    observe, _ = _compile("observe(state, obs)", observe or _copy_state, state_type, obs_type)
+    observe = observe or (_copy_whole_state if obs[1].kind in "iu" else _copy_state)
+    observe, _ = _compile("observe(state, obs)", observe, state_type, obs_type)
+    mask, _ = _compile("mask(state, out)", mask or _no_mask, state_type, types.boolean[::1])
     numbers = types.Boolean | types.Integer | types.Float
     if not (
         isinstance(result, types.BaseTuple)
-        and len(result) == 2
+        and len(result) in (2, 3)
         and all(isinstance(part, numbers) for part in result)
     ):
-        raise TypeError(f"step must return (reward, terminated), got {result}.")
+        raise TypeError(
+            f"step must return (reward, terminated) or (reward, terminated, truncated), got {result}."
+        )
+    truncates = len(result) == 3
 
     def run_reset(state: Any, bitgen: Any) -> int:
         reset(carray(state, size), _generator(bitgen))
         return _RUNNING
 
     def run_step(state: Any, action: Any, bitgen: Any, reward: Any) -> int:
-        reward[0], terminated = step(carray(state, size), read_action(action), _generator(bitgen))
-        return _TERMINATED if terminated else _RUNNING
+        result = step(carray(state, size), read_action(action), _generator(bitgen))
+        reward[0] = result[0]
+        return (_TERMINATED if result[1] else _RUNNING) | (
+            _TRUNCATED if truncates and result[-1] else _RUNNING
+        )
 
-    def run_observe(state: Any, obs: Any) -> int:
+    def run_observe(state: Any, obs: Any, flags: Any) -> int:
         out = carray(obs, obs_shape)
         out.fill(0)
         observe(carray(state, size), out)
+        if mask_size:
+            allowed = carray(flags, mask_size)
+            allowed.fill(False)
+            mask(carray(state, size), allowed)
         return _RUNNING
 
     guarded_reset, guarded_step, guarded_observe = (
@@ -153,8 +169,8 @@ def _compile_env(
         numba.cfunc(types.intc(_DOUBLES, types.CPointer(action_item), types.voidptr, _DOUBLES))(
             lambda state, action, bitgen, reward: _guarded(guarded_step, (state, action, bitgen, reward))
         ),
-        numba.cfunc(types.intc(_DOUBLES, types.CPointer(obs_item)))(
-            lambda state, obs: _guarded(guarded_observe, (state, obs))
+        numba.cfunc(types.intc(_DOUBLES, types.CPointer(obs_item), types.CPointer(types.boolean)))(
+            lambda state, obs, flags: _guarded(guarded_observe, (state, obs, flags))
         ),
     )
     for cfunc in cfuncs:

@@ -18,6 +18,7 @@ cdef class Stepper:
     cdef Dynamics dynamics
     cdef readonly cnp.ndarray elapsed, done  # (N,) steps in each episode, and whether the last step ended it
     cdef public bint started  # false before the first reset, and after a failure
+    cdef public str name  # of the environments, for errors
     cdef int64_t limit
     cdef Py_ssize_t obs_bytes, action_bytes  # for one environment
     cdef Py_ssize_t reserved  # bytes, in the pool of results
@@ -27,3 +28,4 @@ cdef class Stepper:
     cdef Py_ssize_t step_range(
         self, Py_ssize_t start, Py_ssize_t stop, const char* actions, StepOut out
     ) noexcept nogil
+    cdef int fail(self, Py_ssize_t i) except -1

@@ -10,6 +10,7 @@ from fastrl._core.envs.dynamics import Dynamics
 @disjoint_base
 class Stepper:
     started: bool
+    name: str
     def __init__(self, dynamics: Dynamics, max_episode_steps: int, autoreset_mode: str) -> None: ...
     @property
     def elapsed(self) -> NDArray[np.int64]: ...

@@ -7,7 +7,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memchr, memset
 
 from fastrl._core.checks cimport as_dtype, check_dims, is_ready
-from fastrl._core.envs.dynamics cimport FAILED, TERMINATED
+from fastrl._core.envs.dynamics cimport FAILED, TERMINATED, TRUNCATED
 from fastrl._core.results cimport new_result, reserve
 
 cnp.import_array()
@@ -22,7 +22,7 @@ cdef class Stepper:
     """Python calls `step`, and compiled code `step_range`. `autoreset_mode` is Gymnasium's, by value."""
 
     def __init__(self, Dynamics dynamics not None, int64_t max_episode_steps, str autoreset_mode):
-        self.dynamics, self.limit = dynamics, max_episode_steps
+        self.dynamics, self.limit, self.name = dynamics, max_episode_steps, type(dynamics).__name__
         self.same_step, self.manual = autoreset_mode == "SameStep", autoreset_mode == "Disabled"
         self.elapsed, self.done = np.zeros(dynamics.num_envs, np.int64), np.zeros(dynamics.num_envs, BOOL)
         self.obs_bytes = dynamics.obs_like.nbytes // dynamics.num_envs
@@ -58,7 +58,7 @@ cdef class Stepper:
                 status = self.dynamics.step_env(i, actions + i * self.action_bytes, out.rewards + i)
             if status == FAILED:
                 return i
-            terminated, truncated = status == TERMINATED, elapsed[i] >= self.limit
+            terminated, truncated = status & TERMINATED, status & TRUNCATED != 0 or elapsed[i] >= self.limit
             out.terminated[i], out.truncated[i], done[i] = terminated, truncated, terminated | truncated
             if self.same_step and terminated | truncated:
                 elapsed[i] = 0
@@ -70,6 +70,14 @@ cdef class Stepper:
             if self.dynamics.observe_env(i, out.obs + i * obs_bytes, out.masks + i * mask_size) == FAILED:
                 return i
         return stop
+
+    cdef int fail(self, Py_ssize_t i) except -1:
+        """Raise the exception that environment i has set."""
+        self.started = False
+        try:
+            reraise()
+        except Exception as error:
+            raise RuntimeError(f"{self.name}: Environment {i} raised {type(error).__name__}: {error}") from error
 
     @property
     def ready(self):
@@ -86,7 +94,7 @@ cdef class Stepper:
                 self.dynamics.seed(i, seed)
                 (<int64_t*>data(self.elapsed))[i] = data(self.done)[i] = 0
                 if self.dynamics.reset_env(i, <double*>data(options)) == FAILED:
-                    fail(self, i)
+                    self.fail(i)
                 PyErr_CheckSignals()
         finally:
             self.dynamics.in_use = False
@@ -107,7 +115,7 @@ cdef class Stepper:
         cdef cnp.ndarray obs = np.empty(self.obs_bytes, np.uint8)
         cdef cnp.ndarray mask = np.empty(self.dynamics.mask_size, BOOL)
         if self.dynamics.observe_env(i, data(obs), data(mask)) == FAILED:
-            fail(self, i)
+            self.fail(i)
         return mask
 
     def observe(self):
@@ -116,7 +124,7 @@ cdef class Stepper:
         cdef Py_ssize_t i, mask_size = self.dynamics.mask_size
         for i in range(self.dynamics.num_envs):
             if self.dynamics.observe_env(i, data(obs) + i * self.obs_bytes, data(masks) + i * mask_size) < 0:
-                fail(self, i)
+                self.fail(i)
         return obs, with_masks({}, masks)
 
     def step(self, actions):
@@ -146,7 +154,7 @@ cdef class Stepper:
                 with nogil:
                     i = self.step_range(i, stop, action_data, out)
                 if i < stop:
-                    fail(self, i)
+                    self.fail(i)
             info = final_info(self) if self.same_step and any_done(self) else {}
         finally:
             self.dynamics.in_use, self.started = False, i == num_envs
@@ -230,12 +238,3 @@ cdef int acquire(Dynamics dynamics) except -1:
 
 cdef int reraise() except -1:
     return -1
-
-
-cdef int fail(Stepper stepper, Py_ssize_t i) except -1:
-    """Raise the exception that environment i has set."""
-    stepper.started = False
-    try:
-        reraise()
-    except Exception as error:
-        raise RuntimeError(f"Environment {i} raised {type(error).__name__}: {error}") from error

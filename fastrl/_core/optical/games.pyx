@@ -16,7 +16,7 @@ from libc.string cimport memcpy, memset
 from fastrl._core.envs.dynamics cimport RUNNING, Dynamics
 from fastrl._core.optical.heuristics cimport KSP_FF, heuristic_action, simulate
 from fastrl._core.optical.observations cimport RWA_FEATURES, write_mask, write_obs
-from fastrl._core.optical.spectrum cimport Cdf, Lightpath, Network, State, available, barrier, prefetch
+from fastrl._core.optical.spectrum cimport Cdf, Lightpath, Network, State, available, barrier, occupy, prefetch
 from fastrl._core.optical.traffic cimport (
     draw_request, next_request, prefetch_departures, provision, release_until
 )
@@ -122,6 +122,49 @@ cdef class Games(Dynamics):
     def __setstate__(self, state):
         self.state[...] = state
         self.set_pointers()
+
+    def saved(self):
+        """A copy of the state for `load`, without the pointers."""
+        state = self.state.copy()
+        state[:, (<char*>&self.env(0).free - <char*>self.env(0)) // 8 : sizeof(State) // 8] = 0
+        return state
+
+    def load(self, state):
+        """Carry on from `saved`. It may come from a file, so the lightpaths are checked and set up anew."""
+        cdef Games given = Games(self.plan, self.num_envs), built = Games(self.plan, self.num_envs)
+        given.__setstate__(state)
+        for i in range(self.num_envs):
+            if not built.rebuild(i, given.env(i)):
+                raise ValueError(f"The state of environment {i} is damaged, or of another network.")
+        self.__setstate__(built.state)
+
+    cdef bint rebuild(self, Py_ssize_t i, const State* given) except -1:
+        cdef const Network* net = &self.net
+        cdef State* env = self.env(i)
+        cdef Py_ssize_t slot, pairs = net.nodes * net.nodes
+        if not (0 <= given.pair < pairs and 0 <= given.active < net.capacity + (net.holding.size > 0)):
+            return False
+        self.empty(i)
+        env.traffic_rng, env.policy_rng, env.active = given.traffic_rng, given.policy_rng, given.active
+        env.arrival, env.departure, env.pair = given.arrival, given.departure, given.pair
+        memcpy(env.lightpaths, given.lightpaths, self.stride - self.offsets[3])  # with the departures
+        for slot in range(env.active):
+            path, wavelength = env.lightpaths[slot].path, env.lightpaths[slot].wavelength
+            if net.holding.size and (path < 0 or env.departures[slot] < env.departures[max(slot - 1, 0) >> 1]):
+                return False
+            if path >= 0:
+                if not (path < net.first_path[pairs] and 0 <= wavelength < net.wavelengths):
+                    return False
+                if not available(net, env, path, wavelength >> 6) >> (wavelength & 63) & 1:
+                    return False
+                occupy(net, env, env.lightpaths[slot], 1)
+        if not net.holding.size:
+            return True
+        # At most one request arrives in a tick, and `capacity` rests on that.
+        ticks = [env.departure] + [env.departures[slot] for slot in range(env.active)]
+        latest_first = enumerate(sorted(ticks, reverse=True))
+        limit = <object>env.arrival + net.holding.size
+        return 0 <= env.arrival < 1ULL << 62 and all([tick + rank < limit for rank, tick in latest_first])
 
     def seed(self, Py_ssize_t i, seed):
         if seed is not None or not any(self.env(i).traffic_rng.words):  # a stream's state is never all zero
