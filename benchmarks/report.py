@@ -8,8 +8,8 @@ import json
 
 from benchmarks.chart import draw_headlines
 from benchmarks.pages import PERFORMANCE, ROOT, table, write_part
-from fastrl._bench.results import Reading, Scaling, Timing, best_of, results_of
-from fastrl._bench.rows import HELD_TO_AVX2, SECTIONS
+from fastrl._bench.results import Reading, Scaling, Timing, results_of
+from fastrl._bench.rows import HELD_TO_AVX2, LIMIT, SECTIONS
 from fastrl._bench.units import duration, times
 
 
@@ -46,6 +46,15 @@ def avx512_table(results):
     return table(["Work", "With AVX-512", "Speed-up", "Speed-up when held to AVX2"], rows) if rows else None
 
 
+def limits_table(results):
+    races = [race for race in results.values() if isinstance(race, Timing) and race.share_of_limit]
+    rows = [
+        [race.row.work, race.row.limit, duration(race.seconds[LIMIT]), f"{race.share_of_limit:.0%}"]
+        for race in races
+    ]
+    return table(["Work", "Limit", "Its time", "fastrl's share"], rows)
+
+
 def terminal_report(results, earlier):
     def targets_and_change(result):
         targets = (f"{target}, {'met' if met else 'MISSED'}" for target, met in result.targets().items())
@@ -55,13 +64,15 @@ def terminal_report(results, earlier):
 
     met = [met for result in results.values() for met in result.targets().values()]
     body = tables(results, ("Target", "Change"), targets_and_change)
-    return f"{body}\n\n{met.count(False)} of {len(met)} targets missed."
+    more = "\n\n".join(filter(None, [limits_table(results), avx512_table(results)]))
+    return f"{body}\n\n{more}\n\n{met.count(False)} of {len(met)} targets missed."
 
 
 def write_page(results, hardware):
     draw_headlines(results, PERFORMANCE.with_name("headlines.png"))
     write_part(PERFORMANCE, "hardware", hardware)
     write_part(PERFORMANCE, "results", tables(results))
+    write_part(PERFORMANCE, "limits", limits_table(results))
     if avx512 := avx512_table(results):
         write_part(PERFORMANCE, "AVX-512", f"{avx512}\n\n{hardware}")
 
@@ -69,13 +80,12 @@ def write_page(results, hardware):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true", help="rewrite the page and its chart")
-    parser.add_argument("--runs", type=int, default=1, help="take the best times of this many last runs")
     options = parser.parse_args()
     runs = [json.loads(path.read_text()) for path in sorted(ROOT.glob(".benchmarks/*/*.json"))]
     if not runs:
         parser.error("there is no saved run; make bench saves one")
-    earlier = {work: result for run in runs[: -options.runs] for work, result in results_of(run).items()}
-    newest = best_of(runs[-options.runs :])
+    earlier = {work: result for run in runs[:-1] for work, result in results_of(run).items()}
+    newest = results_of(runs[-1])
     print(terminal_report(newest, earlier))
     if options.write:
         write_page(newest, machine(runs[-1]))

@@ -27,3 +27,18 @@ jobs:
       - name: Allow user namespaces
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: make check
+
+  speed:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 2 # the pull request as merged, and its first parent, the branch that it goes into
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
+      - run: make bench-compare BASE=HEAD^1 ONLY=hot_path

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from fastrl._bench.rows import OWN_CONTESTANTS, contestant
+from fastrl._bench.selection import last_line
 
 
 @dataclass(frozen=True)
@@ -113,13 +114,6 @@ class Lockstep:
             session.config.hook.pytest_runtest_protocol(item=items[nodeid], nextitem=None)
             self._connection.send(self._outcome)
         return True
-
-
-def last_line(report):
-    if report.skipped:
-        return report.longrepr[2]
-    crash = getattr(report.longrepr, "reprcrash", None)
-    return crash.message.strip().splitlines()[0] if crash else report.longreprtext.splitlines()[-1]
 
 
 def main():

@@ -137,19 +137,3 @@ def results_of(run: dict[str, Any]) -> dict[str, Result]:
             else:
                 timing.seconds[who] = entry["stats"]["median"] / info["items"]
     return {work: r for work, r in results.items() if not isinstance(r, Timing) or "fastrl" in r.seconds}
-
-
-def best_of(runs: list[dict[str, Any]]) -> dict[str, Result]:
-    """The results of repeated runs: every contestant's best time, and the last run's other figures."""
-    results = results_of(runs[-1])
-    for run in runs[:-1]:
-        for work, earlier in results_of(run).items():
-            result = results.get(work)
-            if isinstance(result, Timing) and isinstance(earlier, Timing):
-                result.seconds = {
-                    who: min(t, earlier.seconds.get(who, t)) for who, t in result.seconds.items()
-                }
-            elif isinstance(result, Scaling) and isinstance(earlier, Scaling):
-                result.usual = min(result.usual, earlier.usual)
-                result.tenfold = min(result.tenfold, earlier.tenfold)
-    return results
