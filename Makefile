@@ -1,6 +1,5 @@
 PYTHON ?= python3
 VENV ?= .venv
-RUNS ?= 1
 JOBS ?= logical
 BIN := $(abspath $(VENV))/bin
 PY := $(BIN)/python
@@ -42,11 +41,8 @@ soak: $(VENV)/.dev build  ## The long runs under injected faults
 	$(PY) -m pytest -m slow -s tests/soak
 
 bench: $(VENV)/.dev build  ## Time everything beside its peers; ONLY=gae picks by name and leaves the docs alone
-	for run in $$(seq $(RUNS)); do \
-		$(PY) -m pytest fastrl/_bench/cases benchmarks --benchmark-enable --benchmark-autosave --benchmark-quiet \
-			-k "$(ONLY)" || exit; \
-	done
-	$(PY) -m benchmarks.report --runs $(RUNS) $(if $(ONLY),,--write)
+	$(PY) -m pytest fastrl/_bench/cases benchmarks --benchmark-enable --benchmark-autosave --benchmark-quiet -k "$(ONLY)"
+	$(PY) -m benchmarks.report $(if $(ONLY),,--write)
 
 bench-compare: $(VENV)/.dev build  ## Fail if a row has lost over 5% against BASE=<commit or built folder>; takes ONLY=
 	$(PY) -m benchmarks.regression --only "$(ONLY)" -- "$(BASE)"

@@ -15,6 +15,7 @@ from safetensors.numpy import load_file
 
 import fastrl
 from fastrl import agents, distance, levels, optical
+from fastrl._core import peaks
 from fastrl._core.grouping import sum_by_key
 from fastrl.envs import NumbaVectorEnv
 
@@ -60,6 +61,8 @@ def distances():
         items = (uniform(21, 9, 35) * 3 + 3).astype(dtype)
         yield f"hamming {dtype}", [distance.hamming(*items[:2]), *distance.pdist(items, "hamming")]
         yield f"dtw {dtype}", distance.pdist(items, "dtw", cost="hamming", window=2)
+    yield "hamming, long", distance.pdist((uniform(21, 1100) * 10 + 10).astype("uint8"), "hamming")
+    yield "peaks", [call(64) is None for call in (peaks.do_nothing, peaks.compare_words, peaks.warp_cells)]
     paths = [uniform(length, 2) for length in (40, 40, 40, 40, 40, 33, 47, 40, 40, 40)]
     for cost in ("euclidean", "sqeuclidean", "manhattan"):
         yield f"dtw {cost}", [distance.dtw(*paths[5:7], cost=cost), *distance.pdist(paths, "dtw", cost=cost)]

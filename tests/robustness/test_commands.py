@@ -52,7 +52,7 @@ def commands(group, words=()):
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, (*words, name))
-        else:
+        elif name != "bench":  # each run takes seconds; tests/bench has its refusals
             yield pytest.param([*words, name], command, id=" ".join([*words, name]))
 
 
