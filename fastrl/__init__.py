@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fastrl import parallel as parallel
     from fastrl._config import show_config as show_config
     from fastrl.buffers.cfr import CFRBuffer as CFRBuffer
+    from fastrl.buffers.hindsight import HindsightReplayBuffer as HindsightReplayBuffer
     from fastrl.buffers.replay import PrioritizedReplayBuffer as PrioritizedReplayBuffer
     from fastrl.buffers.replay import ReplayBuffer as ReplayBuffer
     from fastrl.buffers.ring import RingBuffer as RingBuffer
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 _SUBMODULES = ("agents", "distance", "envs", "integrations", "levels", "optical", "parallel")
 _HOMES = {
     "CFRBuffer": "buffers.cfr",
+    "HindsightReplayBuffer": "buffers.hindsight",
     "PrioritizedReplayBuffer": "buffers.replay",
     "ReplayBuffer": "buffers.replay",
     "RingBuffer": "buffers.ring",

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from fastrl._core.buffers.field import MAX_AXES, Field
 from fastrl._core.checks import as_choice, as_dtype, as_int, check_shape, describe, refuse_values
+from fastrl._core.memory import check_fits
 
 _INT64, _OBJECT = np.dtype(np.int64), np.dtype(object)
 _MAX_DEPTH = 32
@@ -222,11 +223,13 @@ def as_leaf(name: str, space: Any) -> Leaf:
 
 
 def as_shape(name: str, shape: Any) -> tuple[int, ...]:
-    """From positive lengths, or from one."""
+    """Of a float32 field: from positive lengths, or from one."""
     shape = shape if isinstance(shape, tuple | list) else (shape,)
     if len(shape) > MAX_AXES:
         raise ValueError(f"{name} must have at most {MAX_AXES} axes, got {len(shape)}.")
-    return tuple(as_int(f"Each length in {name}", length, 1) for length in shape)
+    shape = tuple(as_int(f"Each length in {name}", length, 1) for length in shape)
+    check_fits(f"{name} {shape}", 4 * math.prod(shape))
+    return shape
 
 
 def as_named_leaves(name: str, fields: Any, taken: Collection[str] = ()) -> Group:

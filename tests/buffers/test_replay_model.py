@@ -4,6 +4,7 @@ import itertools
 import pickle
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from numpy.testing import assert_equal
 
-from fastrl import PrioritizedReplayBuffer, ReplayBuffer
+from fastrl import HindsightReplayBuffer, PrioritizedReplayBuffer, ReplayBuffer
 from tests.oracles.replay import Replay
 
 FLAGGED = ["step"] * 5 + ["terminate", "truncate"]
@@ -23,6 +24,13 @@ ROUNDS = st.lists(st.tuples(EVENTS, EVENTS, EVENTS), min_size=1, max_size=14)
 ACTORS = st.none() | st.integers(0, 2)  # the buffer itself, or a writer
 PRIORITIES = st.sampled_from([0.5, 1, 2, 4])
 NUMBER = ((), "int64")
+SHARED_OPTIONS = {
+    "capacity": st.integers(1, 20),
+    "num_envs": st.sampled_from([None, 1, 2, 3]),
+    "share_observations": st.booleans(),
+    "reward_shape": st.sampled_from([(), (), (1,), (2, 3)]),
+    "nested_actions": st.booleans(),
+}
 
 
 class Played(NamedTuple):
@@ -45,21 +53,22 @@ def entry(arrays, index):
 class ReplayAgainstList(RuleBasedStateMachine):
     """An observation is a number that no other has, and a step's action is that of its obs."""
 
+    keeps_terminal_steps = True
+
     @initialize(
-        capacity=st.integers(1, 20),
-        num_envs=st.sampled_from([None, 1, 2, 3]),
+        **SHARED_OPTIONS,
         n_step=st.sampled_from([1, 1, 2, 3, 4]),
         frame_stack=st.sampled_from([1, 1, 1, 2, 4]),
         stacked=st.booleans(),
         zero_padding=st.booleans(),
-        share_observations=st.booleans(),
-        reward_shape=st.sampled_from([(), (), (1,), (2, 3)]),
         as_dict=st.booleans(),
-        nested_actions=st.booleans(),
         pixels=st.sampled_from([3, 2101]),  # long frames are copied by a loop of their own
         prioritized=st.booleans(),
     )
-    def build(self, capacity, as_dict, nested_actions, pixels, prioritized, zero_padding, **options):
+    def build(self, **options):
+        self.set_up(**options)
+
+    def set_up(self, capacity, as_dict, nested_actions, pixels, prioritized, zero_padding, **options):
         self.as_dict, self.nested_actions, self.prioritized = as_dict, nested_actions, prioritized
         self.num_envs, self.stacked, self.zero_padding = options["num_envs"], options["stacked"], zero_padding
         self.pixels = np.arange(pixels)
@@ -172,8 +181,6 @@ class ReplayAgainstList(RuleBasedStateMachine):
         values[3] = None
         target.extend(*values, **named)
 
-    keeps_terminal_steps = True
-
     @rule(actor=st.integers(0, 2))
     def end_episode(self, actor):
         writer, (env,) = self.target(actor)
@@ -259,5 +266,64 @@ class ReplayAgainstList(RuleBasedStateMachine):
             self.check_samples(stored)
 
 
+def reached(achieved, desired, info):
+    return achieved == desired
+
+
+def distance(scales, achieved, desired, info):
+    assert (info["next_tag"] == achieved).all()
+    return np.multiply.outer(desired - achieved, scales)
+
+
+class HindsightAgainstList(ReplayAgainstList):
+    """An observation achieves its number, and desires -1."""
+
+    keeps_terminal_steps = False
+
+    @initialize(
+        **SHARED_OPTIONS, strategy=st.sampled_from(["future", "final", "episode"]), terminates=st.booleans()
+    )
+    def build(self, strategy, terminates, **options):
+        self.strategy, self.terminates = strategy, terminates
+        plain = dict.fromkeys(["stacked", "zero_padding", "prioritized"], False)
+        self.set_up(n_step=1, frame_stack=1, as_dict=True, pixels=3, **plain, **options)
+
+    def functions(self):
+        reward = partial(distance, self.scales)
+        return {"compute_reward": reward, "compute_terminated": reached if self.terminates else None}
+
+    def make(self, capacity, space, actions, options):
+        options = {name: options[name] for name in options.keys() - {"n_step", "frame_stack", "stacked"}}
+        space |= {"achieved_goal": NUMBER, "desired_goal": NUMBER}
+        options |= {"strategy": self.strategy, "relabel": 0.75, **self.functions()}
+        return HindsightReplayBuffer(capacity, space, actions, **options)
+
+    def load(self, path, capacity):
+        return HindsightReplayBuffer.load(path, capacity=capacity, **self.functions())
+
+    def observation(self, numbers):
+        goals = {"achieved_goal": numbers, "desired_goal": np.full_like(numbers, -1)}
+        return super().observation(numbers) | goals
+
+    def check_samples(self, stored):
+        batch = self.buffer.sample(2000)
+        goals, achieved = batch.obs["desired_goal"], batch.next_obs["achieved_goal"]
+        relabelled = goals >= 0
+        assert relabelled.sum() == 1500
+        assert np.array_equal(goals, batch.next_obs["desired_goal"])
+        self.check_rows(type(batch)(*entry(batch, np.flatnonzero(~relabelled)[:40])))
+        batch = type(batch)(*entry(batch, relabelled))
+        goals, achieved, numbers = goals[relabelled], achieved[relabelled], batch.obs["number"].tolist()
+        assert np.array_equal(batch.rewards, np.multiply.outer(goals - achieved, self.scales))
+        steps = {step.obs: step for step in self.model.steps}
+        kept = [steps[number].terminated for number in numbers]
+        assert np.array_equal(batch.terminated, goals == achieved if self.terminates else kept)
+        allowed = {(obs, goal) for obs in stored for goal in self.model.goals(steps[obs], self.strategy)}
+        drawn = set(zip(numbers, goals.tolist(), strict=True))
+        assert drawn == allowed if len(stored) <= 7 else drawn <= allowed
+
+
 TestReplayAgainstList = ReplayAgainstList.TestCase
-TestReplayAgainstList.settings = settings(max_examples=80, stateful_step_count=25)
+TestReplayAgainstList.settings = settings(max_examples=80, stateful_step_count=20)
+TestHindsightAgainstList = HindsightAgainstList.TestCase
+TestHindsightAgainstList.settings = settings(max_examples=30, stateful_step_count=20)

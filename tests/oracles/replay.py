@@ -29,6 +29,14 @@ class Replay:
     def reset(self, env):
         self.episodes[env] = []
 
+    def goals(self, step, strategy):
+        """Those that hindsight may give the step."""
+        stored = [other for other in self.steps if other.episode is step.episode]
+        later = [other for other in stored if other.position >= step.position]
+        return {
+            other.next_obs for other in {"future": later, "final": later[-1:], "episode": stored}[strategy]
+        }
+
     def transition(self, step):
         """(stack, return, next stack, terminated, discount)"""
         span = step.episode[step.position : step.position + self.n_step]

@@ -66,6 +66,14 @@ def step(state, action, rng):
     return 0.0, False
 
 
+def goals(goal):
+    return {"achieved_goal": goal, "desired_goal": goal}
+
+
+def reached(achieved, desired, info):
+    return (achieved == desired).all(axis=-1)
+
+
 def saved(subject):
     if not Path("saved").exists():
         subject.save("saved")
@@ -106,6 +114,13 @@ GOOD = {
     "*.load": {"path": Made(saved)},
     "*.load_state_dict": {"state": Made(lambda buffer: buffer.state_dict())},
     "*Buffer.add*": {"truncated": [0]},
+    "*ReplayBuffer.extend": {"obs": [ROW], "next_obs": [ROW], "rewards": ROW[:, :1]}
+    | dict.fromkeys(["actions", "terminated", "truncated"], ((0,),)),
+    "*.HindsightReplayBuffer*": {
+        **{"observation_space": goals(BOX), "compute_reward": reached},
+        **dict.fromkeys(["obs", "next_obs"], goals(ROW)),
+    },
+    "*.HindsightReplayBuffer.extend": dict.fromkeys(["obs", "next_obs"], goals([ROW])),
     "*.RingBuffer": {"fields": {"x": (2, "float32")}},
     "*.RingBuffer.add": {"x": [0, 0]},
     "*.RingBuffer.extend": {"x": ROW},
@@ -169,6 +184,7 @@ GOOD = {
 # The calls that come first on an object, and the objects that no public constructor makes.
 BEFORE = {
     "*Buffer.sample": ["add"],
+    "*ReplayBuffer.take": ["add"],
     "*Buffer.update_priorities": ["add"],
     "*Buffer.finish": ["add"],
     "*Buffer.compute_returns_*": ["add"],

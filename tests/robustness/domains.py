@@ -87,6 +87,12 @@ DOMAINS = [
     ("Buffer", "autoreset", NONE),
     ("ReplayBuffer", "num_envs n_steps", NONE),
     ("ReplayBuffer|DQNSettings", "share_observations optimize_memory_usage handle_timeout_termination", FLAG),
+    ("ReplayBuffer", "stacked", ZERO),  # the good space is no stack
+    ("ReplayBuffer", "reward_shape", only([], (1, 2))),
+    ("HindsightReplayBuffer.*", "compute_terminated", NONE),
+    ("HindsightReplayBuffer", "relabel", FRACTION),
+    ("ReplayBuffer.writer", "env", ZERO),
+    ("ReplayBuffer.extend", "next_obs", NONE),
     ("ReplayBuffer", "eps", FLOAT32 - only(-1)),
     ("(CFR|Ring|Rollout)Buffer.add", "info_state regrets strategy x state", PAIR),
     ("CFRBuffer.sample", "batch_size", COUNT),  # the original returns all that it has

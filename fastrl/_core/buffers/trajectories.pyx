@@ -117,7 +117,7 @@ cdef class TrajectoryWriter:
         field = self.inputs.fields[at]
         values[at] = as_dtype(field.name, values[at], field.dtype)
         shape = values[at].shape
-        if len(shape) != 1 + len(envs) + len(field.shape):
+        if not shape or shape[1:] != envs + field.shape:
             expected = ", ".join(["T", *map(str, (*envs, *field.shape))])
             raise ValueError(f"rewards must have shape ({expected}), got {shape}.")
         return (shape[0], *envs)
