@@ -1,11 +1,20 @@
 cimport numpy as cnp
 
-from fastrl._core.checks cimport as_flags, has_dims, is_ready
+from fastrl._core.checks cimport as_flags, as_floats, check_dims, has_dims, is_ready
 
 
 cdef cnp.ndarray broadcast(str name, cnp.ndarray array, int ndim, const cnp.npy_intp* dims)
 cdef cnp.ndarray checked_fractions(str name, value, cnp.dtype dtype, int ndim, const cnp.npy_intp* dims,
                                    double* number)
+
+
+cdef inline cnp.ndarray step_floats(str name, value, cnp.dtype dtype, int ndim, const cnp.npy_intp* dims):
+    """A number of `dtype` for each element of `dims`."""
+    if is_ready(value, dtype.type_num) and has_dims(<cnp.ndarray>value, ndim, dims):
+        return <cnp.ndarray>value
+    array = as_floats(name, value, dtype)
+    check_dims(name, array, ndim, dims)
+    return array
 
 
 cdef inline cnp.ndarray step_flags(str name, value, int ndim, const cnp.npy_intp* dims):

@@ -6,10 +6,27 @@ from fastrl._core.checks import refuse_values
 from fastrl._core.shapes import leads, wrong_shape
 
 cimport numpy as cnp
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from fastrl._core.checks cimport as_floats, as_numbers, as_real, has_dims, is_ready
+from fastrl._core.results cimport new_result
 
 cnp.import_array()
+
+
+cdef void repeat_flags(const uint8_t* flags, Py_ssize_t count, Py_ssize_t copies, uint8_t* out) noexcept:
+    """Most flags are 0."""
+    cdef Py_ssize_t i = 0
+    cdef uint64_t eight
+    memset(out, 0, count * copies)
+    while i < count:
+        eight = 1
+        if i + 8 <= count:
+            memcpy(&eight, flags + i, 8)
+        if eight and flags[i]:
+            memset(out + i * copies, 1, copies)
+        i += 1 if eight else 8
 
 
 cdef cnp.ndarray broadcast(str name, cnp.ndarray array, int ndim, const cnp.npy_intp* dims):
@@ -19,10 +36,13 @@ cdef cnp.ndarray broadcast(str name, cnp.ndarray array, int ndim, const cnp.npy_
     actual, shape = (<object>array).shape, tuple([dims[axis] for axis in range(ndim)])
     if not leads(actual, shape):
         raise wrong_shape(name, actual, shape, leading=True)
-    copies = 1
-    for length in shape[len(actual):]:
-        copies *= length
-    return array.repeat(copies).reshape(shape)
+    cdef cnp.ndarray result = new_result(array.dtype, ndim, <cnp.npy_intp*>dims)
+    cdef Py_ssize_t count = cnp.PyArray_SIZE(array), copies = cnp.PyArray_SIZE(result) // max(count, 1)
+    if array.itemsize == 1:
+        repeat_flags(<const uint8_t*>data_of(array), count, copies, <uint8_t*>data_of(result))
+    else:
+        result.reshape(count, copies)[...] = array.reshape(count, 1)
+    return result
 
 
 cdef bint are_fractions(cnp.ndarray array) noexcept:

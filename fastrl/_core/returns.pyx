@@ -7,10 +7,11 @@ from fastrl._core.checks import describe
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
+from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
 
-from fastrl._core.broadcast cimport data_of, step_flags, step_fractions
+from fastrl._core.broadcast cimport data_of, step_flags, step_floats, step_fractions
 from fastrl._core.checks cimport (
     LONG_JOB,
     as_floats,
@@ -90,9 +91,7 @@ cdef class Trajectory:
         return 0
 
     cdef cnp.ndarray floats(self, str name, value):
-        array = as_floats(name, value, self.dtype)
-        check_dims(name, array, self.ndim, self.dims)
-        return array
+        return step_floats(name, value, self.dtype, self.ndim, self.dims)
 
     cdef int read_bootstraps(self, last_values, final_values) except -1:
         self.next_values = as_floats("last_values", last_values, self.dtype)
@@ -155,8 +154,10 @@ cdef class Trajectory:
         return 0
 
 
-cdef double as_clip(str name, clip) except? -1:
-    return INFINITY if isinstance(clip, float) and clip == INFINITY else as_real(name, clip, 0)
+cdef double as_clip(str name, clip, cnp.dtype dtype) except? -1:
+    """Finite, since an infinite ratio times an error of 0 would be NaN."""
+    cdef double largest = FLT_MAX if dtype.type_num == cnp.NPY_FLOAT32 else DBL_MAX
+    return largest if isinstance(clip, float) and clip == INFINITY else min(as_real(name, clip, 0), largest)
 
 
 def gae(rewards, values, terminated, last_values, gamma, lam, truncated, final_values, out):
@@ -172,7 +173,8 @@ def vtrace(rewards, values, terminated, last_values, log_ratios, rho_clip, c_cli
     given.read(rewards, "values", values, terminated, truncated, gamma, lam)
     given.read_bootstraps(last_values, final_values)
     given.log_ratios = given.floats("log_ratios", log_ratios)
-    given.job.rho_clip, given.job.c_clip = as_clip("rho_clip", rho_clip), as_clip("c_clip", c_clip)
+    given.job.rho_clip = as_clip("rho_clip", rho_clip, given.dtype)
+    given.job.c_clip = as_clip("c_clip", c_clip, given.dtype)
     return given.estimate(VTRACE, out)
 
 
@@ -181,7 +183,6 @@ def retrace(rewards, q_values, next_values, terminated, log_ratios, gamma, lam, 
     given.read(rewards, "q_values", q_values, terminated, truncated, gamma, lam)
     given.next_values = given.floats("next_values", next_values)
     given.log_ratios = given.floats("log_ratios", log_ratios)
-    given.job.c_clip = 1
     if out is not None:
         given.run(RETRACE, None, given.checked_out("out", out, None))
         return out

@@ -12,7 +12,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, uint8_t
 
-from fastrl._core.broadcast cimport data_of, step_flags, step_fractions
+from fastrl._core.broadcast cimport data_of, step_flags, step_floats, step_fractions
 from fastrl._core.checks cimport (
     LONG_JOB,
     as_flags,
@@ -24,6 +24,7 @@ from fastrl._core.checks cimport (
     first_tensor,
     has_dims,
     in_kind,
+    is_ready,
 )
 from fastrl._core.cpu cimport simd_level
 from fastrl._core.results cimport new_result
@@ -101,18 +102,18 @@ cdef class Batch:
     cdef void* scratch
 
     def __dealloc__(self):
-        PyMem_Free(self.scratch)
+        if self.scratch != NULL:
+            PyMem_Free(self.scratch)
 
-    cdef int read_target(self, str name, target) except -1:
-        self.target = as_floats(name, target)
+    cdef inline int read_target(self, str name, target) except -1:
+        self.target = <cnp.ndarray>target if is_ready(target, cnp.NPY_FLOAT32) else as_floats(name, target)
         self.dtype = <cnp.dtype>cnp.PyArray_DESCR(self.target)
         return cnp.PyArray_NDIM(self.target)
 
-    cdef int read_steps(self, int ndim, rewards, terminated, gamma) except -1:
+    cdef inline int read_steps(self, int ndim, rewards, terminated, gamma) except -1:
         """The arguments that have the first `ndim` axes of the target."""
         cdef cnp.npy_intp* dims = cnp.PyArray_DIMS(self.target)
-        self.rewards = as_floats("rewards", rewards, self.dtype)
-        check_dims("rewards", self.rewards, ndim, dims)
+        self.rewards = step_floats("rewards", rewards, self.dtype, ndim, dims)
         self.terminated = step_flags("terminated", terminated, ndim, dims)
         self.gammas = step_fractions("gamma", gamma, self.dtype, ndim, dims, &self.step.gamma)
         self.step.rows = cnp.PyArray_MultiplyList(dims, ndim)
@@ -120,14 +121,13 @@ cdef class Batch:
         self.step.terminated = <const uint8_t*>data_of(self.terminated)
         return 0
 
-    cdef int read_choice(self, int axis, str name, online, legal) except -1:
+    cdef inline int read_choice(self, int axis, str name, online, legal) except -1:
         """What chooses along the target's `axis`. `name` is that of `online`."""
         cdef cnp.npy_intp* dims = cnp.PyArray_DIMS(self.target)
         self.step.actions = dims[axis]
         self.step.chooser = self.step.target = data_of(self.target)
         if online is not None:
-            self.chooser = as_floats(name, online, self.dtype)
-            check_dims(name, self.chooser, cnp.PyArray_NDIM(self.target), dims)
+            self.chooser = step_floats(name, online, self.dtype, cnp.PyArray_NDIM(self.target), dims)
             self.step.chooser = data_of(self.chooser)
         if legal is not None:
             self.legal = as_flags("legal", legal)
@@ -136,7 +136,7 @@ cdef class Batch:
             check_legal(&self.step)
         return 0
 
-    cdef int read_out(self, out, int ndim, cnp.npy_intp* dims, others) except -1:
+    cdef inline int read_out(self, out, int ndim, cnp.npy_intp* dims, others) except -1:
         """`others` are the arrays that the kernel reads beside this object's."""
         if out is None:
             self.result = new_result(self.dtype, ndim, dims)
@@ -153,7 +153,7 @@ cdef class Batch:
             raise MemoryError
         return 0
 
-    cdef int run(self, Kernel kernel, const void* job, Py_ssize_t width) except -1:
+    cdef inline int run(self, Kernel kernel, const void* job, Py_ssize_t width) except -1:
         """A row has `width` elements. A long job runs without the GIL, and looks for Ctrl-C."""
         cdef bint wide = self.dtype.type_num == cnp.NPY_FLOAT64
         cdef Py_ssize_t start = 0, stop, rows = self.step.rows
@@ -168,6 +168,14 @@ cdef class Batch:
             start = stop
         return 0
 
+    cdef inline answer(self, target, rewards, out):
+        """The result, in the kind that the caller used."""
+        if out is not None:
+            return out
+        if target is self.target and rewards is self.rewards:
+            return self.result
+        return in_kind(self.result, first_tensor(target, rewards))
+
 
 def q_targets(rewards, terminated, next_q_target, next_q_online, gamma, legal, out):
     cdef Batch batch = Batch.__new__(Batch)
@@ -180,12 +188,11 @@ def q_targets(rewards, terminated, next_q_target, next_q_online, gamma, legal, o
     batch.read_choice(axis, "next_q_online", next_q_online, legal)
     batch.read_out(out, axis, dims, ())
     batch.run(run_q, &batch.step, dims[axis])
-    return in_kind(batch.result, first_tensor(next_q_target, rewards)) if out is None else out
+    return batch.answer(next_q_target, rewards, out)
 
 
 cdef cnp.ndarray as_support(support, cnp.dtype dtype, cnp.npy_intp atoms):
-    cdef cnp.ndarray array = as_floats("support", support, dtype)
-    check_dims("support", array, 1, &atoms)
+    cdef cnp.ndarray array = step_floats("support", support, dtype, 1, &atoms)
     if not 2 <= atoms <= INT32_MAX:
         raise ValueError(f"support must have from 2 to {INT32_MAX} atoms, got {atoms}.")
     cdef const float* narrow = <const float*>data_of(array)
@@ -223,7 +230,7 @@ cdef distribution_targets(str name, str online_name, rewards, terminated, target
     batch.read_out(out, axis + 1, shape, (points,))
     cdef Distributions job = Distributions(batch.step, atoms, data_of(points), batch.scratch)
     batch.run(run_distributions, &job, dims[axis] * atoms)
-    return in_kind(batch.result, first_tensor(target, rewards)) if out is None else out
+    return batch.answer(target, rewards, out)
 
 
 def categorical_targets(rewards, terminated, next_probs, support, next_probs_online, gamma, legal, out):
@@ -288,4 +295,4 @@ def soft_targets(rewards, terminated, next_q, next_log_probs, alpha, gamma, out)
     batch.read_out(out, 1, dims, others)
     job.log_probs, job.next_q, job.out = data_of(log_probs), values, batch.step.out
     batch.run(run_soft, &job, job.critics)
-    return in_kind(batch.result, first_tensor(first, rewards)) if out is None else out
+    return batch.answer(first, rewards, out)

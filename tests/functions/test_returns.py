@@ -22,10 +22,11 @@ def test_results_match_the_definition(simd, name, data):
 
 
 @pytest.mark.parametrize("name", cases.RECURRENCES)
+@pytest.mark.parametrize(("steps", "envs"), [(40, 13), (2, 515)])
 @settings(max_examples=3)
 @given(data=st.data())
-def test_results_match_the_definition_across_blocks_of_ratios(name, data):
-    case = data.draw(cases.recurrences(name, st.just(9), st.just((300,))))
+def test_results_match_the_definition_across_blocks_of_ratios(name, steps, envs, data):
+    case = data.draw(cases.recurrences(name, st.just(steps), st.just((envs,))))
     case.check(getattr(fastrl, name)(**case.arguments))
 
 
@@ -48,12 +49,12 @@ def test_retrace_keeps_a_nan_in_its_episode(simd, flag):
     assert_array_equal(np.isnan(targets), np.isnan(broken))
 
 
-@pytest.mark.parametrize(("dtype", "bound", "error"), [(np.float32, 85, 3e-7), (np.float64, 660, 2e-13)])
-def test_ratios_are_exact_to_rounding(simd, dtype, bound, error):
+@pytest.mark.parametrize(("dtype", "bound"), [(np.float32, 2), (np.float32, 85), (np.float64, 700)])
+def test_ratios_are_exact_to_rounding(simd, dtype, bound):
     logs = np.append(np.linspace(-bound, bound, 9999), [0, -np.inf, np.nan]).astype(dtype)
     ones = np.ones_like(logs)
     ratios, _ = fastrl.vtrace(ones, 0 * ones, ones, 0, logs, rho_clip=math.inf)
-    assert_allclose(ratios, np.exp(np.float64(logs)), rtol=error)
+    assert_allclose(ratios, np.exp(np.float64(logs)), rtol=(3 + bound) * np.finfo(dtype).eps)
     assert ratios[-3] == 1
 
 

@@ -49,7 +49,8 @@ enum { SCRATCH_PER_ATOM = 4, READ_AHEAD = 2048 /* bytes */ };
         typedef real half __attribute__((vector_size(16)));                                                 \
         const union { real##s all; half halves[2]; } parts = {even};                                        \
         const half sums = parts.halves[0] + parts.halves[1];                                                \
-        return WIDTH == 4 ? sums[0] + sums[1] : (sums[0] + sums[WIDTH / 4]) + (sums[1] + sums[WIDTH / 2 - 1]); \
+        if (WIDTH == 4) return sums[0] + sums[1];                                                           \
+        return (sums[0] + sums[WIDTH / 4]) + (sums[1] + sums[WIDTH / 2 - 1]);                               \
     }                                                                                                       \
                                                                                                             \
     /* The target network's distribution of a row's chosen action, or NULL if a NaN prevents the choice. */ \
@@ -115,7 +116,7 @@ enum { SCRATCH_PER_ATOM = 4, READ_AHEAD = 2048 /* bytes */ };
                                                                                                             \
     FASTRL_INLINE void categorical_##real(const Distributions *job, intptr_t start, intptr_t stop) {        \
         const Targets *step = &job->step;                                                                   \
-        const intptr_t atoms = job->atoms;                                                                  \
+        const intptr_t atoms = job->atoms, width = step->actions * atoms;                                   \
         const real *rewards = step->rewards, *gammas = step->gammas, *z = job->support, certain = 1;        \
         if (!z) __builtin_unreachable();                                                                    \
         const real density = density_##real(atoms, z);                                                      \
@@ -133,10 +134,12 @@ enum { SCRATCH_PER_ATOM = 4, READ_AHEAD = 2048 /* bytes */ };
                 continue;                                                                                   \
             }                                                                                               \
             locate_##real(count, atoms, z, density, reward, gamma, below, share);                           \
+            const uintptr_t next_row = (uintptr_t)((const real *)step->chooser + (row + 1) * width);        \
             fill_##real(2 * atoms, 0, stays);                                                               \
             for (intptr_t k = 0; k < count; k++) {                                                          \
                 const real risen = probs[k] * share[k], stayed = probs[k] - risen;                          \
                 const intptr_t at = below[k];                                                               \
+                __builtin_prefetch((const void *)(next_row + READ_AHEAD + 64 * k));                         \
                 stays[at] += stayed, rises[at] += risen;                                                    \
             }                                                                                               \
             out[0] = stays[0];                                                                              \

@@ -7,6 +7,7 @@
 
 #include <math.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "simd/cpu.h"
 #ifdef FASTRL_X86
@@ -85,7 +86,7 @@ DEFINE_TARGETS(double)
 TARGETS_VARIANT(baseline, , pick_any_float)
 
 #ifdef FASTRL_X86
-/* A row of 8 to 64 actions is `parts` vectors, the last of which overlaps the one before it. */
+/* A row of 8 to 32 actions is `parts` vectors, the last of which overlaps the one before it. */
 FASTRL_TARGET_AVX2 FASTRL_INLINE void pick_by_vectors(const Targets *job, int parts) {
     const float *chooser = job->chooser, *target = job->target;
     float *out = job->out;
@@ -110,14 +111,92 @@ FASTRL_TARGET_AVX2 FASTRL_INLINE void pick_by_vectors(const Targets *job, int pa
     }
 }
 
+/* Four floats from each of the rows that are `stride` apart, one row to each 128 bits. */
+FASTRL_TARGET_AVX2 FASTRL_INLINE __m256 quads_256(const float *first, intptr_t stride) {
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(first)), _mm_loadu_ps(first + stride), 1);
+}
+
+FASTRL_TARGET_AVX512 FASTRL_INLINE __m512 quads_512(const float *first, intptr_t stride) {
+    __m512 quads = _mm512_broadcast_f32x4(_mm_loadu_ps(first));
+    for (int k = 1; k < 4; k++)
+        quads = _mm512_mask_broadcast_f32x4(quads, 15 << 4 * k, _mm_loadu_ps(first + k * stride));
+    return quads;
+}
+
+/* A row to each lane, from four actions at a time that are transposed as they are loaded. It needs four
+ * actions and a vector of rows; the last four and the last vector overlap the ones before them. */
+#define DEFINE_PICK_BY_COLUMNS(bits, target_level)                                                          \
+    target_level static void pick_by_columns_##bits(const Targets *job) {                                   \
+        enum { ROWS = bits / 32 };                                                                          \
+        typedef int32_t Lanes __attribute__((vector_size(bits / 8)));                                       \
+        const intptr_t rows = job->rows, actions = job->actions;                                            \
+        for (intptr_t i = 0; i < rows; i += ROWS) {                                                         \
+            if (i + ROWS > rows) i = rows - ROWS;                                                           \
+            const float *chooser = (const float *)job->chooser + i * actions;                               \
+            const float *target = (const float *)job->target + i * actions;                                 \
+            float *out = (float *)job->out + i;                                                             \
+            __m##bits best = _mm##bits##_set1_ps(-INFINITY);                                                \
+            Lanes chosen = {0};                                                                             \
+            ORDERED_##bits ordered = ALL_ORDERED_##bits;                                                    \
+            for (intptr_t a = 0; a < actions; a += 4) {                                                     \
+                if (a + 4 > actions) a = actions - 4;                                                       \
+                __m##bits q[4], pairs[4];                                                                   \
+                for (int k = 0; k < 4; k++) q[k] = quads_##bits(chooser + k * actions + a, 4 * actions);    \
+                for (int k = 0; k < 4; k += 2) {                                                            \
+                    pairs[k] = _mm##bits##_unpacklo_ps(q[k], q[k + 1]);                                     \
+                    pairs[k + 1] = _mm##bits##_unpackhi_ps(q[k], q[k + 1]);                                 \
+                }                                                                                           \
+                for (int k = 0; k < 2; k++) {                                                               \
+                    q[2 * k] = _mm##bits##_shuffle_ps(pairs[k], pairs[k + 2], 0x44);                        \
+                    q[2 * k + 1] = _mm##bits##_shuffle_ps(pairs[k], pairs[k + 2], 0xee);                    \
+                    ordered = STILL_ORDERED_##bits(ordered, q[2 * k], q[2 * k + 1]);                        \
+                }                                                                                           \
+                for (int k = 0; k < 4; k++) {                                                               \
+                    const Lanes better = q[k] > best;                                                       \
+                    chosen = (better & (int32_t)(a + k)) | (~better & chosen);                              \
+                    best = _mm##bits##_max_ps(best, q[k]);                                                  \
+                }                                                                                           \
+            }                                                                                               \
+            volatile int32_t picks[ROWS]; /* loading them is quicker than extracting them */                \
+            memcpy((void *)picks, &chosen, sizeof chosen);                                                  \
+            for (int k = 0; k < ROWS; k++) out[k] = target[k * actions + picks[k]];                         \
+            for (unsigned broken = BROKEN_##bits(ordered); broken; broken &= broken - 1)                    \
+                out[_tzcnt_u32(broken)] = NAN;                                                              \
+        }                                                                                                   \
+    }
+
+/* The lanes that have seen no NaN. */
+#define ORDERED_256 __m256
+#define ALL_ORDERED_256 (__m256)_mm256_set1_epi32(-1)
+#define STILL_ORDERED_256(so_far, a, b) _mm256_and_ps(so_far, _mm256_cmp_ps(a, b, _CMP_ORD_Q))
+#define BROKEN_256(ordered) (_mm256_movemask_ps(ordered) ^ 0xff)
+#define ORDERED_512 __mmask16
+#define ALL_ORDERED_512 0xffff
+#define STILL_ORDERED_512(so_far, a, b) _mm512_mask_cmp_ps_mask(so_far, a, b, _CMP_ORD_Q)
+#define BROKEN_512(ordered) (ordered ^ 0xffff)
+
+DEFINE_PICK_BY_COLUMNS(256, FASTRL_TARGET_AVX2)
+DEFINE_PICK_BY_COLUMNS(512, FASTRL_TARGET_AVX512)
+
+FASTRL_INLINE int has_columns(const Targets *job, int rows) {
+    return !job->legal && job->rows >= rows && job->actions > 4 && job->actions <= INT32_MAX;
+}
+
 FASTRL_TARGET_AVX2 FASTRL_INLINE void pick_avx2(const Targets *job) {
-    if (job->legal || job->actions < 8 || job->actions > 64) pick_any_float(job);
-    else if (job->actions <= 16) pick_by_vectors(job, job->actions == 8 ? 1 : 2);
+    if (job->legal || job->actions < 8 || job->actions > 32)
+        has_columns(job, 8) ? pick_by_columns_256(job) : pick_any_float(job);
+    else if (job->actions == 8) pick_by_vectors(job, 1);
+    else if (job->actions <= 16) pick_by_vectors(job, 2);
     else if (job->actions <= 24) pick_by_vectors(job, 3);
-    else pick_by_vectors(job, (job->actions + 7) / 8);
+    else pick_by_vectors(job, 4);
 }
 
 TARGETS_VARIANT(avx2, FASTRL_TARGET_AVX2, pick_avx2)
+
+FASTRL_TARGET_AVX512 static void targets_avx512(const Targets *job, int wide) {
+    if (wide || !has_columns(job, 16)) targets_avx2(job, wide);
+    else pick_by_columns_512(job), DISCOUNT(float, job);
+}
 #endif
 
 FASTRL_INLINE void *moved(const void *array, intptr_t bytes) { return array ? (char *)array + bytes : NULL; }
@@ -125,7 +204,7 @@ FASTRL_INLINE void *moved(const void *array, intptr_t bytes) { return array ? (c
 /* Fills the rows [start, stop). `actions` is positive. `wide` is whether the arrays hold doubles. */
 static inline void targets_run(int level, const Targets *job, int wide, intptr_t start, intptr_t stop) {
     static void (*const variants[])(const Targets *, int) =
-        FASTRL_BY_LEVEL(targets_baseline, targets_baseline, targets_avx2, targets_avx2);
+        FASTRL_BY_LEVEL(targets_baseline, targets_baseline, targets_avx2, targets_avx512);
     const intptr_t bytes = start * (wide ? 8 : 4), actions = job->actions;
     const Targets part = {
         stop - start, actions, job->gamma, moved(job->rewards, bytes), moved(job->gammas, bytes),
