@@ -5,7 +5,7 @@
 
 #include "distance/dispatch.h"
 
-enum { ITEMS = 16, LONGEST = 21, WIDEST = 150, MOST_RESULTS = 1 << 20 };
+enum { ITEMS = 16, LONGEST = 21, WIDEST = 600, MOST_RESULTS = 1 << 20 };
 
 static double reals[ITEMS][LONGEST * WIDEST], scratch[4 * LONGEST * WIDEST];
 static uint8_t bytes[ITEMS][LONGEST * WIDEST];

@@ -46,6 +46,14 @@ def test_many_pairs_match_the_definition(simd, seed, dtype, kinds, size, counts)
     assert_array_equal(pdist(xs, "hamming"), oracle.condensed(expected[:, : len(xs)]), strict=True)
 
 
+@pytest.mark.parametrize("planes", range(1, 11))
+def test_many_pairs_match_for_each_size_of_alphabet_around_runs_of_512_symbols(simd, planes):
+    for size in (448, 512, 513, 1024, 1500):
+        xs = np.random.default_rng(size).integers(2**planes, size=(19, size))
+        xs[1], xs[2] = xs[0], xs[0] ^ 1  # no carry at all, and every one
+        assert_array_equal(pdist(xs, "hamming"), oracle.condensed((xs[:, None] != xs).sum(axis=2)))
+
+
 @pytest.mark.parametrize("values", [[-1, 0, 1], [200, 455], [0, 256], [-128, 128], [-(2**63), 2**63 - 1, 0]])
 def test_symbols_that_share_their_low_bytes_still_differ(simd, values):
     xs = np.random.default_rng(0).choice(values, (9, 40))

@@ -14,7 +14,7 @@ HAMMING = Race(
     DISTANCES,
     "Hamming, all pairs of 500 levels of 16 × 416 bytes",
     peer_targets={"SciPy": (150, 60), "SimSIMD": 8},
-    limit="Comparing five bit planes for each pair, in registers, with no loads and no counting",
+    limit="The logic operations that compare five bit planes and count the result, in registers",
 )
 SEGMENTS = Race(DISTANCES, "DTW over 26 segments of 16 × 16 bytes, window 5, per pair", target=10)
 ARITHMETIC = "The eight float64 operations of each cell, roots left out, in registers"
@@ -96,7 +96,8 @@ def test_hamming_of_all_pairs(race, sized, row, who):
     if who == LIMIT:
         from fastrl._core.peaks import compare_words
 
-        race(row, who, partial(compare_words, comb(len(tiles), 2) * 5 * tiles.shape[1] // 64))
+        words = comb(len(tiles), 2) * tiles.shape[1] // 64
+        race(row, who, partial(compare_words, (5 + 2) * words))  # counting costs as much as two planes
         return
     if who == BASELINE:
         first = race(row, who, lambda: numpy_hamming(tiles), rounds=3)

@@ -16,20 +16,21 @@ typedef struct {
     void (*hamming_tile)(const Packed*, const Packed*, Tile*);
 } Kernels;
 
-#define KERNELS(level, counting_level)                                                               \
-    (Kernels) {                                                                                      \
-        hamming_pair_##level, collect_bytes_##level, pack_planes_##level, sweep_diagonals_##level,   \
-            dtw_tile_reals_##level, dtw_tile_symbols_##counting_level, hamming_tile_##counting_level \
+#define KERNELS(level, counting_level, hamming_tile)                                               \
+    (Kernels) {                                                                                    \
+        hamming_pair_##level, collect_bytes_##level, pack_planes_##level, sweep_diagonals_##level, \
+            dtw_tile_reals_##level, dtw_tile_symbols_##counting_level, hamming_tile##_##level      \
     }
 
 static inline Kernels kernels_at(int level) {
 #if defined(FASTRL_X86)
-    if (level == FASTRL_AVX512) return fastrl_has_vpopcnt() ? KERNELS(avx512, avx512) : KERNELS(avx512, avx2);
-    if (level == FASTRL_AVX2) return KERNELS(avx2, avx2);
+    if (level == FASTRL_AVX512 && fastrl_has_vpopcnt()) return KERNELS(avx512, avx512, hamming_tile);
+    if (level == FASTRL_AVX512) return KERNELS(avx512, avx2, hamming_tile_by_adders);
+    if (level == FASTRL_AVX2) return KERNELS(avx2, avx2, hamming_tile_by_adders);
 #elif defined(FASTRL_ARM)
-    if (level == FASTRL_NEON) return KERNELS(neon, neon);
+    if (level == FASTRL_NEON) return KERNELS(neon, neon, hamming_tile);
 #endif
-    return KERNELS(scalar, scalar);
+    return KERNELS(scalar, scalar, hamming_tile_by_adders);
 }
 
 #endif

@@ -88,6 +88,8 @@ FASTRL_INLINE COUNTING_TARGET void AT_LEVEL(count_planes)(const uint64_t* x, con
     for (int r = 0; r < COUNT_ROWS; r++) out[r] = words_to_reals(counts[r]);
 }
 
+/* Where an instruction counts bits. Elsewhere hamming_adders.h is faster. */
+#if LANES_LEVEL == LANES_NEON || LANES_LEVEL == LANES_AVX512
 static COUNTING_TARGET void AT_LEVEL(hamming_tile)(const Packed* xs, const Packed* ys, Tile* tile) {
     for (ptrdiff_t column = 0; column < tile->columns; column += LANES)
         for (ptrdiff_t row = 0; row < wanted_rows(tile, column + LANES); row += COUNT_ROWS) {
@@ -98,3 +100,4 @@ static COUNTING_TARGET void AT_LEVEL(hamming_tile)(const Packed* xs, const Packe
             for (int r = 0; r < COUNT_ROWS; r++) reals_store(&tile->distances[row + r][column], counts[r]);
         }
 }
+#endif

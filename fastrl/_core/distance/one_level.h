@@ -3,6 +3,9 @@
 #include "types.h"
 
 #include "hamming.h"
+#if LANES_LEVEL != LANES_NEON
+#include "hamming_adders.h"
+#endif
 #include "dtw_cell.h"
 #include "dtw_pair.h"
 #include "dtw_tile.h"

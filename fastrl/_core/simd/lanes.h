@@ -28,6 +28,15 @@ FASTRL_INLINE FASTRL_TARGET_AVX2 __m256i count_bits_avx2(__m256i words) {
     return _mm256_sad_epu8(_mm256_add_epi8(low, high), _mm256_setzero_si256());
 }
 
+FASTRL_INLINE FASTRL_TARGET_AVX512 __m512i count_bits_avx512(__m512i words) {
+    const __m512i ones =
+        _mm512_broadcast_i32x4(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+    const __m512i nibble = _mm512_set1_epi8(15);
+    __m512i low = _mm512_shuffle_epi8(ones, words & nibble);
+    __m512i high = _mm512_shuffle_epi8(ones, _mm512_srli_epi16(words, 4) & nibble);
+    return _mm512_sad_epu8(_mm512_add_epi8(low, high), _mm512_setzero_si512());
+}
+
 /* AVX2 cannot convert 64-bit integers, but one below 2^52 is the mantissa of itself plus 2^52. */
 FASTRL_INLINE FASTRL_TARGET_AVX2 __m256d to_reals_avx2(__m256i words) {
     const __m256d shift = _mm256_set1_pd(0x1p52);
@@ -88,7 +97,10 @@ FASTRL_INLINE double min_scalar(double a, double b) { return a < b ? a : b; }
 #undef words_load
 #undef words_all
 #undef words_or_xor /* (a, b, c): a | (b ^ c) */
+#undef words_xor3
+#undef words_carry /* (a, b, c, sum): the majority of three bits, whose words_xor3 is `sum` */
 #undef words_count_bits
+#undef words_look_up_bits /* words_count_bits, for a function that is not marked COUNTING_TARGET */
 #undef words_to_reals /* of values below 2^52 */
 
 #if LANES_LEVEL == LANES_SCALAR
@@ -181,11 +193,17 @@ FASTRL_INLINE double min_scalar(double a, double b) { return a < b ? a : b; }
 #define words_load _mm512_loadu_si512
 #define words_all _mm512_set1_epi64
 #define words_or_xor(a, b, c) _mm512_ternarylogic_epi64(a, b, c, 0xf6)
+#define words_xor3(a, b, c) _mm512_ternarylogic_epi64(a, b, c, 0x96)
+#define words_carry(a, b, c, sum) _mm512_ternarylogic_epi64(b, c, sum, 0xd4)
 #define words_count_bits _mm512_popcnt_epi64
+#define words_look_up_bits count_bits_avx512
 #define words_to_reals _mm512_cvtepi64_pd
 #endif
 
 #if LANES_LEVEL != LANES_AVX512
 #define reals_min_aside reals_min
 #define reals_sqrt_aside reals_sqrt
+#define words_xor3(a, b, c) ((a) ^ ((b) ^ (c)))
+#define words_carry(a, b, c, sum) (((b) & (c)) | ((a) & ((b) ^ (c))))
+#define words_look_up_bits words_count_bits
 #endif
