@@ -44,6 +44,18 @@ FORMS = {
 }
 
 
+def in_form(form, step):
+    convert = FORMS[form]
+    return [
+        {key: convert(leaf) for key, leaf in value.items()} if isinstance(value, dict) else convert(value)
+        for value in step
+    ]
+
+
+def leaves(step):
+    return [leaf for value in step for leaf in (value.values() if isinstance(value, dict) else [value])]
+
+
 def floats(*shape):
     return np.array(np.random.default_rng(shape).random(shape), np.float32)
 
@@ -90,6 +102,17 @@ def replay(kind=None):
     return Adder(buffer.add, lambda: buffer.sample(1).obs[0])
 
 
+def writer():
+    buffer = fastrl.ReplayBuffer(CAPACITY, OBS, ACTION, num_envs=ENVS)
+    return Adder(buffer.writer(0).add, lambda: buffer.sample(1).obs[0])
+
+
+def hindsight():
+    space = {"observation": OBS, "achieved_goal": (3, "float32"), "desired_goal": (3, "float32")}
+    buffer = fastrl.HindsightReplayBuffer(CAPACITY, space, ACTION, lambda achieved, *_: achieved[:, 0])
+    return Adder(buffer.add, lambda: buffer.sample(1).obs["observation"][0])
+
+
 def rollout(kind=None):
     buffer = (kind or fastrl.RolloutBuffer)(17, 6, CALLS, 0.99, 0.95, "cpu")
     return Adder(buffer.add, lambda: buffer.states[CALLS - 1], buffer.clear)
@@ -107,7 +130,7 @@ def vector_rollout():
 
 def numpy_arrays(step, capacity):
     """An array for each field, and no checks."""
-    columns, count = [np.ones((capacity, *value.shape), value.dtype) for value in step], 0
+    columns, count = [np.ones((capacity, *value.shape), value.dtype) for value in leaves(step)], 0
 
     def add(*values):
         nonlocal count
@@ -116,7 +139,11 @@ def numpy_arrays(step, capacity):
             column[slot] = value
         count += 1
 
-    return Adder(add, lambda: columns[0][(count - 1) % capacity])
+    def add_with_goals(obs, action, reward, next_obs, *flags):
+        add(*obs.values(), action, reward, *next_obs.values(), *flags)
+
+    has_goals = isinstance(step[0], dict)
+    return Adder(add_with_goals if has_goals else add, lambda: columns[0][(count - 1) % capacity])
 
 
 @dataclass
@@ -132,6 +159,7 @@ class Buffer:
 
 OBSERVATION, ACTED, NUMBER, _, FLAG, _ = transition()
 OBSERVATIONS, ACTIONS, NUMBERS, _, FLAGS, _ = transition(ENVS)
+GOALS = {"observation": OBSERVATION, "achieved_goal": floats(3), "desired_goal": floats(3)}
 BUFFERS = {
     "`RingBuffer.add`": Buffer(ring, row_of_widths(), ("float32",), {"cpprb": cpprb_ring}),
     "`CFRBuffer.add`": Buffer(
@@ -142,6 +170,8 @@ BUFFERS = {
     ),
     "`ReplayBuffer.add`": Buffer(replay, transition(), tuple(FORMS)),
     "`PrioritizedReplayBuffer.add`": Buffer(lambda: replay(fastrl.PrioritizedReplayBuffer), transition()),
+    "`ReplayBuffer.writer().add`": Buffer(writer, transition()),
+    "`HindsightReplayBuffer.add`": Buffer(hindsight, (GOALS, ACTED, NUMBER, GOALS, FLAG, np.array(True))),
     "`RolloutBuffer.add`": Buffer(
         rollout,
         (OBSERVATION, ACTED, NUMBER, NUMBER, FLAG, NUMBER),
@@ -190,7 +220,7 @@ def repeated(add, step, clear):
 @pytest.mark.parametrize(("row", "who", "case"), list(contests()))
 def test_add(race, sized, row, who, case):
     buffer, form = case
-    step = [FORMS["float32" if who == AS_STORED else form](value) for value in buffer.step]
+    step = in_form("float32" if who == AS_STORED else form, buffer.step)
     if who == LIMIT:
         from fastrl._core.peaks import do_nothing
 
@@ -202,8 +232,8 @@ def test_add(race, sized, row, who, case):
         adder = buffer.peers.get(who, buffer.ours)()
     add = repeated(adder.add, step, adder.clear)
     if who.startswith("fastrl"):  # so that no timed call touches a page for the first time
-        fill = repeated(adder.add, [FORMS["float32"](value) for value in buffer.step], adder.clear)
+        fill = repeated(adder.add, in_form("float32", buffer.step), adder.clear)
         for _ in range(sized(buffer.capacity // CALLS, 0)):
             fill()
     race(row, who, add, items=CALLS)
-    assert_array_equal(np.asarray(adder.last()), buffer.step[0], strict=True)
+    assert_array_equal(np.asarray(adder.last()), leaves(buffer.step)[0], strict=True)
