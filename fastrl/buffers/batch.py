@@ -45,6 +45,21 @@ class RolloutBatch(NamedTuple):
     advantages: Any
 
 
+class RolloutSteps(NamedTuple):
+    obs: Any
+    actions: Any
+    log_probs: Any
+    values: Any
+    returns: Any
+    advantages: Any
+    rewards: Any
+    terminated: Any
+    truncated: Any
+    first: Any
+    valid: Any
+    envs: Any
+
+
 class CFRBatch(NamedTuple):
     info_states: Any
     legal_masks: Any

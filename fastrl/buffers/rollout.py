@@ -5,124 +5,31 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from functools import partial
-from typing import Any, ClassVar, Generic, overload
+from typing import Any, Generic, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastrl._core.buffers.rollouts import RolloutFront, RolloutWriter
-from fastrl._core.buffers.samplers import shuffled
-from fastrl._core.checks import as_bool, as_int, as_real, refuse_values
-from fastrl._core.tensors import split_tensors
-from fastrl._spaces import Leaf, as_leaf, as_named_leaves, as_space, named_fields
-from fastrl.buffers.base import Buffer, Seed, as_autoreset
-from fastrl.buffers.batch import ExtraName, RolloutBatch, batch_type
-from fastrl.buffers.state import State, StateReader, restore_episode_ends, restore_ring, ring_state
-from fastrl.returns import gae
+from fastrl._core.checks import (
+    as_array,
+    as_bool,
+    as_floats,
+    as_int,
+    as_real,
+    check_shape,
+    refuse_values,
+    seed_words,
+)
+from fastrl._spaces import Leaf, as_named_leaves, as_shape, as_space, named_fields
+from fastrl.buffers.base import Seed, as_autoreset
+from fastrl.buffers.batch import ExtraName, RolloutBatch, RolloutSteps, batch_type
+from fastrl.buffers.rollout_base import Rollout, compute_advantages
+from fastrl.buffers.state import State, StateReader, restore_episode_ends
 
 _STANDARD = RolloutBatch._fields
+_FLAGS = ("terminated", "truncated", "valid")
 _ARGUMENTS = ("action", "reward", "terminated", "truncated", "value", "log_prob", "final_value", "valid")
-
-
-class Rollout(Buffer):
-    """A ring that refuses to wrap. Step t of environment n lies in slot t * N + n.
-
-    A subclass's fields are those of its batches, then reward and others. They include value, truncated,
-    final_value, returns, advantages and _raw_advantages.
-    """
-
-    _CONTENTS: ClassVar[tuple[str, ...]] = ("_ring", "_estimated_rows")
-    _estimated_rows = 0  # how many there were at the last estimate, which one more row makes stale
-
-    @property
-    def _estimated(self) -> bool:
-        return 0 < self._estimated_rows == self._ring.size
-
-    @property
-    def full(self) -> bool:
-        return self._ring.size == self._ring.capacity
-
-    def clear(self) -> None:
-        """Empty the buffer for the next rollout."""
-        with self._locked():
-            self._estimated_rows = 0
-            self._ring.set_counts(0, 0)
-
-    def _column(self, name: str) -> NDArray[Any]:
-        """The stored values of a scalar field, as a (T, N) view."""
-        return self._ring.columns[name][: self._ring.size].reshape(-1, self._settings.get("num_envs", 1))
-
-    def _epoch(self, batch_size: int, valid: str | None, first: str) -> Iterator[tuple[Any, ...]]:
-        """Every valid row, shuffled, gathered once and sliced into minibatches."""
-        batch_size = as_int("batch_size", batch_size, 1)
-        with self._locked():
-            if not self._estimated:
-                raise ValueError(f"Call {first}() after the last add() and before asking for batches.")
-            arrays = shuffled(self._ring, "reward", valid)
-        if self._device is not None:
-            return split_tensors(arrays, batch_size, self._device)
-        cuts = [slice(start, start + batch_size) for start in range(0, len(arrays[0]), batch_size)]
-        return zip(*[map(array.__getitem__, cuts) for array in arrays], strict=True)
-
-    def _state(self) -> State:
-        envs = self._settings.get("num_envs", 1)
-        return {"num_envs": envs, "estimated": self._estimated, **ring_state(self._ring)}
-
-    def _restore(self, reader: StateReader) -> None:
-        envs, size = self._settings.get("num_envs", 1), reader.count("size")
-        reader.expect("num_envs", envs)
-        reader.expect("seen", size)
-        if size % envs:
-            raise ValueError(f"state['size'] must be a multiple of num_envs {envs}, got {size}.")
-        estimated = as_bool("state['estimated']", reader.get("estimated"))
-        restore_ring(self._ring, reader, apply_rules=False)  # rows that are not valid may hold anything
-        self._estimated_rows = self._ring.size if estimated else 0
-
-
-def compute_advantages(
-    buffer: Rollout,
-    terminated: NDArray[Any],
-    valid: NDArray[np.bool_] | None,
-    last_values: Any,
-    gamma: float,
-    lam: float,
-    normalize: bool,
-) -> None:
-    """Fill the columns of returns and advantages by GAE. `terminated` and `valid` are (T, N)."""
-    if buffer._ring.size == 0:
-        raise ValueError("Cannot compute advantages of an empty buffer.")
-    rewards, values = buffer._column("reward"), buffer._column("value")
-    if valid is not None:  # an autoreset step has advantage 0 and passes on only its state's value
-        rewards, terminated = np.where(valid, rewards, values), terminated | ~valid
-    raw, returns = gae(
-        rewards,
-        values,
-        terminated,
-        last_values,
-        gamma=gamma,
-        lam=lam,
-        truncated=buffer._column("truncated"),
-        final_values=buffer._column("final_value"),
-    )
-    if valid is not None:
-        raw[~valid] = returns[~valid] = 0
-    finite = np.isfinite(raw) & np.isfinite(returns)
-    refuse_values("Returns", returns, ~finite, "finite numbers, as must the last values that they use")
-    buffer._estimated_rows = -1  # half written, if Ctrl-C comes between the columns
-    buffer._column("returns")[...] = returns
-    buffer._column("_raw_advantages")[...] = raw
-    buffer._column("advantages")[...] = (
-        _normalized(raw, raw if valid is None else raw[valid]) if normalize else raw
-    )
-    buffer._estimated_rows = buffer._ring.size
-
-
-def _normalized(advantages: NDArray[Any], counted: NDArray[Any]) -> NDArray[Any]:
-    """In float64, where equal float32 values have an exact mean and large ones do not overflow."""
-    if counted.size < 2:
-        return advantages
-    wide = counted.astype(np.float64)
-    return (advantages.astype(np.float64) - wide.mean()) / (wide.std() + 1e-8)
 
 
 class VectorRolloutBuffer(RolloutFront, Rollout, Generic[ExtraName]):
@@ -132,9 +39,11 @@ class VectorRolloutBuffer(RolloutFront, Rollout, Generic[ExtraName]):
         steps: How many times `add` can be called before `clear`.
         num_envs: The leading axis of each argument of `add`.
         observation_space: Of one environment: a Gymnasium space, a `(shape, dtype)` pair or a dict of those.
-        action_space: Likewise, but one array. Actions outside a Box are stored as they are.
+        action_space: Likewise. Actions outside a Box are stored as they are.
         gamma: The discount, in [0, 1].
         lam: GAE's trace decay, in [0, 1].
+        reward_shape: Of one environment's reward, for several agents or objectives. Values, returns and
+            advantages then have it too, and flags do not.
         extra_fields: `{name: (shape, dtype)}` of further values for `add` to take and batches to have.
         autoreset: The vector environment's mode, a `gymnasium.vector.AutoresetMode` or its value. Under
             "NextStep" the buffer leaves out the reset step after each episode; under "SameStep" and
@@ -153,7 +62,7 @@ class VectorRolloutBuffer(RolloutFront, Rollout, Generic[ExtraName]):
 
     _KIND = "VectorRolloutBuffer"
     _CAPACITY = "steps"
-    _CONTENTS = (*Rollout._CONTENTS, "_step_writer")
+    _CONTENTS = (*Rollout._CONTENTS, "_step_writer", "_first")
     _DERIVED = ("_batch",)
 
     def __init__(
@@ -165,13 +74,14 @@ class VectorRolloutBuffer(RolloutFront, Rollout, Generic[ExtraName]):
         *,
         gamma: float = 0.99,
         lam: float = 0.95,
+        reward_shape: int | tuple[int, ...] = (),
         extra_fields: Mapping[ExtraName, Any] | None = None,
         autoreset: str | Enum | None = None,
         device: Any = None,
         seed: Seed = None,
     ) -> None:
         steps, num_envs = as_int("steps", steps, 1), as_int("num_envs", num_envs, 1)
-        obs, action = as_space("observation_space", observation_space), as_leaf("action_space", action_space)
+        obs, action = as_space("observation_space", observation_space), as_space("action_space", action_space)
         extra_fields = {} if extra_fields is None else extra_fields
         extras = as_named_leaves("extra_fields", extra_fields, _STANDARD + _ARGUMENTS)
         self._settings = {
@@ -181,45 +91,73 @@ class VectorRolloutBuffer(RolloutFront, Rollout, Generic[ExtraName]):
             "action_space": action,
             "gamma": as_real("gamma", gamma, 0, 1),
             "lam": as_real("lam", lam, 0, 1),
+            "reward_shape": as_shape("reward_shape", reward_shape),
             "extra_fields": extras,
             "autoreset": as_autoreset(autoreset),
         }
-        leaves, actions, more = obs.fields("obs"), action.field("action"), named_fields(extras)
-        self._set_device(device, [*leaves, actions, *more])
-        flatten = None if isinstance(obs, Leaf) else obs.flatten
+        leaves, actions, more = obs.fields("obs"), action.fields("action"), named_fields(extras)
+        self._set_device(device, [*leaves, *actions, *more])
         self._step_writer = RolloutWriter(
             steps,
             num_envs,
             leaves,
             actions,
             more,
-            flatten=flatten,
+            flatten_obs=None if isinstance(obs, Leaf) else obs.flatten,
+            flatten_action=None if isinstance(action, Leaf) else action.flatten,
+            reward_shape=self._settings["reward_shape"],
             autoreset=self._settings["autoreset"],
             seed=seed,
         )
         self._ring = self._step_writer.ring
         self._batch = batch_type((*_STANDARD, *extras.parts))
+        self._first = np.ones(num_envs, np.bool_)  # whether step 0 follows no open episode
 
     @property
     def raw_advantages(self) -> NDArray[np.float32]:
-        """A (T, N) copy of the advantages that `finish` found, not normalised; 0 where not valid."""
+        """A (T, N, ...) copy of the advantages that `finish` found, not normalised; 0 where not valid."""
         with self._locked():
             if not self._estimated:
                 raise ValueError("Call finish() after the last add() and before reading raw_advantages.")
             return self._column("_raw_advantages").copy()
 
-    def finish(self, last_values: Any, *, normalize: bool = True) -> None:
+    def clear(self) -> None:
+        """Empty the buffer for the next rollout, which goes on with the open episodes."""
+        with self._locked():
+            if self._ring.size:
+                terminated, truncated, valid = (self._column(name)[-1] for name in _FLAGS)
+                self._first = terminated | truncated | ~valid
+            super().clear()
+
+    def finish(
+        self, last_values: Any, *, rewards: Any = None, values: Any = None, normalize: bool = True
+    ) -> None:
         """Compute returns and advantages of the steps so far, by `gae`.
 
         Args:
-            last_values: (N,) values of the observations after the last step; unused after an episode's end.
+            last_values: (N,) or (1, N) values of the observations after the last step; unused after an
+                episode's end.
+            rewards: (T, N), to replace the stored ones first, as when an intrinsic reward has been added.
+            values: (T, N), likewise, as when the critic has seen the whole rollout in one pass.
             normalize: Give the valid advantages mean 0 and standard deviation 1, unless there is only one.
         """
         normalize = as_bool("normalize", normalize)
         gamma, lam = self._settings["gamma"], self._settings["lam"]
+        last_values = as_array("last_values", last_values)
+        if last_values.shape == (1, self._settings["num_envs"], *self._settings["reward_shape"]):
+            last_values = last_values[0]
         with self._locked():
             terminated, valid = self._column("terminated"), self._column("valid")
-            compute_advantages(self, terminated, valid, last_values, gamma, lam, normalize)
+            given = {"reward": rewards, "value": values}
+            replaced = {name: self._replacement(name, new) for name, new in given.items() if new is not None}
+            compute_advantages(self, terminated, valid, last_values, gamma, lam, normalize, **replaced)
+
+    def _replacement(self, column: str, value: Any) -> NDArray[np.float32]:
+        name, stored = f"{column}s", self._column(column)
+        array = as_floats(name, value, stored.dtype)
+        check_shape(name, array, stored.shape)
+        refuse_values(name, array, (~np.isfinite(array).T & self._column("valid").T).T, "finite numbers")
+        return array
 
     @overload
     def batches(self: VectorRolloutBuffer[str], batch_size: int) -> Iterator[Any]: ...
@@ -229,17 +167,106 @@ class VectorRolloutBuffer(RolloutFront, Rollout, Generic[ExtraName]):
         """One epoch: each valid step once, in a new random order. The last batch may be smaller.
 
         A batch has `obs`, `actions`, `log_probs`, `values`, `returns`, `advantages` and the extra fields,
-        with the four scalars of shape (B,). Read it by attribute: it may gain fields.
+        with the four scalars of shape (B,), or (B, *reward_shape). Read it by attribute: it may gain fields.
         """
-        space, batch = self._settings["observation_space"], self._batch
+        space, actions, batch = (
+            self._settings["observation_space"],
+            self._settings["action_space"],
+            self._batch,
+        )
         epoch = self._epoch(batch_size, "valid", "finish")
-        if isinstance(space, Leaf):
+        if isinstance(space, Leaf) and isinstance(actions, Leaf):
             return map(partial(tuple.__new__, batch), epoch)
-        return (batch(space.assemble(leaves), *leaves) for leaves in map(iter, epoch))
+        return (batch(space.assemble(rest), actions.assemble(rest), *rest) for rest in map(iter, epoch))
+
+    @overload
+    def rows(self: VectorRolloutBuffer[str]) -> Any: ...
+    @overload
+    def rows(self) -> RolloutSteps: ...
+    def rows(self) -> Any:
+        """A copy of the steps so far, in order, with each field (T, N, ...).
+
+        It has the fields of a batch, whose `returns` and `advantages` are 0 until `finish`, and `rewards`,
+        `terminated`, `truncated` and these:
+
+        - `first`: the step began an episode.
+        - `valid`: false for a reset step, which is no transition and is in none of the `batches`.
+        - `envs`: the index of the step's environment.
+
+        Example:
+            >>> buffer = VectorRolloutBuffer(8, 2, ((), "float32"), ((), "int64"), gamma=0.5)
+            >>> buffer.add([3, 4], [0, 1], [1, 1], [True, True], [False, False], [0, 0], [0, 0])
+            >>> rows = buffer.rows()
+            >>> buffer.finish([0, 0], rewards=rows.rewards + 10 * rows.obs)
+            >>> buffer.rows().returns.tolist()
+            [[31.0, 41.0]]
+        """
+        with self._locked():
+            return self._steps(np.arange(self._settings["num_envs"]))
+
+    @overload
+    def sequences(self: VectorRolloutBuffer[str], envs_per_batch: int) -> Iterator[Any]: ...
+    @overload
+    def sequences(self, envs_per_batch: int) -> Iterator[RolloutSteps]: ...
+    def sequences(self, envs_per_batch: int) -> Iterator[Any]:
+        """One epoch for a recurrent policy: each environment's steps once, in a new random order of them.
+
+        A batch is as from `rows`, with each field (T, envs_per_batch, ...); the last may have fewer. Start
+        from the states that the environments `batch.envs[0]` had before the rollout, reset a state before
+        each step that is `first`, and count only the `valid` steps in the loss.
+
+        Example:
+            >>> buffer = VectorRolloutBuffer(8, 3, ((), "float32"), ((), "int64"))
+            >>> buffer.add([5, 6, 7], [0] * 3, [1] * 3, [False] * 3, [False] * 3, [0] * 3, [0] * 3)
+            >>> buffer.finish([0] * 3)
+            >>> [batch.obs.shape for batch in buffer.sequences(2)]
+            [(1, 2), (1, 1)]
+        """
+        size, count = as_int("envs_per_batch", envs_per_batch, 1), self._settings["num_envs"]
+        with self._locked():
+            self._check_estimated("finish")
+            rng = np.random.default_rng(self._ring.rng_words)
+            order = rng.permutation(count)
+            batches = [self._steps(order[start : start + size]) for start in range(0, count, size)]
+            self._ring.rng_words = seed_words(rng)
+        return iter(batches)
+
+    def _steps(self, envs: NDArray[Any]) -> Any:
+        """Every step of these environments. An extra field hides a standard one of its name."""
+        ring, settings = self._ring, self._settings
+        slots = np.arange(0, ring.size, settings["num_envs"])[:, None] + envs
+        taken = self._with_given_log_probs(ring.take(slots.ravel(), "final_value"))
+        *arrays, rewards, terminated, truncated, valid = (a.reshape(slots.shape + a.shape[1:]) for a in taken)
+        if not self._estimated:
+            at = ring.layout.names.index("returns")
+            arrays[at][...] = arrays[at + 1][...] = 0
+        first = np.concatenate([self._first[None, envs], terminated | truncated | ~valid])[:-1] & valid
+        more = [rewards, terminated, truncated, first, valid, slots % settings["num_envs"]]
+        rest = iter(self._to_device(arrays))
+        batch = [settings["observation_space"].assemble(rest), settings["action_space"].assemble(rest), *rest]
+        fields = dict(zip(RolloutSteps._fields, batch[: len(_STANDARD)] + self._to_device(more), strict=True))
+        fields.update(zip(self._batch._fields, batch, strict=True))
+        return batch_type(tuple(fields))(*fields.values())
+
+    def _shuffled(self, valid: str | None) -> list[NDArray[Any]]:
+        return self._with_given_log_probs(super()._shuffled(valid))
+
+    def _with_given_log_probs(self, arrays: list[NDArray[Any]]) -> list[NDArray[Any]]:
+        if self._step_writer.joint_log_probs:
+            at = self._ring.layout.names.index("log_prob")
+            arrays[at] = arrays[at][(slice(None), *[0] * len(self._settings["reward_shape"]))].copy()
+        return arrays
 
     def _state(self) -> State:
-        return super()._state() | {"episode_ends": self._step_writer.episode_ends}
+        writer = self._step_writer
+        more = {"episode_ends": writer.episode_ends, "first": self._first}
+        return super()._state() | more | {"joint_log_probs": writer.joint_log_probs}
 
     def _restore(self, reader: StateReader) -> None:
         super()._restore(reader)
         restore_episode_ends(self._step_writer.episode_ends, reader)
+        if "first" in reader:  # which version 1 lacks, like the next
+            self._first = reader.integers("first", self._first.shape) != 0
+            self._step_writer.joint_log_probs = as_bool(
+                "state['joint_log_probs']", reader.get("joint_log_probs")
+            )

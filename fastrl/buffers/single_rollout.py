@@ -12,7 +12,7 @@ from fastrl._core.buffers.single_rollouts import FIELDS, UNSET, SingleRolloutFro
 from fastrl._core.checks import as_bool, as_flags, as_floats, as_int, as_real, check_shape
 from fastrl._core.memory import check_fits
 from fastrl.buffers.base import Seed
-from fastrl.buffers.rollout import Rollout, compute_advantages
+from fastrl.buffers.rollout_base import Rollout, compute_advantages
 
 REAL = np.dtype(np.float32)
 
@@ -108,6 +108,10 @@ class RolloutBuffer(SingleRolloutFront, Rollout):
         last = self.ptr - 1
         written = (view[last].tobytes() != UNSET.tobytes() for view in (self.returns, self.advantages))
         return super()._estimated or (last >= 0 and self._estimated_rows >= 0 and any(written))
+
+    def _column(self, name: str) -> NDArray[Any]:
+        """A scalar is stored as a vector of one, which makes the axis N."""
+        return self._ring.columns[name][: self.ptr]
 
     @property
     def steps(self) -> int:

@@ -15,15 +15,18 @@ def missing_final_value() -> ValueError: ...
 class RolloutWriter:
     ring: Final[Ring]
     episode_ends: Final[NDArray[np.int64]]
+    joint_log_probs: bool
     def __new__(
         cls,
         steps: int,
         num_envs: int,
         obs: Sequence[Field],
-        action: Field,
+        actions: Sequence[Field],
         extras: Sequence[Field],
         *,
-        flatten: Callable[[str, Any], Sequence[Any]] | None,
+        flatten_obs: Callable[[str, Any], Sequence[Any]] | None,
+        flatten_action: Callable[[str, Any], Sequence[Any]] | None,
+        reward_shape: tuple[int, ...],
         autoreset: str | None,
         seed: int | np.random.Generator | None,
     ) -> Self: ...

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from stable_baselines3.common import buffers
 from stable_baselines3.common.type_aliases import DictRolloutBufferSamples, RolloutBufferSamples
 
-from fastrl._core.checks import as_array, as_flags, as_int, as_real, check_shape
+from fastrl._core.checks import as_array, as_flags, as_int, as_numbers, as_real, check_shape, refuse_values
 from fastrl._core.tensors import split_tensors, to_tensors
 from fastrl.buffers.access import table_of
-from fastrl.buffers.rollout import VectorRolloutBuffer, compute_advantages
+from fastrl.buffers.rollout import VectorRolloutBuffer
+from fastrl.buffers.rollout_base import compute_advantages
 from fastrl.integrations.sb3._buffer import Adapter, sized_by
 
 
@@ -97,7 +98,8 @@ class RolloutBuffer(Adapter, buffers.RolloutBuffer):
         dones = as_flags("dones", dones).reshape(-1)
         check_shape("dones", dones, (self.n_envs,))
         ends = np.concatenate([self.episode_starts[1 : self.pos] != 0, dones[None]])
-        last_values = as_array("last_values", last_values).reshape(-1)
+        last_values = as_numbers("last_values", last_values).reshape(-1)
+        refuse_values("last_values", last_values, ~np.isfinite(last_values), "finite numbers")
         compute_advantages(
             self._buffer, ends, None, last_values, self.gamma, self.gae_lambda, normalize=False
         )
