@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from fastrl.buffers.replay import ReplayBuffer as ReplayBuffer
     from fastrl.buffers.ring import RingBuffer as RingBuffer
     from fastrl.buffers.rollout import VectorRolloutBuffer as VectorRolloutBuffer
+    from fastrl.buffers.sequence import SequenceBuffer as SequenceBuffer
     from fastrl.buffers.single_rollout import RolloutBuffer as RolloutBuffer
     from fastrl.envs._make import make_vec as make_vec
     from fastrl.returns import gae as gae
@@ -43,6 +44,7 @@ _HOMES = {
     "ReplayBuffer": "buffers.replay",
     "RingBuffer": "buffers.ring",
     "RolloutBuffer": "buffers.single_rollout",
+    "SequenceBuffer": "buffers.sequence",
     "VectorRolloutBuffer": "buffers.rollout",
     "categorical_targets": "targets",
     "gae": "returns",

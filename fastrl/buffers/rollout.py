@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from functools import partial
+from math import prod
 from typing import Any, Generic, overload
 
 import numpy as np
@@ -254,7 +255,7 @@ class VectorRolloutBuffer(RolloutFront, Rollout, Generic[ExtraName]):
     def _with_given_log_probs(self, arrays: list[NDArray[Any]]) -> list[NDArray[Any]]:
         if self._step_writer.joint_log_probs:
             at = self._ring.layout.names.index("log_prob")
-            arrays[at] = arrays[at][(slice(None), *[0] * len(self._settings["reward_shape"]))].copy()
+            arrays[at] = arrays[at].reshape(-1, prod(self._settings["reward_shape"]))[:, 0].copy()
         return arrays
 
     def _state(self) -> State:
@@ -267,6 +268,5 @@ class VectorRolloutBuffer(RolloutFront, Rollout, Generic[ExtraName]):
         restore_episode_ends(self._step_writer.episode_ends, reader)
         if "first" in reader:  # which version 1 lacks, like the next
             self._first = reader.integers("first", self._first.shape) != 0
-            self._step_writer.joint_log_probs = as_bool(
-                "state['joint_log_probs']", reader.get("joint_log_probs")
-            )
+            joint = reader.get("joint_log_probs")
+            self._step_writer.joint_log_probs = as_bool("state['joint_log_probs']", joint)
