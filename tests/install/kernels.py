@@ -91,6 +91,13 @@ def buffers():
         rollout.add(row, [1] * 5, row, row > 0.7, [False] * 5, -row, row)
     rollout.finish(row)
     yield "~rollout", [batch.advantages for batch in rollout.batches(10)]
+    assert fastrl.RolloutBuffer  # only loaded, since making one needs torch
+    space = dict.fromkeys(["achieved_goal", "desired_goal"], ((), "int64"))
+    goals = fastrl.HindsightReplayBuffer(50, space, ((), "int64"), lambda a, b, _: (a == b) - 1.0, seed=0)
+    for at in range(70):
+        obs, next_obs = ({"achieved_goal": position, "desired_goal": -1} for position in (at, at + 1))
+        goals.add(obs, 0, -1.0, next_obs, False, at % 10 == 9)
+    yield "hindsight", goals.sample(40).obs["desired_goal"]
 
 
 def reset(state, rng):
