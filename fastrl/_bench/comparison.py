@@ -44,7 +44,7 @@ def compare(
 
     `time_again` takes the peer for each row's work, and gives the new timings of those rows.
     """
-    before = {row.name: row for row in saved}
+    before = {name_of(row.name): row for row in saved}
 
     def changes_in(timings: dict[str, Timing]) -> dict[str, Change]:
         shared = {work: before[name_of(work)] for work in timings if name_of(work) in before}

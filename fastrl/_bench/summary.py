@@ -88,8 +88,8 @@ class Summary:
 
 
 def name_of(work: str) -> str:
-    """Without the Markdown that the manual shows."""
-    return work.replace("`", "")
+    """Without the Markdown that the manual shows, and with plain spaces."""
+    return " ".join(work.replace("`", "").split())
 
 
 def _checked(kind: Any, values: object, subject: str) -> Any:
