@@ -20,6 +20,7 @@ class ArrayVectorEnv(NativeVectorEnv):
     """Owns the state and the generators of an `ArrayDynamics`, which is seeded as Gymnasium seeds."""
 
     _has_generators = True
+    _generators: dict[int, np.random.Generator]
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """Vector environments by name."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -17,6 +17,7 @@ from fastrl.envs._cartpole import CartPoleVectorEnv
 from fastrl.envs._numba import NumbaVectorEnv
 from fastrl.parallel import WorkerVectorEnv
 from fastrl.parallel._conventions import as_autoreset_mode, autoreset_mode_of
+from fastrl.parallel._sizing import workers_that_pay
 from fastrl.parallel._workers.group import MAX_ENVS
 
 _CLASSIC: dict[object, type[_classic.ClassicVectorEnv]] = {
@@ -37,15 +38,16 @@ _ENV_BYTES = 4000  # about the least that a Python environment takes
 def make_vec(
     env_id: str, num_envs: int, *, workers: int | None = None, **kwargs: Any
 ) -> VectorEnv[Any, Any, Any]:
-    """Many of a Gymnasium environment: compiled where there is such a version, else in workers.
+    """Many of a Gymnasium environment: compiled where there is such a version, else in workers if they pay.
 
-    Either way, the results are those of Gymnasium's `SyncVectorEnv`. An id that has only a
+    In any case, the results are those of Gymnasium's `SyncVectorEnv`. An id that has only a
     `vector_entry_point` is made by that, with all of `kwargs`.
 
     Args:
         env_id: As for `gymnasium.make`.
-        num_envs: How many environments; in workers, at most 65,536.
-        workers: How many workers, if any are needed; by default one for each core.
+        num_envs: How many environments; at most 65,536 unless they are compiled.
+        workers: How many workers, unless the environment is compiled. Without this or a `backend`, the steps
+            of one more environment are timed, and quick ones stay in this process.
         **kwargs: `autoreset_mode`, `backend` and `copy` are as for `WorkerVectorEnv`, and the rest go to
             `gymnasium.make`. With a `backend` or a `render_mode`, no compiled version is used.
 
@@ -72,9 +74,23 @@ def make_vec(
     options = {name: kwargs.pop(name) for name in _VECTOR_OPTIONS if name in kwargs}
     # A worker imports the module of "module:Name-v0" too, for whatever else that sets up.
     factory = partial(gymnasium.make, env_id if ":" in env_id else spec, **kwargs)
+    if options.get("backend") is None:
+        options["backend"] = "process"
+        if workers is None and {**spec.kwargs, **kwargs}.get("render_mode") != "human":  # a window each
+            workers = _workers_for(env_id, spec, kwargs, num_envs) or None
+            options["backend"] = "process" if workers else "sync"
     envs = WorkerVectorEnv([factory] * num_envs, workers=workers, **options)
     envs.spec = spec
     return envs
+
+
+def _workers_for(env_id: str, spec: EnvSpec, kwargs: Mapping[str, Any], num_envs: int) -> int:
+    """The environment that is timed has none of the spec's wrappers, which might record it."""
+    plain = (
+        env_id if ":" in env_id and not spec.additional_wrappers else replace(spec, additional_wrappers=())
+    )
+    harmless = isinstance(spec.entry_point, str) and spec.entry_point.startswith("gymnasium.envs.")
+    return workers_that_pay(partial(gymnasium.make, plain, **kwargs), num_envs, harmless=harmless)
 
 
 def is_batched(env_id: str, kwargs: Mapping[str, Any]) -> bool:
@@ -136,7 +152,7 @@ def _compiled(spec: EnvSpec, kwargs: Mapping[str, Any]) -> Callable[[int], Vecto
         own = {
             name: value for name, value in options.items() if name not in (*_VECTOR_OPTIONS, *_WORKER_OPTIONS)
         }
-        envs.spec = dataclasses.replace(spec, max_episode_steps=options["max_episode_steps"], kwargs=own)
+        envs.spec = replace(spec, max_episode_steps=options["max_episode_steps"], kwargs=own)
         return envs
 
     return make

@@ -14,18 +14,20 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
 
-from fastrl._core.checks import as_bool, describe
+from fastrl._core.checks import as_bool, as_choice, as_int, describe
+from fastrl._core.envs.infos import merge_infos, snapshot
 from fastrl._core.memory import check_fits
 from fastrl._core.tensors import is_tensor, to_numpy
 from fastrl._spaces import as_space
 from fastrl.parallel import _env_shard
 from fastrl.parallel._batch import ARRAY_SPACES, Batch
 from fastrl.parallel._conventions import Step, as_autoreset_mode, as_seeds, check_none_done, split_options
-from fastrl.parallel._infos import Info, merge_infos
+from fastrl.parallel._infos import Info
 from fastrl.parallel._members import MembersVectorEnv
-from fastrl.parallel._workers.backends import as_backend
+from fastrl.parallel._workers.backends import BACKENDS, MAX_WORKERS
 from fastrl.parallel._workers.errors import WorkerError
 from fastrl.parallel._workers.group import EnvGroup
+from fastrl.parallel._workers.local import LocalGroup
 from fastrl.parallel._workers.pickling import loads
 
 
@@ -42,6 +44,10 @@ def _allocate(file: IO[bytes] | None, nbytes: int) -> mmap.mmap | bytearray:
         return bytearray(nbytes)
     file.truncate(nbytes)
     return mmap.mmap(file.fileno(), nbytes)
+
+
+def _itself(value: Any) -> Any:
+    return value
 
 
 def _without_tensors(actions: Any) -> Any:
@@ -61,7 +67,7 @@ class WorkerVectorEnv(MembersVectorEnv):
     Args:
         env_fns: A function for each environment, which makes it. At most 65,536.
         workers: One for each core by default, and never more than there are environments.
-        backend: "process", "thread" or "ray".
+        backend: "process", "thread" or "ray"; or "sync", which steps them in the caller, with no worker.
         autoreset_mode: When an environment whose episode has ended is reset.
         copy: If false, observations are views of memory that the next step or reset overwrites.
     """
@@ -78,15 +84,23 @@ class WorkerVectorEnv(MembersVectorEnv):
         self.autoreset_mode = as_autoreset_mode(autoreset_mode)
         self.copy = as_bool("copy", copy)
         self._started, self._merging = False, True
-        with nullcontext() if as_backend(backend) == "ray" else _anonymous_file() as file:
-            self._group = EnvGroup(
-                "env_fns",
-                env_fns,
-                workers=workers,
-                backend=backend,
-                shard=_env_shard.EnvShard,
-                descriptors=() if file is None else (file.fileno(),),
-            )
+        self._local = as_choice("backend", backend, (*BACKENDS, "sync")) == "sync"
+        self._unpack: Callable[[Any], Any] = _itself if self._local else loads
+        self._group: EnvGroup | LocalGroup
+        with nullcontext() if backend in ("ray", "sync") else _anonymous_file() as file:
+            if self._local:
+                if workers is not None:
+                    as_int("workers", workers, 1, MAX_WORKERS)
+                self._group = LocalGroup("env_fns", env_fns, partial(_env_shard.EnvShard, pack=snapshot))
+            else:
+                self._group = EnvGroup(
+                    "env_fns",
+                    env_fns,
+                    workers=workers,
+                    backend=backend,
+                    shard=_env_shard.EnvShard,
+                    descriptors=() if file is None else (file.fileno(),),
+                )
             try:
                 self._adopt_spaces()
                 self._attach(file)
@@ -114,7 +128,8 @@ class WorkerVectorEnv(MembersVectorEnv):
         self._space = as_space("The observation space", self.single_observation_space, opaque=True)
         self._batch = Batch(self._space, self.num_envs, partial(_allocate, file))
         same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
-        call = ("attach", self._space, same_step, None if file is None else file.fileno(), self.num_envs)
+        memory = self._batch if self._local else None if file is None else file.fileno()
+        call = ("attach", self._space, same_step, memory, self.num_envs)
         self._group.send([call] * len(self._group.slices))
         self._group.wait()
 
@@ -135,7 +150,7 @@ class WorkerVectorEnv(MembersVectorEnv):
         if self._group.pending and not mask.all():
             self._group.check_idle()
         self._group.drain()
-        self._group.send(
+        self._send(
             [("reset", seeds[part], options[part], mask[part].tolist()) for part in self._group.slices]
         )
         self._started = False
@@ -155,14 +170,24 @@ class WorkerVectorEnv(MembersVectorEnv):
         if self.autoreset_mode is AutoresetMode.DISABLED:
             check_none_done(self._batch.terminated | self._batch.truncated)
         actions = self._split_actions(actions)
-        if type(actions) is np.ndarray and actions.dtype.kind in "biuf":
+        calls: list[tuple[Any, ...]]
+        if self._local:  # an environment may change its action in place
+            calls = [("step", snapshot(actions))]
+        elif type(actions) is np.ndarray and actions.dtype.kind in "biuf":
             dtype, shape = actions.dtype.str, actions.shape[1:]
             calls = [
                 ("step_raw", bytearray(actions[part].tobytes()), dtype, shape) for part in self._group.slices
             ]
-            self._group.send(calls)
         else:
-            self._group.send([("step", actions[part]) for part in self._group.slices])
+            calls = [("step", actions[part]) for part in self._group.slices]
+        self._send(calls)
+
+    def _send(self, calls: Sequence[tuple[Any, ...]]) -> None:
+        try:
+            self._group.send(calls)
+        except BaseException:
+            self._started &= not self._local  # Ctrl-C has left some environments a step behind
+            raise
 
     def step_wait(self, timeout: float | None = None) -> Step:
         """The result of the pending step. After a `TimeoutError` the step is still pending."""
@@ -227,14 +252,14 @@ class WorkerVectorEnv(MembersVectorEnv):
 
     def _collect(self, replies: list[_env_shard.Reply]) -> Info:
         by_env: dict[int, Info] = {}
-        for part, (infos, pickled, arrays) in zip(self._group.slices, replies, strict=True):
+        for part, (infos, packed, arrays) in zip(self._group.slices, replies, strict=True):
             if arrays is not None:
                 for ours, theirs in zip(self._batch.arrays, arrays, strict=True):
                     ours[part] = theirs
-            for index, leaf, value in pickled:
-                self._batch.columns[leaf][index] = loads(value)
+            for index, leaf, value in packed:
+                self._batch.columns[leaf][index] = self._unpack(value)
             for index, info in infos:
-                by_env.setdefault(index, {}).update(loads(info))
+                by_env.setdefault(index, {}).update(self._unpack(info))
         return merge_infos(by_env, self.num_envs) if by_env and self._merging else by_env
 
     def _observations(self) -> Any:

@@ -37,8 +37,9 @@ def samplers(name, count=5):
 
 
 @pytest.mark.parametrize(("space", "mode"), list(zip(SPACES, cycle(AutoresetMode))))
-def test_every_space_matches_gymnasium(space, mode):
-    with WorkerVectorEnv(samplers(space), workers=2, backend="thread", autoreset_mode=mode) as ours:
+@pytest.mark.parametrize("backend", ["thread", "sync"])
+def test_every_space_matches_gymnasium(space, mode, backend):
+    with WorkerVectorEnv(samplers(space), workers=2, backend=backend, autoreset_mode=mode) as ours:
         assert_same_run(ours, SyncVectorEnv(samplers(space), autoreset_mode=mode), 20)
 
 

@@ -19,9 +19,9 @@ def stuck():
     return Counter(lambda env: time.sleep(FOREVER))
 
 
-@pytest.fixture
-def pair():
-    with WorkerVectorEnv([Counter] * 2, workers=2, backend="thread") as env:
+@pytest.fixture(params=["thread", "sync"])
+def pair(request):
+    with WorkerVectorEnv([Counter] * 2, workers=2, backend=request.param) as env:
         env.reset()
         yield env
 
@@ -137,6 +137,7 @@ def test_without_autoreset_a_finished_environment_must_be_reset():
         ({"options": {"lock": threading.Lock()}}, TypeError, "must be picklable"),
     ],
 )
+@pytest.mark.parametrize("pair", ["thread"], indirect=True)
 def test_a_refused_reset_changes_nothing(pair, arguments, kind, message):
     pair.step([0, 0])
     with pytest.raises(kind, match=message):

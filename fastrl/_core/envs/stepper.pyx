@@ -77,7 +77,8 @@ cdef class Stepper:
         try:
             reraise()
         except Exception as error:
-            raise RuntimeError(f"{self.name}: Environment {i} raised {type(error).__name__}: {error}") from error
+            reason = f"{type(error).__name__}: {error}"
+            raise RuntimeError(f"{self.name}: Environment {i} raised {reason}") from error
 
     @property
     def ready(self):

@@ -16,7 +16,9 @@ from libc.string cimport memcpy, memset
 from fastrl._core.envs.dynamics cimport RUNNING, Dynamics
 from fastrl._core.optical.heuristics cimport KSP_FF, heuristic_action, simulate
 from fastrl._core.optical.observations cimport RWA_FEATURES, write_mask, write_obs
-from fastrl._core.optical.spectrum cimport Cdf, Lightpath, Network, State, available, barrier, occupy, prefetch
+from fastrl._core.optical.spectrum cimport (
+    Cdf, Lightpath, Network, State, available, barrier, occupy, prefetch
+)
 from fastrl._core.optical.traffic cimport (
     draw_request, next_request, prefetch_departures, provision, release_until
 )
@@ -150,7 +152,8 @@ cdef class Games(Dynamics):
         memcpy(env.lightpaths, given.lightpaths, self.stride - self.offsets[3])  # with the departures
         for slot in range(env.active):
             path, wavelength = env.lightpaths[slot].path, env.lightpaths[slot].wavelength
-            if net.holding.size and (path < 0 or env.departures[slot] < env.departures[max(slot - 1, 0) >> 1]):
+            parent = max(slot - 1, 0) >> 1
+            if net.holding.size and (path < 0 or env.departures[slot] < env.departures[parent]):
                 return False
             if path >= 0:
                 if not (path < net.first_path[pairs] and 0 <= wavelength < net.wavelengths):

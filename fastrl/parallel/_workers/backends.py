@@ -13,12 +13,13 @@ from fastrl.parallel._workers.serve import Factory, Service
 from fastrl.parallel._workers.thread import ThreadWorker
 from fastrl.parallel._workers.worker import Worker
 
+BACKENDS = ("process", "thread", "ray")
 MAX_WORKERS = 4096
 _INTERPRETER_BYTES = 10_000_000
 
 
 def as_backend(backend: object) -> str:
-    return as_choice("backend", backend, ("process", "thread", "ray"))
+    return as_choice("backend", backend, BACKENDS)
 
 
 def check_workers(workers: object, backend: object) -> int:

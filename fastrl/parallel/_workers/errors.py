@@ -26,6 +26,10 @@ class EnvError(Exception):
         self.index = index
 
 
+def summarise(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()
+
+
 class Failure(NamedTuple):
     """A worker's exception, serialised. Its text arrives even if the object cannot be pickled."""
 
@@ -42,8 +46,7 @@ class Failure(NamedTuple):
         if isinstance(error, Exception):  # a worker's SystemExit is no reason for the caller to exit
             with suppress(Exception):
                 pickled = dumps(error)
-        summary = "".join(traceback.format_exception_only(error)).strip()
-        return cls(summary, "".join(traceback.format_exception(error)).rstrip(), pickled, env_index)
+        return cls(summarise(error), "".join(traceback.format_exception(error)).rstrip(), pickled, env_index)
 
     def original(self) -> Exception | None:
         with suppress(Exception):

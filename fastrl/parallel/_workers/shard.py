@@ -1,6 +1,7 @@
 """The worker's side of a group: the environments that one worker holds."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from fastrl.parallel._workers.errors import EnvError
@@ -13,14 +14,18 @@ class Shard:
     def __init__(self, factories: Sequence[Callable[[], Any]], first: int) -> None:
         self.first = first
         self.envs: list[Any] = []
+        made = set()
         for index, factory in enumerate(factories, first):
             try:
                 env = factory()
-                if any(env is other for other in self.envs):
+                if id(env) in made:
                     raise ValueError("Each factory must make a new object, but this one was made before.")
             except BaseException as error:
+                with suppress(EnvError):
+                    self.close()
                 raise EnvError(index) from error
             self.envs.append(env)
+            made.add(id(env))
 
     def __call__(self, method: str, *args: Any) -> Any:
         return getattr(self, method)(*args)

@@ -1,0 +1,6 @@
+from typing import Any, TypeVar
+
+_Value = TypeVar("_Value")
+
+def snapshot(value: _Value) -> _Value: ...
+def merge_infos(infos: dict[int, dict[Any, Any]], num_envs: int) -> dict[Any, Any]: ...
