@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum
+from functools import partial
 from itertools import repeat
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastrl import _spaces
 from fastrl._core.buffers.field import Field
+from fastrl._core.buffers.files import Files
 from fastrl._core.buffers.forks import words_for_pickle
 from fastrl._core.buffers.ring import Ring
 from fastrl._core.checks import as_choice, as_device, as_int
 from fastrl._core.tensors import to_tensor, to_tensors
-from fastrl._spaces import Group, Leaf, from_json
-from fastrl._util.files import StrPath
+from fastrl._spaces import Group, Leaf
+from fastrl._util.files import StrPath, as_path
 from fastrl.buffers import checkpoint
 from fastrl.buffers.checkpoint import Snapshot
 from fastrl.buffers.state import State, StateReader, copy_rows, restore_ring, ring_state
@@ -28,6 +32,7 @@ if TYPE_CHECKING:
 
 Seed = int | np.random.Generator | None
 Self = TypeVar("Self", bound="Buffer")
+Result = TypeVar("Result")
 
 _PER_CALL = {"beta": "sample", "replace": "sample", "normalize": "finish"}  # options, and what takes them
 
@@ -89,14 +94,13 @@ class Buffer:
 
         The capacity may differ. If the rows do not all fit, a warning says how many were left out.
         """
-        filled = self._from_settings(self._settings)
-        filled._load(state)
-        self._adopt(filled)
+        with self._replacement() as filled:
+            filled._load(state)
 
     def save(self, path: StrPath) -> None:
         """Write a checkpoint, atomically. Other threads that write to the buffer wait until it is done."""
-        with self._locked():
-            checkpoint.write(path, self._KIND, _to_json(self._settings), self._versioned_state())
+        settings, beside = to_json(self._settings), as_path("path", path).resolve().parent
+        self._use_state(partial(checkpoint.write, path, self._KIND, settings), beside)
 
     @classmethod
     def load(cls: type[Self], path: StrPath, *, capacity: int | None = None) -> Self:
@@ -106,11 +110,13 @@ class Buffer:
             return cls._from_stored(settings, state, resized)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        own = {"_settings", "_device", *self._CONTENTS, *self._DERIVED}
-        attributes = {name: value for name, value in vars(self).items() if name not in own}
         with self._locked():
             state = self._copied_state() | {"rng": words_for_pickle(self._ring).view(np.int64)}
-        return _unpickle, (type(self), _to_json(self._settings), state), attributes or None
+        return _unpickle, (type(self), to_json(self._settings), state), self._users_attributes()
+
+    def _users_attributes(self) -> dict[str, Any] | None:
+        own = {"_settings", "_device", *self._CONTENTS, *self._DERIVED}
+        return {name: value for name, value in vars(self).items() if name not in own} or None
 
     def _state(self) -> State:
         """The contents, as views."""
@@ -123,10 +129,13 @@ class Buffer:
     def _versioned_state(self) -> State:
         return {"version": checkpoint.FORMAT.version, **self._state()}
 
-    def _copied_state(self) -> State:
+    def _use_state(self, use: Callable[[State, Callable[[], None]], Result], folder: Path | None) -> Result:
+        """`use(state, verify)` reads the views, and then calls `verify`. `folder` has room for a copy."""
         with self._locked():
-            state = self._versioned_state()
-            return {key: _copy(key, v) if isinstance(v, np.ndarray) else v for key, v in state.items()}
+            return use(self._versioned_state(), lambda: None)
+
+    def _copied_state(self) -> State:
+        return self._use_state(_copy_state, None)
 
     def _load(self, state: Mapping[str, Any], *, upgraded: bool = False) -> None:
         if not upgraded:
@@ -134,15 +143,28 @@ class Buffer:
         reader = StateReader(state)
         self._restore(reader)
         reader.finish()
+        self._ring.seal()
 
     @classmethod
     def _from_stored(
         cls: type[Self], settings: Mapping[str, Any], state: State, changes: Mapping[str, Any]
     ) -> Self:
         stored = _upgraded(Snapshot(cls._KIND, settings, state))
-        buffer = cls._from_settings({**_from_json(stored.settings), **changes})
+        buffer = cls._from_settings({**from_json(stored.settings), **changes})
         buffer._load(stored.state, upgraded=True)
         return buffer
+
+    @contextmanager
+    def _stored_in(self, path: StrPath | Files | None) -> Iterator[Files | None]:
+        """The files in which to build the contents, once `_settings` are complete. None is for memory."""
+        yield None
+
+    @contextmanager
+    def _replacement(self: Self, *, stays_empty: bool = False) -> Iterator[Self]:
+        """An empty buffer of the same settings, whose contents this one takes if the block ends well."""
+        other = self._from_settings(self._settings)
+        yield other
+        self._adopt(other)
 
     def _adopt(self, other: Buffer) -> None:
         contents = [getattr(other, name) for name in self._CONTENTS]
@@ -165,7 +187,7 @@ class Buffer:
         """An empty buffer. A user's subclass may take other arguments, so its `__init__` is not called."""
         buffer = cls.__new__(cls)
         ours: Any = next(base for base in cls.__mro__ if "_KIND" in vars(base))
-        ours.__init__(buffer, **settings, seed=0)
+        ours.__init__(buffer, **{"seed": 0, **settings})
         return buffer
 
     def _set_device(self, device: object, fields: Iterable[Field]) -> None:
@@ -189,18 +211,24 @@ def _upgraded(stored: Snapshot) -> Snapshot:
     return checkpoint.FORMAT.upgrade(stored._replace(state=state), version)
 
 
+def _copy_state(state: State, verify: Callable[[], None]) -> State:
+    copy = {key: _copy(key, v) if isinstance(v, np.ndarray) else v for key, v in state.items()}
+    verify()
+    return copy
+
+
 def _copy(key: str, array: NDArray[Any]) -> NDArray[Any]:
     copy = np.empty(array.shape, array.dtype)
     copy_rows(copy, array, slice, key)
     return copy
 
 
-def _to_json(settings: Mapping[str, Any]) -> dict[str, Any]:
+def to_json(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: v.to_json() if isinstance(v, Leaf | Group) else v for name, v in settings.items()}
 
 
-def _from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
-    settings = {name: from_json(v) if isinstance(v, dict) else v for name, v in stored.items()}
+def from_json(stored: Mapping[str, Any]) -> dict[str, Any]:
+    settings = {name: _spaces.from_json(v) if isinstance(v, dict) else v for name, v in stored.items()}
     if settings.get("device") is not None:
         try:
             as_device("device", settings["device"])

@@ -10,7 +10,7 @@ import stat
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from math import prod
 from tokenize import TokenError
@@ -105,7 +105,24 @@ def _ranges(rows: int, row_bytes: int) -> Iterator[tuple[int, int]]:
     return ((start, min(start + step, rows)) for start in range(0, rows if row_bytes else 0, step))
 
 
-def write(path: StrPath, kind: str, settings: Mapping[str, Any], state: Mapping[str, Any]) -> None:
+def header_text(header: Mapping[str, Any]) -> str:
+    text = json.dumps(header, indent=1)
+    if len(text) > MAX_HEADER_BYTES:
+        raise ValueError(
+            f"The buffer's spaces must fit in a header of {MAX_HEADER_BYTES} bytes, got {len(text)}. "
+            "Describe a very large MultiDiscrete as a (shape, dtype) pair."
+        )
+    return text
+
+
+def write(
+    path: StrPath,
+    kind: str,
+    settings: Mapping[str, Any],
+    state: Mapping[str, Any],
+    verify: Callable[[], None] = lambda: None,
+) -> None:
+    """`verify` runs once the state has been read, and by raising leaves `path` as it was."""
     arrays = {key: value for key, value in state.items() if isinstance(value, np.ndarray)}
     header = {
         "format": MAGIC,
@@ -115,12 +132,7 @@ def write(path: StrPath, kind: str, settings: Mapping[str, Any], state: Mapping[
         "numbers": {key: value for key, value in state.items() if key not in arrays},
         "arrays": list(arrays),
     }
-    text = json.dumps(header, indent=1)
-    if len(text) > MAX_HEADER_BYTES:
-        raise ValueError(
-            f"The buffer's spaces must fit in a header of {MAX_HEADER_BYTES} bytes, got {len(text)}. "
-            "Describe a very large MultiDiscrete as a (shape, dtype) pair."
-        )
+    text = header_text(header)
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(HEADER), text)
         for key, array in arrays.items():
@@ -130,6 +142,7 @@ def write(path: StrPath, kind: str, settings: Mapping[str, Any], state: Mapping[
                 np.lib.format.write_array_header_1_0(member, layout)
                 for chunk in chunks_of(array):
                     member.write(np.ascontiguousarray(chunk).reshape(-1).view(np.uint8).data)
+        verify()
 
 
 @contextmanager

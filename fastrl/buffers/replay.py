@@ -9,14 +9,17 @@ from typing import Any, ClassVar, Generic, cast, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from fastrl._core.buffers.files import Files
 from fastrl._core.buffers.priorities import PrioritizedSampler
 from fastrl._core.buffers.samplers import Sampler
 from fastrl._core.buffers.trajectories import TrajectoryWriter
 from fastrl._core.buffers.transitions import ReplayFront, TransitionWriter
 from fastrl._core.checks import as_array, as_bool, as_int, as_real, describe
 from fastrl._spaces import Leaf, Space, as_named_leaves, as_shape, as_space, named_fields
+from fastrl._util.files import StrPath
 from fastrl.buffers.base import Buffer, Seed, as_autoreset
 from fastrl.buffers.batch import ExtraName, PrioritizedBatch, ReplayBatch, batch_type
+from fastrl.buffers.persistent import PersistentBuffer
 from fastrl.buffers.replay_state import avoid_used_keys, replay_state, restore_replay
 from fastrl.buffers.state import State, StateReader
 from fastrl.buffers.writer import Writer
@@ -43,7 +46,8 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
 
     _CONTENTS = ("_step_writer", "_trajectory_writer", "_ring", "_row_sampler")
     _MARKS_EPISODES: ClassVar[bool] = False
-    _DERIVED = ("_batch",)
+    _DERIVED = ("_batch", "_own_settings")
+    _own_settings: Mapping[str, Any] = {}  # a subclass's, which it sets before it calls `__init__`
 
     def __init__(
         self,
@@ -60,6 +64,7 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
         reward_shape: int | tuple[int, ...] = (),
         extra_fields: Mapping[ExtraName, Any] | None = None,
         autoreset: str | Enum | None = None,
+        path: StrPath | None = None,
         device: Any = None,
         seed: Seed = None,
     ) -> None:
@@ -77,11 +82,21 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
             "reward_shape": as_shape("reward_shape", reward_shape),
             "extra_fields": as_named_leaves("extra_fields", extra_fields, _RESERVED),
             "autoreset": as_autoreset(autoreset),
+            **self._own_settings,
         }
         settings = self._settings
         space, actions = settings["observation_space"], settings["action_space"]
         if settings["stacked"]:
             _check_stacks(space, settings["frame_stack"])
+        extras = named_fields(settings["extra_fields"])
+        self._set_device(device, [*space.fields("obs"), *actions.fields("actions"), *extras])
+        with self._stored_in(path) as files:
+            self._build(files, seed)
+        self._batch = batch_type((*_STANDARD, *settings["extra_fields"].parts))
+
+    def _build(self, files: Files | None, seed: Seed) -> None:
+        settings = self._settings
+        space, actions = settings["observation_space"], settings["action_space"]
         self._step_writer = TransitionWriter(
             settings["capacity"],
             space.fields("obs"),
@@ -100,12 +115,15 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
             marks_episodes=self._MARKS_EPISODES,
             autoreset=settings["autoreset"],
             seed=seed,
+            files=files,
+            prioritized="alpha" in settings,
         )
         self._trajectory_writer = TrajectoryWriter(self._step_writer, settings["autoreset"])
         self._ring = self._step_writer.ring
         self._row_sampler = Sampler(self._ring)
-        self._set_device(device, self._ring.batch_layout.fields)
-        self._batch = batch_type((*_STANDARD, *settings["extra_fields"].parts))
+
+    def _repair(self, writing: bool) -> None:
+        self._step_writer.repair(writing)
 
     @property
     def capacity(self) -> int:
@@ -113,12 +131,10 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
 
     def clear(self) -> None:
         """Remove every row and end the open episodes. The random stream is not reset, nor a key reused."""
-        empty = self._from_settings(self._settings)
-        with self._locked():
+        with self._locked(), self._replacement(stays_empty=True) as empty:
             empty._ring.rng_words, empty._ring.seeded = self._ring.rng_words, self._ring.seeded
             empty._step_writer.episode_ends[...] = self._step_writer.episode_ends  # a reset step may follow
             empty._ring.first_key = self._ring.first_key + self._ring.seen
-            self._adopt(empty)
 
     def extend(
         self,
@@ -265,7 +281,7 @@ class _UniformReplay(_Replay[ExtraName]):
         return self._take(indices)
 
 
-class ReplayBuffer(_UniformReplay[ExtraName]):
+class ReplayBuffer(_UniformReplay[ExtraName], PersistentBuffer):
     """Transitions, sampled uniformly. The options combine freely.
 
     Args:
@@ -289,6 +305,9 @@ class ReplayBuffer(_UniformReplay[ExtraName]):
             "NextStep" the buffer leaves out the reset step after each episode; under "SameStep" and
             "Disabled" every step is real. With None, `add` without `valid` refuses what looks like
             a reset step.
+        path: Keep the transitions in this folder, where they may exceed memory and outlast the process. A
+            buffer that is already there is opened. Several processes may add and sample at once, unless rows
+            are linked by `n_step`, shared observations or priorities.
         device: Return tensors on this torch device instead of arrays.
         seed: For sampling.
 
@@ -320,7 +339,7 @@ class ReplayBuffer(_UniformReplay[ExtraName]):
         return self._sample(batch_size, as_bool("replace", replace), out, 0)
 
 
-class PrioritizedReplayBuffer(_Replay[ExtraName]):
+class PrioritizedReplayBuffer(_Replay[ExtraName], PersistentBuffer):
     """Transitions, sampled in proportion to `(priority + eps) ** alpha` (Schaul et al., 2016).
 
     A new transition gets the highest priority so far, which starts at 1, unless `add` is given its
@@ -358,21 +377,30 @@ class PrioritizedReplayBuffer(_Replay[ExtraName]):
         reward_shape: int | tuple[int, ...] = (),
         extra_fields: Mapping[ExtraName, Any] | None = None,
         autoreset: str | Enum | None = None,
+        path: StrPath | None = None,
         device: Any = None,
         seed: Seed = None,
         alpha: float = 0.6,
         eps: float = 1e-6,
     ) -> None:
         alpha, eps = as_real("alpha", alpha, 0, 1), as_real("eps", eps, 0, float(np.finfo(np.float32).max))
+        self._own_settings = {"alpha": alpha, "eps": eps}
         super().__init__(
             capacity, observation_space, action_space, num_envs=num_envs, n_step=n_step, gamma=gamma,
             share_observations=share_observations, frame_stack=frame_stack, stacked=stacked,
-            reward_shape=reward_shape, extra_fields=extra_fields, autoreset=autoreset, device=device,
-            seed=seed,
+            reward_shape=reward_shape, extra_fields=extra_fields, autoreset=autoreset, path=path,
+            device=device, seed=seed,
         )  # fmt: skip
-        self._settings |= {"alpha": alpha, "eps": eps, "device": self._settings.pop("device")}
-        self._row_sampler = self._step_writer.sampler = PrioritizedSampler(self._ring, alpha, eps)
         self._batch = batch_type((*self._batch._fields, "weights", "keys"))
+
+    def _build(self, files: Files | None, seed: Seed) -> None:
+        super()._build(files, seed)
+        sampler = PrioritizedSampler(self._ring, self._settings["alpha"], self._settings["eps"])
+        self._row_sampler = self._step_writer.sampler = sampler
+
+    def _repair(self, writing: bool) -> None:
+        super()._repair(writing)
+        self._row_sampler.repair()
 
     @overload
     def sample(

@@ -3,18 +3,21 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from fastrl._core.buffers.ring import Ring, RingFront
+from fastrl._core.buffers.ring import RingFront
 from fastrl._core.buffers.samplers import Sampler
+from fastrl._core.buffers.shared_ring import new_ring
 from fastrl._core.checks import as_bool, as_choice, as_int, describe
 from fastrl._spaces import as_named_leaves, named_fields
-from fastrl.buffers.base import Buffer, Seed
+from fastrl._util.files import StrPath
+from fastrl.buffers.base import Seed
 from fastrl.buffers.batch import batch_type
+from fastrl.buffers.persistent import PersistentBuffer
 
 Eviction = Literal["fifo", "reservoir"]
 EVICTIONS = ("fifo", "reservoir")
 
 
-class RingBuffer(RingFront, Buffer):
+class RingBuffer(RingFront, PersistentBuffer):
     """A fixed number of rows, each with the same named fields.
 
     Args:
@@ -23,6 +26,8 @@ class RingBuffer(RingFront, Buffer):
             hold it; floats may be rounded.
         eviction: Once full, "fifo" replaces the oldest row; "reservoir" keeps a uniform sample of all the
             rows that were ever added.
+        path: Keep the rows in this folder, where they may exceed memory, outlast the process, and be added to
+            and sampled by several processes at once. A buffer that is already there is opened.
         device: Return tensors on this torch device instead of arrays.
         seed: For sampling and for the reservoir.
 
@@ -44,6 +49,7 @@ class RingBuffer(RingFront, Buffer):
         fields: Mapping[str, Any],
         *,
         eviction: Eviction = "fifo",
+        path: StrPath | None = None,
         device: Any = None,
         seed: Seed = None,
     ) -> None:
@@ -54,7 +60,10 @@ class RingBuffer(RingFront, Buffer):
         reservoir = as_choice("eviction", eviction, EVICTIONS) == "reservoir"
         self._settings = {"capacity": capacity, "fields": group, "eviction": eviction}
         self._set_device(device, named_fields(group))
-        self._ring = Ring(named_fields(group), capacity, reservoir=reservoir, seed=seed)
+        with self._stored_in(path) as files:
+            self._ring = new_ring(
+                named_fields(group), capacity, files=files, linked=False, reservoir=reservoir, seed=seed
+            )
         self._row_sampler = Sampler(self._ring)
         self._batch = batch_type(self._ring.layout.names)
 

@@ -10,8 +10,10 @@ from fastrl._core.buffers.windows import WindowSampler
 from fastrl._core.checks import as_choice, as_int, as_real, describe
 from fastrl._core.memory import check_fits
 from fastrl._spaces import as_named_leaves, named_fields
+from fastrl._util.files import StrPath
 from fastrl.buffers.base import Buffer, Seed
 from fastrl.buffers.batch import batch_type
+from fastrl.buffers.persistent import PersistentBuffer
 from fastrl.buffers.replay_state import _restore_priorities, _same_newest_rows
 from fastrl.buffers.state import State, StateReader, restore_ring, ring_state
 from fastrl.buffers.writer import Writer
@@ -22,7 +24,7 @@ MAX_COUNT = 2**31 - 1  # a row has its environment, and the distance to its next
 _RESERVED = ("first", "last", "valid", "keys", "priority", "priorities")
 
 
-class SequenceBuffer(SequenceFront, Buffer):
+class SequenceBuffer(SequenceFront, PersistentBuffer):
     """Steps of any fields, sampled as windows of `length` consecutive steps of one environment.
 
     Args:
@@ -35,6 +37,8 @@ class SequenceBuffer(SequenceFront, Buffer):
             step so far. "cross": windows run on into that environment's next episode.
         alpha: With it, windows are drawn in proportion to `(priority + eps) ** alpha`, and else uniformly.
         eps: Added to each priority, so that none is 0.
+        path: Keep the steps in this folder, where they may exceed memory and outlast the process. A buffer
+            that is already there is opened. Other processes are refused until this one closes it.
         device: Return tensors on this torch device instead of arrays.
         seed: For sampling.
 
@@ -60,6 +64,7 @@ class SequenceBuffer(SequenceFront, Buffer):
         boundaries: Boundaries = "inside",
         alpha: float | None = None,
         eps: float = 1e-6,
+        path: StrPath | None = None,
         device: Any = None,
         seed: Seed = None,
     ) -> None:
@@ -80,8 +85,9 @@ class SequenceBuffer(SequenceFront, Buffer):
         steps = named_fields(group)
         check_fits(f"A window of length {length} of these fields", length * sum(f.nbytes + 10 for f in steps))
         self._set_device(device, steps)
-        self._step_writer = SequenceWriter(capacity, steps, **options, seed=seed)
-        self._ring, self._row_sampler = self._step_writer.ring, WindowSampler(self._step_writer)
+        with self._stored_in(path) as files:
+            self._step_writer = SequenceWriter(capacity, steps, **options, seed=seed, files=files)
+            self._ring, self._row_sampler = self._step_writer.ring, WindowSampler(self._step_writer)
         self._batch = batch_type(self._row_sampler.layout.names)
 
     @property
@@ -151,8 +157,12 @@ class SequenceBuffer(SequenceFront, Buffer):
 
     def clear(self) -> None:
         """Remove every step and end the open episodes. The random stream is not reset, nor a key reused."""
-        with self._locked():
-            self._step_writer.clear()
+        with self._locked(), self._replacement(stays_empty=True) as empty:
+            empty._ring.rng_words, empty._ring.seeded = self._ring.rng_words, self._ring.seeded
+            empty._ring.first_key = self._ring.first_key + self._ring.seen
+
+    def _repair(self, writing: bool) -> None:
+        self._step_writer.repair()
 
     def _add_to(
         self, env: int, /, *values: Any, last: Any = False, priority: Any = None, **named: Any

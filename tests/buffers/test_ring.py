@@ -34,7 +34,10 @@ def numbers(count, capacity, **options):
 class RingAgainstDeque(RuleBasedStateMachine):
     @initialize(capacity=st.integers(1, 40))
     def build(self, capacity):
-        self.buffer, self.model, self.next = RingBuffer(capacity, FIELDS, seed=0), deque(maxlen=capacity), 0
+        self.buffer, self.model, self.next = self.make(capacity), deque(maxlen=capacity), 0
+
+    def make(self, capacity, **options):
+        return RingBuffer(capacity, FIELDS, seed=0, **options)
 
     def fresh(self, count):
         self.next += count
@@ -68,7 +71,7 @@ class RingAgainstDeque(RuleBasedStateMachine):
     @rule(more=st.integers(0, 9))
     def resize(self, more):
         state, capacity = self.buffer.state_dict(), max(len(self.model) + more, 1)
-        self.buffer, self.model = RingBuffer(capacity, FIELDS), deque(self.model, capacity)
+        self.buffer, self.model = self.make(capacity), deque(self.model, capacity)
         self.buffer.load_state_dict(state)
 
     @precondition(lambda self: self.model)

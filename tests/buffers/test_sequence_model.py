@@ -30,11 +30,17 @@ class SequencesAgainstList(RuleBasedStateMachine):
     )
     def build(self, spare, pixels, **options):
         fields = {"number": ((), "int64"), "image": (pixels, "uint8"), "state": ((), "float32")}
-        self.buffer = SequenceBuffer(options["length"] + spare, fields, **options, eps=0, seed=0)
+        self.buffer = self.make(options["length"] + spare, fields, **options, eps=0, seed=0)
         self.model = Sequences(self.buffer.capacity, options["length"], options["boundaries"])
         self.num_envs, self.prioritized = options["num_envs"], options["alpha"] is not None
         self.pixels, self.counter = np.arange(pixels), itertools.count(1)
         self.priorities, self.given, self.largest, self.keys = {}, {}, 1, {}
+
+    def make(self, *arguments, **options):
+        return SequenceBuffer(*arguments, **options)
+
+    def load(self, path, capacity):
+        return SequenceBuffer.load(path, capacity=capacity)
 
     def values(self, numbers):
         return numbers, np.add.outer(numbers, self.pixels) % 251, np.zeros(np.shape(numbers))
@@ -85,7 +91,7 @@ class SequencesAgainstList(RuleBasedStateMachine):
             warnings.filterwarnings("ignore", ".*rows were left out")
             self.buffer.save(Path(folder, "buffer.npz"))
             capacity = None if spare is None else self.model.length + spare
-            loaded = SequenceBuffer.load(Path(folder, "buffer.npz"), capacity=capacity)
+            loaded = self.load(Path(folder, "buffer.npz"), capacity=capacity)
         if spare is None and loaded.num_windows:
             assert loaded.sample(9).keys.tolist() == self.buffer.sample(9).keys.tolist()
         self.buffer, self.model.capacity = loaded, loaded.capacity

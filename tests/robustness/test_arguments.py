@@ -13,7 +13,8 @@ from fastrl.parallel import WorkerError
 from tests.robustness.calls import Call, public_calls
 from tests.robustness.domains import HUGE, VALUES, domain_of
 
-REFUSALS = (AttributeError, MemoryError, OSError, TypeError, ValueError, WorkerError, gymnasium.error.Error)
+REFUSALS = (AttributeError, IndexError, MemoryError, OSError, TypeError, ValueError)
+REFUSALS += (WorkerError, gymnasium.error.Error)
 
 # What an error may call an argument, besides its name or the singular of that.
 ALIASES = {

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from typing_extensions import Self, disjoint_base
 
 from fastrl._core.buffers.field import Field
+from fastrl._core.buffers.files import Files
 from fastrl._core.buffers.layout import Layout
 
 @disjoint_base
@@ -12,4 +13,6 @@ class FramePool:
     layout: Final[Layout]
     columns: Final[Mapping[str, NDArray[Any]]]
     size: Final[int]
-    def __new__(cls, fields: Iterable[Field], stack: int, expected: int, spare: int, what: str) -> Self: ...
+    def __new__(
+        cls, fields: Iterable[Field], stack: int, expected: int, spare: int, what: str, files: Files | None
+    ) -> Self: ...

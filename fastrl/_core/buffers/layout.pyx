@@ -5,8 +5,9 @@ from math import prod
 
 import numpy as np
 
+from fastrl._core.buffers.files import new_array
 from fastrl._core.checks import refuse_values
-from fastrl._core.memory import allocate, check_fits
+from fastrl._core.memory import check_fits
 
 cimport cython
 cimport numpy as cnp
@@ -425,17 +426,22 @@ cdef class Layout:
         memcpy(dims + 1, info.dims, sizeof(info.dims))
         return new_result(<cnp.dtype>self.dtypes[index], info.ndim + 1, dims)
 
-    cdef dict new_storage(self, Storage* storage, str what, capacity, spare):
-        """Set up empty `storage`. Returns each field's column, as a writable view that owns the memory.
+    cdef tuple new_storage(self, Storage* storage, files, str name, str what, capacity, spare, Py_ssize_t lead):
+        """Set up empty `storage`, in memory or in `files`. Returns its bytes, and a view for each field.
 
-        Only `capacity` rows must fit in memory; `spare` more are address space for a worst case.
+        Only `capacity` rows must fit; `spare` more are for a worst case. `lead` is 0, or the bytes of an
+        aligned word before each row.
         """
-        memory = allocate(what, capacity * self.stride, spare=spare * self.stride)
-        storage.rows, storage.capacity = cnp.PyArray_BYTES(memory), capacity + spare
-        storage.columns, storage.width, storage.stride = self.columns, self.width, self.stride
-        table, views = memory.reshape(storage.capacity, self.stride), {}
+        cdef Py_ssize_t stride = lead + self.stride + (lead - 1 - (self.stride - 1) % lead if lead else 0)
+        table = new_array(files, name, (capacity, stride), np.uint8, what, spare)
+        storage.rows, storage.capacity = cnp.PyArray_BYTES(table) + lead, capacity + spare
+        storage.columns, storage.width, storage.stride = self.columns, self.width, stride
+        views, places = {}, {}
         for index, field in enumerate(self.fields):
-            offset = self.columns[index].offset
+            offset = lead + self.columns[index].offset
             raw = table[:, offset:offset + field.nbytes]
             views[field.name] = raw.view(field.dtype).reshape(storage.capacity, *field.shape)
-        return views
+            places[field.name] = {"offset": offset, "dtype": field.dtype.str, "shape": list(field.shape)}
+        if files is not None:
+            files.describe(name, places)
+        return table, views

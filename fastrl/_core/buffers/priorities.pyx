@@ -4,7 +4,6 @@ import numpy as np
 
 from fastrl._core.buffers.field import Field
 from fastrl._core.checks import refuse_values
-from fastrl._core.memory import allocate
 
 cimport numpy as cnp
 from libc.float cimport FLT_MAX
@@ -12,6 +11,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
 from fastrl._core.buffers.layout cimport Layout, Scratch, integers, reserve
+from fastrl._core.buffers.mapping cimport remember
 from fastrl._core.buffers.ring cimport Ring, wait_to_write
 from fastrl._core.buffers.samplers cimport Draw, Sampler
 from fastrl._core.buffers.storage cimport Storage, key_of, slot_of
@@ -26,6 +26,7 @@ cdef extern from "simd/powers.h" nogil:
     void raise_to_power(int level, double* xs, Py_ssize_t count, double exponent)
     void __builtin_prefetch(const void* address, int write, int locality)
 
+cdef double MAX_WEIGHT = 1e39  # a priority and eps, both at their limits
 cdef cnp.dtype INT64 = np.dtype(np.int64)
 cdef cnp.dtype FLOAT64 = np.dtype(np.float64)
 
@@ -62,18 +63,33 @@ cdef class PrioritizedSampler(Sampler):
         while len(lengths) == 1 or lengths[len(lengths) - 1] > 1:
             lengths.append(-(-lengths[len(lengths) - 1] // FAN))
         lengths = [length + -length % FAN for length in lengths]
-        memory = allocate(f"capacity {ring.capacity}", 8 * (sum(lengths) + FAN)).view(np.float64)
+        what = f"capacity {ring.capacity}"
+        memory = ring.allocate("priorities", (sum(lengths) + FAN,), FLOAT64, what)
+        self.largest_array, self.levels = ring.allocate("largest_priority", (1,), FLOAT64, what), []
+        self.largest = <double*>cnp.PyArray_DATA(self.largest_array)
+        ring.plan_changes(1, sizeof(double))
         cdef double* base = <double*>cnp.PyArray_DATA(memory)
         cdef Py_ssize_t start = (-<size_t>base % 64) // 8
         self.leaves, self.tree.depth = memory[start:start + ring.capacity], len(lengths) - 1
         for level, length in enumerate(lengths):
             self.tree.levels[level] = base + start
+            self.levels.append(memory[start:start + length])
             start += length
         self.outputs = Layout([Field("weights", (), np.dtype(np.float32)), Field("keys", (), INT64)])
-        self.alpha, self.eps, self.max_weight = alpha, eps, 1
+        self.alpha, self.eps = alpha, eps
+
+    @property
+    def max_weight(self):
+        return max_weight_of(self)
+
+    @max_weight.setter
+    def max_weight(self, double weight):
+        self.largest[0] = weight
 
     cdef void on_write(self, int64_t slot) noexcept nogil:
-        set_leaves(&self.tree, &slot, &self.max_weight, 1)
+        cdef double weight = max_weight_of(self)
+        remember(self.ring.journal, self.tree.levels[0] + slot, sizeof(double))
+        set_leaves(&self.tree, &slot, &weight, 1)
 
     cdef int begin(self, Draw* draw) except -1 nogil:
         Sampler.begin(self, draw)
@@ -113,13 +129,13 @@ cdef class PrioritizedSampler(Sampler):
     cdef void set_priorities(self, int64_t* slots, double* priorities, Py_ssize_t count) noexcept nogil:
         """Takes filled slots and priorities from 0 to FLT_MAX, and overwrites both."""
         cdef Py_ssize_t i
-        cdef double eps = self.eps, largest = self.max_weight
+        cdef double eps = self.eps, largest = self.largest[0]
         for i in range(count):
             priorities[i] += eps
         raise_to_power(simd_level(), priorities, count, self.alpha)
         for i in range(count):
             largest = max(largest, priorities[i])
-        self.max_weight = largest
+        self.largest[0] = largest
         set_leaves(&self.tree, slots, priorities, count)
 
     def update(self, keys, priorities):
@@ -162,6 +178,24 @@ cdef class PrioritizedSampler(Sampler):
             size = (size + FAN - 1) // FAN
             for node in range(size):
                 self.tree.levels[level + 1][node] = add_children(self.tree.levels[level] + node * FAN)
+
+    def repair(self):
+        """Check the leaves in a file, and correct the sums that a killed writer left behind."""
+        cdef Py_ssize_t node, size = self.ring.storage.size, nodes = len(self.levels[0])
+        cdef const double* children = self.tree.levels[0]
+        cdef double weight
+        cdef int level
+        if not 0 <= self.largest[0] <= MAX_WEIGHT:
+            raise ValueError(f"its largest priority is {self.largest[0]}")
+        for node in range(nodes):
+            if not 0 <= children[node] <= (MAX_WEIGHT if node < size else 0):
+                raise ValueError(f"slot {node}, of {size} that are filled, has the priority {children[node]}")
+        for level in range(1, self.tree.depth + 1):
+            children, size, nodes = self.tree.levels[level - 1], nodes // FAN, len(self.levels[level])
+            for node in range(nodes):
+                weight = add_children(children + node * FAN) if node < size else 0
+                if self.tree.levels[level][node] != weight:
+                    self.tree.levels[level][node] = weight
 
     def slot_at(self, double mass):
         cdef int64_t slot

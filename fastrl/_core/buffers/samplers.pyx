@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 
 from fastrl._core.buffers.layout cimport Layout, Scratch, integers, point_at, reserve
-from fastrl._core.buffers.ring cimport Ring, check_signals, locked_here
+from fastrl._core.buffers.ring cimport Ring, check_signals, needs_lock
 from fastrl._core.checks cimport overlaps
 from fastrl._core.rng cimport Rng, rng_below
 
@@ -102,7 +102,7 @@ cdef class Sampler:
         """An array for each field of the ring's batches, then of `outputs`. `out` is None or has as many."""
         cdef Ring ring = self.ring
         cdef Layout layout = ring.batch_layout
-        if count > layout.chunk_rows and not locked_here(ring):
+        if needs_lock(ring, count > layout.chunk_rows):
             with ring:
                 return self.sample(count, replace, out, beta)
         cdef list batch = layout.new_batch(count, layout.width, out), outputs = None
@@ -131,7 +131,7 @@ cdef class Sampler:
             start, stop = stop, min(stop + layout.chunk_rows, count)
             self.weigh(&draw, start, stop)
             check_signals(ring)
-        ring.fill(batch, draw.slots, count)
+        ring.fill_sample(batch, draw.slots, count, replace)
         return batch + outputs if added else batch
 
 

@@ -2,6 +2,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from fastrl._core.buffers.layout cimport Layout
+from fastrl._core.buffers.mapping cimport Journal
 from fastrl._core.buffers.priorities cimport PrioritizedSampler
 from fastrl._core.buffers.ring cimport Ring
 
@@ -24,8 +25,9 @@ cdef class SequenceWriter:
     cdef int add(self, tuple values, last, priority, Py_ssize_t env) except -1
     cdef int append(self, char** values, const char* last, const double* priorities, Py_ssize_t count,
                     Py_ssize_t env, Py_ssize_t envs) except -1
+    cdef void remember_step(self, Py_ssize_t env) noexcept nogil
     cdef void retire(self, Py_ssize_t count) noexcept nogil
-    cdef Py_ssize_t link(self, int64_t number) noexcept nogil
+    cdef Py_ssize_t link(self, int64_t number, Journal* journal) noexcept nogil
     cdef void weigh(self, int64_t* slots, Py_ssize_t count) noexcept nogil
 
 

@@ -8,6 +8,7 @@ step gets a weight in a sum tree once the window's last step has arrived, and lo
 import numpy as np
 
 from fastrl._core.buffers.field import Field
+from fastrl._core.buffers.shared_ring import new_ring
 from fastrl._core.checks import describe
 
 cimport cython
@@ -19,8 +20,9 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from fastrl._core.buffers.layout cimport ONE_ROW, Layout, Scratch, integers, point_at, reserve
-from fastrl._core.buffers.priorities cimport PrioritizedSampler, as_priorities
-from fastrl._core.buffers.ring cimport Ring, check_signals, wait_to_write
+from fastrl._core.buffers.mapping cimport Journal, remember
+from fastrl._core.buffers.priorities cimport PrioritizedSampler, as_priorities, max_weight_of
+from fastrl._core.buffers.ring cimport check_signals, commit, needs_lock, wait_to_write
 from fastrl._core.buffers.storage cimport Storage, append_rows, copy_bytes, row_at, slot_of
 from fastrl._core.buffers.sum_tree cimport set_leaves
 from fastrl._core.checks cimport as_dtype, as_flags, check_shape
@@ -47,7 +49,7 @@ cdef class SequenceWriter:
     a window needs. `totals` has the number of windows.
     """
 
-    def __cinit__(self, capacity, fields, *, length, num_envs, str boundaries, alpha, double eps, seed):
+    def __cinit__(self, capacity, fields, *, length, num_envs, str boundaries, alpha, double eps, seed, files):
         flag, envs = np.dtype(np.bool_), num_envs or 1
         self.length, self.span = length, 1 if boundaries == "pad" else length
         self.num_envs = ONE_ROW if num_envs is None else num_envs
@@ -55,7 +57,9 @@ cdef class SequenceWriter:
         self.inputs, self.ends = Layout(fields), Layout([Field("last", (), flag)])
         marks = [("first", flag), ("_env", np.int32), ("_next", np.uint32), ("_starts", flag)]
         marks += [("_priority", np.float32)] * self.prioritized
-        self.ring = Ring([*fields, *[Field(name, (), np.dtype(t)) for name, t in marks]], capacity, seed=seed)
+        stored = [*fields, *[Field(name, (), np.dtype(t)) for name, t in marks]]
+        self.ring = new_ring(stored, capacity, seed=seed, files=files, linked=True)
+        self.ring.plan_changes(8 + len(fields), 8 * 8)
         self.starts = PrioritizedSampler(self.ring, alpha or 0, eps)
         self.in_episode, self.runs, self.recent, self.totals = [
             self.ring.allocate(name, shape, INT64, f"num_envs {envs} by length {length}")
@@ -66,6 +70,9 @@ cdef class SequenceWriter:
 
     @property
     def num_windows(self):
+        if needs_lock(self.ring, False):
+            with self.ring:
+                return self.num_windows
         return integers(self.totals)[0]
 
     cdef int add(self, tuple values, last, priority, Py_ssize_t env) except -1:
@@ -142,6 +149,9 @@ cdef class SequenceWriter:
             size = min(<Py_ssize_t>BLOCK, count - done, storage.capacity)
             if turn + size > envs:  # end with a whole turn, for Ctrl-C
                 size -= (turn + size) % envs
+            if self.ring.journal != NULL:  # which has room for one step
+                size = 1
+                self.remember_step(env + turn)
             for i in range(size):
                 first[i], owners[i] = not in_episode[env + turn], env + turn
                 given[i] = -1 if priorities == NULL else priorities[done + i]
@@ -153,11 +163,23 @@ cdef class SequenceWriter:
             append_rows(storage, &self.ring.rng, scratch.arrays, 0, size)
             started = 0
             for i in range(size):
-                slots[started] = self.link(storage.seen - size + i)
+                slots[started] = self.link(storage.seen - size + i, self.ring.journal)
                 started += slots[started] >= 0
             self.weigh(slots, started)
+            commit(self.ring)
             done += size
         return 0
+
+    cdef void remember_step(self, Py_ssize_t env) noexcept nogil:
+        """What a step changes, except the two earlier rows that `link` finds."""
+        cdef const Storage* storage = &self.ring.storage
+        cdef Journal* journal = self.ring.journal
+        remember(journal, integers(self.in_episode) + env, 8)
+        remember(journal, integers(self.runs) + env, 8)
+        remember(journal, integers(self.totals), 8)
+        if storage.size == storage.capacity:
+            remember(journal, row_at(storage, storage.ptr), storage.stride)
+            remember(journal, self.starts.tree.levels[0] + storage.ptr, 8)
 
     cdef void retire(self, Py_ssize_t count) noexcept nogil:
         """Drop the windows that start in the next `count` slots, at most a block."""
@@ -171,7 +193,7 @@ cdef class SequenceWriter:
         integers(self.totals)[0] -= retired
         set_leaves(&self.starts.tree, slots, ZEROS, retired)
 
-    cdef Py_ssize_t link(self, int64_t number) noexcept nogil:
+    cdef Py_ssize_t link(self, int64_t number, Journal* journal) noexcept nogil:
         """Add a stored row to its run. Returns the slot that starts the window which it completes, or -1."""
         cdef const Storage* storage = &self.ring.storage
         cdef Py_ssize_t slot = slot_of(storage, storage.first_key + number)
@@ -182,12 +204,16 @@ cdef class SequenceWriter:
         cdef int64_t previous = recent[(at if at else self.span) - 1]
         slot = slot_of(storage, storage.first_key + previous) if run else -1
         if slot >= 0:
+            remember(journal, mark(self, slot, NEXT), 4)
             (<uint32_t*>mark(self, slot, NEXT))[0] = number - previous
+        remember(journal, recent + at, 8)
         recent[at], integers(self.runs)[env] = number, run + 1
         if run + 1 < <uint64_t>self.span:
             return -1
         slot = slot_of(storage, storage.first_key + recent[at + 1 if at + 1 < self.span else 0])
         if slot >= 0:
+            remember(journal, mark(self, slot, STARTS), 1)
+            remember(journal, self.starts.tree.levels[0] + slot, 8)
             mark(self, slot, STARTS)[0] = 1
             integers(self.totals)[0] += 1
         return slot
@@ -202,7 +228,7 @@ cdef class SequenceWriter:
             if 0 <= priority <= FLT_MAX:
                 self.starts.set_priorities(slots + i, &priority, 1)
             else:
-                slots[plain], weights[plain] = slots[i], self.starts.max_weight
+                slots[plain], weights[plain] = slots[i], max_weight_of(self.starts)
                 plain += 1
         set_leaves(&self.starts.tree, slots, weights, plain)
 
@@ -220,24 +246,18 @@ cdef class SequenceWriter:
         memset(integers(self.runs), 0, 8 * envs)
         integers(self.totals)[0] = 0
         for number in range(storage.seen - storage.size, storage.seen):
-            self.link(number)
+            self.link(number, NULL)
             if number & 0xFFFFF == 0:
                 check_signals(self.ring)
         for slot in range(storage.size):
             weights[slot] = mark(self, slot, STARTS)[0] * (weights[slot] if self.prioritized else 1)
         self.starts.rebuild()
 
-    def clear(self):
-        """Empty a locked ring, whose keys are not used again."""
-        cdef Ring ring = self.ring
-        memset(self.starts.tree.levels[0], 0, 8 * ring.storage.size)
-        self.starts.rebuild()
-        self.starts.max_weight = 1
-        memset(integers(self.in_episode), 0, 8 * max(self.num_envs, 1))
-        memset(integers(self.runs), 0, 8 * max(self.num_envs, 1))
-        integers(self.totals)[0] = 0
-        ring.first_key += ring.seen
-        ring.set_counts(0, 0)
+    def repair(self):
+        """Check what a file holds. No link can lead outside the ring, so the rows need not be read."""
+        if not 0 <= self.recent.min() <= self.recent.max() <= self.ring.seen:
+            raise ValueError("it refers to steps that it never had")
+        self.starts.repair()
 
     def update(self, keys, dict named not None):
         """Overwrite fields of the steps with these keys, and return how many of those are still stored."""
@@ -254,17 +274,23 @@ cdef class SequenceWriter:
             check_shape(field.name, value, (<object>slots).shape + field.shape)
             arrays.append(self.inputs.checked(index, value.reshape(count, *field.shape), None))
         cdef Scratch scratch
-        _owner = reserve(&scratch, len(arrays))
+        cdef Py_ssize_t column, width = len(arrays)
+        _owner = reserve(&scratch, 2 * width)
         point_at(arrays, scratch.arrays)
+        cdef int64_t* chosen = <int64_t*>scratch.arrays + width
+        for column in range(width):
+            chosen[column] = indices[column]
         wait_to_write(self.ring)
         cdef const Storage* storage = &self.ring.storage
-        cdef Py_ssize_t stored = to_slots(storage, integers(slots), count), column
-        for column, index in enumerate(indices):
-            nbytes = storage.columns[index].nbytes
-            for i in range(count):
-                if integers(slots)[i] >= 0:
-                    copy_bytes(row_at(storage, integers(slots)[i]) + storage.columns[index].offset,
-                               scratch.arrays[column] + i * nbytes, nbytes)
+        cdef Py_ssize_t stored = to_slots(storage, integers(slots), count)
+        cdef char* field_at
+        for i in range(count):
+            for column in range(width if integers(slots)[i] >= 0 else 0):
+                field_at = row_at(storage, integers(slots)[i]) + storage.columns[chosen[column]].offset
+                nbytes = storage.columns[chosen[column]].nbytes
+                remember(self.ring.journal, field_at, nbytes)
+                copy_bytes(field_at, scratch.arrays[column] + i * nbytes, nbytes)
+            commit(self.ring)
         return stored
 
     def update_priorities(self, keys, priorities):

@@ -15,8 +15,8 @@ from libc.string cimport memcmp, memcpy
 from fastrl._core.buffers.layout cimport ONE_ROW, Layout, Scratch, integers, point_at, reserve
 from fastrl._core.buffers.priorities cimport PrioritizedSampler, as_priorities
 from fastrl._core.buffers.resets cimport SKIPPED, UNKNOWN, refuse_reset_step
-from fastrl._core.buffers.ring cimport check_signals
-from fastrl._core.buffers.transitions cimport TERMINATED, TRUNCATED, TransitionWriter
+from fastrl._core.buffers.ring cimport check_signals, wait_to_write
+from fastrl._core.buffers.transitions cimport NO_ROW, TERMINATED, TRUNCATED, TransitionWriter
 from fastrl._core.checks cimport as_dtype, as_flags, check_shape
 
 cnp.import_array()
@@ -25,8 +25,6 @@ cdef enum Fate:
     LEFT_OUT, STORED
     TERMINAL  # stored with its own obs as next_obs, for lack of a successor
     CUT  # left out for lack of a successor
-
-cdef int64_t NO_ROW = 1LL << 62  # for `episode_ends`: the step that ended the episode was not stored
 
 cdef struct Steps:
     char** arrays  # as for `TransitionWriter.add_entry`
@@ -101,6 +99,7 @@ cdef class TrajectoryWriter:
         steps.terminated = scratch.arrays[writer.reward_at + TERMINATED]
         steps.truncated = scratch.arrays[writer.reward_at + TRUNCATED]
         with writer.ring:
+            wait_to_write(writer.ring)
             if writer.reset_steps == SKIPPED or (writer.reset_steps == UNKNOWN and valid is None):
                 self.find_reset_steps(&steps)
             self.inputs.stage(PySequence_Fast_ITEMS(arrays), steps.count, steps.fates, &staged)
@@ -109,6 +108,8 @@ cdef class TrajectoryWriter:
             if not steps.has_next_obs:
                 self.find_successors(&steps)
             self.check(&steps)
+            if writer.frames is not None and writer.ring.mapping is not None:
+                writer.wait_to_add(self.most_frames(&steps))
             self.write(&steps, priorities)
 
     cdef tuple leading_shape(self, list values, tuple envs):
@@ -220,6 +221,20 @@ cdef class TrajectoryWriter:
                 writer.check_stack(steps.arrays, i, "next_obs" if steps.has_next_obs else "each row of obs")
                 check_signals(writer.ring)
         return 0
+
+    cdef Py_ssize_t most_frames(self, const Steps* steps) noexcept:
+        """By which the steps can grow the pool: one each, and a whole observation at an episode's ends."""
+        cdef TransitionWriter writer = self.writer
+        cdef Py_ssize_t i, before, whole = 0
+        for i in range(steps.count):
+            before = i - steps.envs
+            whole += (
+                before < 0 or steps.fates[before] != STORED or ends_episode(steps, before)
+                or not self.same_obs(steps.arrays, i, steps.arrays + writer.leaves, before)
+            )
+            whole += writer.frames_given > 1 and ends_episode(steps, i)
+        cdef Py_ssize_t live = writer.ring.storage.capacity + 2 * steps.envs * writer.stack
+        return min(steps.count, live) + whole * writer.frames_given
 
     cdef int write(self, const Steps* steps, cnp.ndarray priorities) except -1:
         cdef TransitionWriter writer = self.writer

@@ -18,6 +18,10 @@ cdef enum:
 cdef enum:
     EVERY_ENV = -1  # in place of an environment's number: a call of the buffer's own
 
+cdef extern from *:
+    # For `episode_ends`: the step that ended the episode was not stored.
+    const int64_t NO_ROW "((int64_t)1 << 62)"
+
 
 cdef class TransitionWriter:
     cdef readonly Ring ring
@@ -43,6 +47,7 @@ cdef class TransitionWriter:
     cdef void end_episode(self, Py_ssize_t env) noexcept nogil
 
     cdef Py_ssize_t envs_in(self, Py_ssize_t env) except -2
+    cdef int wait_to_add(self, Py_ssize_t frames) except -1
     cdef int add_quickly(self, PyObject** values) except -1
     cdef int add(self, PyObject** values, valid, priority, Py_ssize_t env) except -1
     cdef int check_stack(self, char** arrays, Py_ssize_t index, str name) except -1
@@ -61,6 +66,7 @@ cdef class TransitionWriter:
     cdef bint leads_to(self, char* row, char** arrays, Py_ssize_t index) noexcept nogil
     cdef bint continues(self, char** arrays, Py_ssize_t index, Py_ssize_t env) noexcept nogil
     cdef bint moves_on(self, char** arrays, Py_ssize_t index) noexcept nogil
+    cdef void remember_episode(self, Py_ssize_t env) noexcept nogil
     cdef void store_stack(self, int64_t* stack, char** arrays, Py_ssize_t index) noexcept nogil
     cdef void share_frames(self, char* row, char** arrays, Py_ssize_t index, Py_ssize_t env) noexcept nogil
     cdef void update_n_step(self, char* newest, Py_ssize_t env) noexcept nogil

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from typing_extensions import Self, disjoint_base
 
 from fastrl._core.buffers.field import Field
+from fastrl._core.buffers.files import Files
 from fastrl._core.buffers.ring import Ring
 from fastrl._core.buffers.samplers import Sampler
 
@@ -38,7 +39,10 @@ class TransitionWriter:
         marks_episodes: bool,
         autoreset: str | None,
         seed: int | np.random.Generator | None,
+        files: Files | None = None,
+        prioritized: bool = False,
     ) -> Self: ...
+    def repair(self, writing: bool) -> None: ...
     def count_references(self, frames: int) -> None: ...
 
 @disjoint_base

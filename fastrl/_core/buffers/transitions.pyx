@@ -11,7 +11,7 @@ import numpy as np
 
 from fastrl._core.buffers import arguments
 from fastrl._core.buffers.field import Field
-from fastrl._core.memory import allocate
+from fastrl._core.buffers.shared_ring import new_ring
 
 cimport cython
 cimport numpy as cnp
@@ -23,6 +23,7 @@ from libc.string cimport memcmp, memmove
 
 from fastrl._core.buffers.frames cimport FramePool
 from fastrl._core.buffers.layout cimport ONE_ROW, Layout, Scratch, integers
+from fastrl._core.buffers.mapping cimport remember
 from fastrl._core.buffers.priorities cimport PrioritizedSampler, as_priorities
 from fastrl._core.buffers.resets cimport (
     SKIPPED,
@@ -32,12 +33,11 @@ from fastrl._core.buffers.resets cimport (
     step_flags,
     without_resets,
 )
-from fastrl._core.buffers.ring cimport Ring, wait_to_write
+from fastrl._core.buffers.ring cimport Ring, begin_row, end_row, wait_to_write
 from fastrl._core.buffers.storage cimport (
     Column,
     Storage,
     copy_bytes,
-    next_slot,
     pack_row,
     row_at,
     scatter_rows,
@@ -72,7 +72,7 @@ cdef class TransitionWriter:
 
     def __cinit__(self, capacity, obs, next_obs, actions, extras, *, flatten_obs, flatten_action,
                   tuple reward_shape, num_envs, n_step, double gamma, bint shared, stack, bint stacked,
-                  bint marks_episodes, autoreset, seed):
+                  bint marks_episodes, autoreset, seed, files=None, bint prioritized=False):
         """A `flatten(name, value)` gives the leaves of a Dict or a Tuple, and is None for an array.
 
         The fields of `actions` are named as in a batch. With `stacked`, those of obs have the stack's axis.
@@ -106,16 +106,23 @@ cdef class TransitionWriter:
             # outlive theirs.
             spare = (2 * self.frames_given - 1) * capacity + 2 * envs * stack + 2 * self.frames_given
             frame = [field._replace(shape=field.shape[stacked:], bounds=None) for field in obs]
-            self.frames = FramePool(frame, stack, capacity, spare, f"capacity {capacity}")
+            self.frames = FramePool(frame, stack, capacity, spare, f"capacity {capacity}", files)
         if stack > 1 and not stacked:
             both = [field._replace(shape=(stack, *field.shape), bounds=None) for field in both]
-        self.ring = Ring([*both, *rest], capacity, seed=seed, frames=self.frames)
+        self.ring = new_ring(
+            [*both, *rest], capacity, seed=seed, frames=self.frames, files=files,
+            linked=self.linked or prioritized,
+        )
         names = self.ring.layout.names
         self.next_columns = np.flatnonzero([name.startswith("next_") for name in names]).astype(np.int64)
         self.episode_steps, self.episode_keys, self.episode_frames, self.episode_ends = [
-            allocate(f"num_envs {envs}", 8 * envs * width).view(np.int64).reshape(envs, width)
-            for width in (1, self.recent, stack if shared else 0, 1)
+            self.ring.allocate(f"episode_{name}", (envs, width), np.int64, f"num_envs {envs}")
+            for name, width in [("steps", 1), ("keys", self.recent), ("frames", stack * shared), ("ends", 1)]
         ]
+        self.ring.plan_changes(4, 8 * (2 + self.recent + stack))
+        self.ring.plan_changes(n_step - 1, (n_step - 1) * self.ring.storage.stride)
+        if shared:
+            self.ring.plan_changes(2 * self.frames_given, 2 * self.frames_given * self.frames.storage.stride)
 
     cdef Py_ssize_t envs_in(self, Py_ssize_t env) except -2:
         """The length of the axis N, or ONE_ROW, in a call for this environment or for EVERY_ENV."""
@@ -123,9 +130,19 @@ cdef class TransitionWriter:
             raise ValueError(f"env must be below {max(self.num_envs, 1)}, got {env}.")
         return self.num_envs if env == EVERY_ENV else ONE_ROW
 
+    cdef int wait_to_add(self, Py_ssize_t frames) except -1:
+        """`wait_to_write`, with room on the disk for so many more shared frames."""
+        wait_to_write(self.ring)
+        if self.ring.journal != NULL and self.frames is not None:
+            while self.frames.make_room(frames):
+                wait_to_write(self.ring)
+        return 0
+
     cdef int add_quickly(self, PyObject** values) except -1:
         """The commonest case of `add`: one environment within an episode. Returns 0 for any other."""
-        if self.num_envs != ONE_ROW or integers(self.episode_ends)[0] or self.frames_given > 1:
+        if self.num_envs != ONE_ROW or self.frames_given > 1 or self.ring.journal != NULL:
+            return 0
+        if integers(self.episode_ends)[0]:
             return 0
         cdef Scratch scratch
         _owner = self.inputs.stage(values, ONE_ROW, NULL, &scratch)
@@ -141,6 +158,8 @@ cdef class TransitionWriter:
         cdef int64_t* ends = integers(self.episode_ends) + first_env
         cdef bint may_be_reset = valid is None and self.reset_steps == UNKNOWN
         cdef Scratch scratch
+        if self.ring.mapping is not None:
+            wait_to_write(self.ring)  # before the file is read
         if valid is not None:
             valid = step_flags("valid", valid, envs)
         cdef bint skips = self.reset_steps == SKIPPED
@@ -153,7 +172,7 @@ cdef class TransitionWriter:
         _owner = self.inputs.stage(values, envs, flags, &scratch)
         if priority is not None:
             priority = as_priorities("priority", priority, () if envs == ONE_ROW else (envs,), flags)
-        wait_to_write(self.ring)
+        self.wait_to_add(2 * self.frames_given * count)
         cdef bint huge = self.n_step > 1 and self.is_huge(scratch.arrays, 0, count)
         cdef bint checks_all = huge or self.frames_given > 1
         for i in range(count):
@@ -306,10 +325,15 @@ cdef class TransitionWriter:
         cdef int64_t* steps = integers(self.episode_steps) + env
         cdef int64_t* keys
         cdef int64_t i, key
+        if self.ring.journal != NULL:
+            self.remember_episode(env)
         if self.linked and steps[0] > 0 and not self.continues(arrays, index, env):
             self.end_episode(env)  # a reset that no flag announced, or another actor's step
         cdef bint evicts = storage.size == storage.capacity
-        cdef Py_ssize_t slot = next_slot(storage, &self.ring.rng)
+        cdef Py_ssize_t slot = begin_row(self.ring)
+        if slot < 0:  # other processes are writing every row
+            integers(self.episode_ends)[env] = NO_ROW * (step[TERMINATED][index] or step[TRUNCATED][index])
+            return
         cdef char* row = row_at(storage, slot)
         if self.frames is None:
             pack_row(row, index, storage.columns, arrays, reward)
@@ -344,12 +368,20 @@ cdef class TransitionWriter:
         if ended:
             self.end_episode(env)
             integers(self.episode_ends)[env] = storage.first_key + storage.seen
+        end_row(self.ring, slot)
+
+    cdef void remember_episode(self, Py_ssize_t env) noexcept nogil:
+        cdef Py_ssize_t stack = 0 if self.frames is None else self.stack
+        remember(self.ring.journal, integers(self.episode_steps) + env, 8)
+        remember(self.ring.journal, integers(self.episode_ends) + env, 8)
+        remember(self.ring.journal, integers(self.episode_keys) + env * self.recent, 8 * self.recent)
+        remember(self.ring.journal, integers(self.episode_frames) + env * stack, 8 * stack)
 
     cdef void add_entries(self, char** arrays, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first_env,
                           Py_ssize_t envs) noexcept nogil:
         """`add_entry` of each in [start, stop), where entry i is of environment `first_env + i % envs`."""
         cdef Py_ssize_t i, env = start % envs if start else 0, run, reward = self.reward_at
-        if self.linked or self.sampler is not None or stop - start < 8:
+        if self.linked or self.sampler is not None or self.ring.mapping is not None or stop - start < 8:
             for i in range(start, stop):
                 self.add_entry(arrays, i, first_env + env)
                 env = env + 1 if env + 1 < envs else 0
@@ -430,6 +462,7 @@ cdef class TransitionWriter:
             row = self.row_of(keys[back])
             if row == NULL or row == newest:
                 break
+            remember(self.ring.journal, row, storage.stride)
             if self.rewards == 1:
                 (<float*>self.field(row, reward))[0] += discount * rewards[0]
             else:
@@ -461,6 +494,35 @@ cdef class TransitionWriter:
         for i in range(max(self.num_envs, 1)):
             if integers(self.episode_steps)[i] > 0:
                 self.frames.incref(integers(self.episode_frames) + i * self.stack)
+        self.frames.collect_free()
+
+    def repair(self, bint writing):
+        """Check what a file says of episodes and frames, and for a writer count the references again."""
+        cdef Py_ssize_t i, stack = self.stack
+        if not 0 <= self.episode_steps.min() <= self.episode_steps.max() < NO_ROW:
+            raise ValueError("it has an episode of an impossible length")
+        if self.frames is None:
+            return
+        cdef int64_t frames = self.frames.counts[0]
+        cdef bint known = 0 <= frames <= self.frames.storage.capacity
+        for i in range(self.ring.storage.size):
+            known &= all_below(<int64_t*>self.field(row_at(&self.ring.storage, i), 0), stack, frames)
+            known &= all_below(<int64_t*>self.field(row_at(&self.ring.storage, i), 1), stack, frames)
+        for i in range(max(self.num_envs, 1)):
+            if integers(self.episode_steps)[i] > 0:
+                known &= all_below(integers(self.episode_frames) + i * stack, stack, frames)
+        if not known:
+            raise ValueError("it refers to frames that it does not have")
+        if writing:
+            self.count_references(frames)
+
+
+cdef inline bint all_below(const int64_t* numbers, Py_ssize_t count, int64_t limit) noexcept:
+    cdef Py_ssize_t i
+    for i in range(count):
+        if not 0 <= numbers[i] < limit:
+            return False
+    return True
 
 
 cdef int add_arguments(TransitionWriter writer, Py_ssize_t env, tuple given, valid, dict extras) except -1:

@@ -10,7 +10,7 @@ from libc.stdint cimport int64_t
 
 from fastrl._core.buffers.layout cimport Layout, Scratch, integers, point_at, reserve
 from fastrl._core.buffers.priorities cimport PrioritizedSampler
-from fastrl._core.buffers.ring cimport Ring, check_signals, locked_here
+from fastrl._core.buffers.ring cimport Ring, check_signals, needs_lock
 from fastrl._core.buffers.samplers cimport Draw
 from fastrl._core.buffers.sequences cimport NEXT, SequenceWriter, mark
 from fastrl._core.buffers.storage cimport Column, key_of
@@ -53,7 +53,7 @@ cdef class WindowSampler:
         cdef PrioritizedSampler starts = writer.starts
         cdef Ring ring = writer.ring
         cdef Layout layout = self.layout
-        if count > layout.chunk_rows and not locked_here(ring):
+        if needs_lock(ring, count > layout.chunk_rows):
             with ring:
                 return self.sample(count, beta, out)
         cdef list batch = layout.new_batch(count, layout.width, out)
