@@ -7,17 +7,18 @@ PY := $(BIN)/python
 PINS = $(if $(filter 3.11.%,$(shell $(PYTHON) --version)),--constraint constraints.txt)
 INSTALL = $(PY) -m pip install --quiet $(PINS)
 RIVALS := build/rivals
+TRITON := build/triton-3.7.1
 # A process for each core, so torch and BLAS get one thread each. Work stealing starts each process on a
 # contiguous part of the tests, which keeps a module's fixtures and compiled Numba functions in one of them.
 PARALLEL_PYTEST = OMP_NUM_THREADS=1 $(PY) -m pytest -n $(JOBS) --maxprocesses=8 --dist=worksteal
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run check lint test golden bench bench-compare learning rivals quality soak build docs wheel installs sanitize annotate clean
+.PHONY: run check lint test triton cuda golden bench bench-compare learning rivals quality soak build docs wheel installs sanitize annotate clean
 
 run: build  ## Train the Double Dueling DQN on CartPole-v1
 	$(PY) -m fastrl train dqn CartPole-v1
 
-check: lint test  ## Everything that CI runs
+check: lint test  ## What CI runs, with `make triton`
 
 lint: $(VENV)/.dev build
 	ruff check .
@@ -30,6 +31,18 @@ lint: $(VENV)/.dev build
 
 test: $(VENV)/.dev build  ## On every core; JOBS=0 runs them in one process
 	$(PARALLEL_PYTEST)
+
+triton: $(TRITON)/.installed $(VENV)/.dev build  ## The GPU kernel without a GPU, interpreted and compiled ahead of time; and Inductor
+	for interpret in 1 0; do \
+		TRITON_INTERPRET=$$interpret TRITON_CACHE_DIR=$(abspath $(TRITON))/cache PYTHONPATH=$(abspath $(TRITON)) \
+			$(PARALLEL_PYTEST) tests/device/test_triton.py || exit; \
+	done
+	$(PY) -m pytest -m slow tests/device/test_compile.py
+
+cuda: $(VENV)/.dev build  ## The tests and benchmarks that need a GPU
+	$(PY) -m pytest tests/device/test_cuda.py
+	$(PY) -m pytest benchmarks/test_cuda.py --benchmark-enable --benchmark-autosave --benchmark-quiet
+	if $(PY) -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; then $(PY) -m benchmarks.report; fi
 
 golden: $(VENV)/.dev build  ## Record the golden runs anew, after changing results on purpose
 	$(PY) -m tests.golden
@@ -68,7 +81,7 @@ installs: build wheel  ## Install those as a new user would, with other versions
 
 # Left out: files that spend their time in other interpreters or in torch, which ASan slows most, and that
 # reach no compiled code of ours that the other tests do not; and one full run, whose short forms stay.
-UNSANITIZED := tests/parallel tests/install tests/cfr tests/test_docs.py tests/integrations/test_sb3_training.py \
+UNSANITIZED := tests/device tests/parallel tests/install tests/cfr tests/test_docs.py tests/integrations/test_sb3_training.py \
 	tests/optical/test_subproc.py tests/optical/test_cli.py tests/levels/test_pool.py \
 	$(wildcard tests/*/test_example*.py tests/*/test_command*.py tests/*/test_other_cpus.py)
 TESTS ?= tests $(addprefix --ignore=,$(UNSANITIZED)) \
@@ -102,6 +115,11 @@ $(VENV)/.runtime: pyproject.toml constraints.txt
 
 $(VENV)/.dev: $(VENV)/.runtime
 	$(INSTALL) --no-build-isolation --only-deps '.[plot,tensorboard,games,ray,sb3,bench,peers,dev]'
+	touch $@
+
+# In a folder of its own: it takes 700 MB, and only `make triton` is to see it.
+$(TRITON)/.installed: | $(VENV)/.dev
+	$(PY) -m pip install --quiet --no-deps --upgrade --target $(TRITON) triton==$(TRITON:build/triton-%=%)
 	touch $@
 
 $(RIVALS)/.installed: benchmarks/rivals.txt constraints.txt

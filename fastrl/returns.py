@@ -1,14 +1,16 @@
 """Advantages and returns of a rollout.
 
 The functions take arrays, lists or tensors. They answer with tensors when the values or `rewards` are one, in
-float32 when the values are float32 or narrower, and otherwise in float64.
+float32 when the values are float32 or narrower, and otherwise in float64. They compute on the values' device.
 """
 
 from typing import Any
 
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from fastrl._core import returns as _kernels
+from fastrl._core import returns as _compiled
+from fastrl._device import kernels_for
 
 __all__ = ["gae", "retrace", "vtrace"]
 
@@ -52,7 +54,11 @@ def gae(
         >>> returns.round(2).tolist()
         [1.72, 1.0]
     """
-    return _kernels.gae(rewards, values, terminated, last_values, gamma, lam, truncated, final_values, out)
+    kernels = _compiled
+    if type(values) is not ndarray:
+        others = terminated, last_values, gamma, lam, truncated, final_values
+        kernels = kernels_for(kernels, values, rewards, *others)
+    return kernels.gae(rewards, values, terminated, last_values, gamma, lam, truncated, final_values, out)
 
 
 def vtrace(
@@ -87,7 +93,11 @@ def vtrace(
     Returns:
         `(advantages, returns)`: the policy-gradient advantages A and the value targets v.
     """
-    return _kernels.vtrace(
+    kernels = _compiled
+    if type(values) is not ndarray:
+        others = terminated, last_values, log_ratios, rho_clip, c_clip, gamma, lam, truncated, final_values
+        kernels = kernels_for(kernels, values, rewards, *others)
+    return kernels.vtrace(
         rewards, values, terminated, last_values, log_ratios, rho_clip, c_clip, gamma, lam, truncated,
         final_values, out,
     )  # fmt: skip
@@ -127,6 +137,8 @@ def retrace(
         >>> retrace([1, 1], [0, 1], [2, 4], [False, False], [0, 0], gamma=0.5).tolist()
         [3.0, 3.0]
     """
-    return _kernels.retrace(
-        rewards, q_values, next_values, terminated, log_ratios, gamma, lam, truncated, out
-    )
+    kernels = _compiled
+    if type(q_values) is not ndarray:
+        others = next_values, terminated, log_ratios, gamma, lam, truncated
+        kernels = kernels_for(kernels, q_values, rewards, *others)
+    return kernels.retrace(rewards, q_values, next_values, terminated, log_ratios, gamma, lam, truncated, out)

@@ -3,10 +3,13 @@
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from fastrl._core import targets as _kernels
+from fastrl._core import targets as _compiled
 from fastrl._core.checks import as_flags, as_floats, check_shape, in_kind
+from fastrl._core.shapes import has_critics_apart
+from fastrl._device import kernels_for
 
 __all__ = ["categorical_targets", "q_targets", "quantile_targets", "regret_matching", "soft_targets"]
 
@@ -45,7 +48,10 @@ def q_targets(
         >>> q_targets([1], [False], [[10, 2]], next_q_online=[[1, 5]], gamma=0.9).tolist()
         [2.8]
     """
-    return _kernels.q_targets(rewards, terminated, next_q_target, next_q_online, gamma, legal, out)
+    kernels = _compiled
+    if type(next_q_target) is not ndarray:
+        kernels = kernels_for(kernels, next_q_target, rewards, terminated, next_q_online, gamma, legal)
+    return kernels.q_targets(rewards, terminated, next_q_target, next_q_online, gamma, legal, out)
 
 
 def soft_targets(
@@ -80,7 +86,14 @@ def soft_targets(
         >>> soft_targets([1], [False], ([4], [3]), [-2], alpha=0.5, gamma=0.5).tolist()
         [3.0]
     """
-    return _kernels.soft_targets(rewards, terminated, next_q, next_log_probs, alpha, gamma, out)
+    kernels = _compiled
+    if type(next_q) is not ndarray:
+        critics: Any = next_q if has_critics_apart(next_q) else (next_q,)
+        if type(critics[0]) is not ndarray:
+            kernels = kernels_for(
+                kernels, critics[0], rewards, terminated, next_log_probs, alpha, gamma, *critics
+            )
+    return kernels.soft_targets(rewards, terminated, next_q, next_log_probs, alpha, gamma, out)
 
 
 def categorical_targets(
@@ -115,7 +128,12 @@ def categorical_targets(
         >>> categorical_targets([0.5], [False], [[[0.5, 0, 0.5]]], [0, 1, 2], gamma=0.5).tolist()
         [[0.25, 0.5, 0.25]]
     """
-    return _kernels.categorical_targets(
+    kernels = _compiled
+    if type(next_probs) is not ndarray:
+        kernels = kernels_for(
+            kernels, next_probs, rewards, terminated, support, next_probs_online, gamma, legal
+        )
+    return kernels.categorical_targets(
         rewards, terminated, next_probs, support, next_probs_online, gamma, legal, out
     )
 
@@ -148,7 +166,12 @@ def quantile_targets(
         >>> quantile_targets([1], [False], [[[0, 10], [4, 8]]], gamma=0.5).tolist()
         [[3.0, 5.0]]
     """
-    return _kernels.quantile_targets(
+    kernels = _compiled
+    if type(next_quantiles) is not ndarray:
+        kernels = kernels_for(
+            kernels, next_quantiles, rewards, terminated, next_quantiles_online, gamma, legal
+        )
+    return kernels.quantile_targets(
         rewards, terminated, next_quantiles, next_quantiles_online, gamma, legal, out
     )
 
@@ -169,6 +192,9 @@ def regret_matching(regrets: ArrayLike, legal: ArrayLike) -> Any:
         >>> regret_matching([[3, 1, -2, 9]], [[1, 1, 1, 0]]).tolist()
         [[0.75, 0.25, 0.0, 0.0]]
     """
+    kernels = kernels_for(_compiled, regrets, None, legal)
+    if kernels is not _compiled:
+        return kernels.regret_matching(regrets, legal)
     values = as_floats("regrets", regrets)
     if values.ndim != 2:
         raise ValueError(f"regrets must have shape (B, A), got {values.shape}.")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastrl._core.checks import describe, refuse_values
-from fastrl._core.tensors import is_tensor
+from fastrl._core.checks import refuse_values
+from fastrl._core.shapes import has_critics_apart, wrong_critics
 
 cimport cython
 cimport numpy as cnp
@@ -252,16 +252,9 @@ cdef cnp.ndarray as_column(str name, value, cnp.dtype dtype, cnp.npy_intp rows):
     return array
 
 
-cdef bint holds_critics(next_q) except -1:
-    """Whether it has an item for each critic. A list of lists is a table."""
-    if isinstance(next_q, list):
-        return len(next_q) > 0 and (cnp.PyArray_Check(next_q[0]) or is_tensor(next_q[0]))
-    return isinstance(next_q, tuple) and len(next_q) > 0
-
-
 def soft_targets(rewards, terminated, next_q, next_log_probs, alpha, gamma, out):
     cdef Batch batch = Batch.__new__(Batch)
-    cdef bint apart = holds_critics(next_q)
+    cdef bint apart = not cnp.PyArray_CheckExact(next_q) and has_critics_apart(next_q)
     if apart:
         next_q = tuple(next_q)
     first = next_q[0] if apart else next_q
@@ -269,10 +262,7 @@ def soft_targets(rewards, terminated, next_q, next_log_probs, alpha, gamma, out)
     cdef cnp.npy_intp* dims = cnp.PyArray_DIMS(batch.target)
     cdef Py_ssize_t critic, critics = dims[1] if ndim == 2 else 1
     if not 1 <= ndim <= 2 or critics == 0 or (apart and critics > 1):
-        raise ValueError(
-            "next_q must have shape (B, critics), or be a tuple of each critic's (B,) or (B, 1), "
-            f"got {'a tuple that starts with ' if apart else ''}{describe(batch.target)}."
-        )
+        raise wrong_critics((<object>batch.target).shape, apart)
     batch.read_steps(1, rewards, terminated, gamma)
 
     cdef SoftTargets job

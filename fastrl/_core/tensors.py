@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from fastrl._core.staging import send
+
 if TYPE_CHECKING:
     import torch
     from numpy.typing import NDArray
@@ -14,6 +16,15 @@ if TYPE_CHECKING:
 def is_tensor(value: object) -> bool:
     tensor_type = getattr(sys.modules.get("torch"), "Tensor", None)
     return tensor_type is not None and isinstance(value, tensor_type)
+
+
+def is_traced(tensor: torch.Tensor) -> bool:
+    """Whether torch must see every operation: it is compiling, or the tensor is fake or a wrapper."""
+    torch = sys.modules["torch"]
+    return (
+        torch.compiler.is_compiling()
+        or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    )
 
 
 def to_numpy(name: str, tensor: torch.Tensor) -> NDArray[Any]:
@@ -59,9 +70,10 @@ def to_tensor(array: NDArray[Any], device: torch.device) -> torch.Tensor:
 
 def to_tensors(arrays: list[NDArray[Any]], device: torch.device) -> list[torch.Tensor]:
     """`to_tensor` of each array."""
-    if device.type == "cpu":
+    kind = device.type
+    if kind == "cpu":
         return list(map(sys.modules["torch"].from_numpy, arrays))
-    return [to_tensor(array, device) for array in arrays]
+    return send(arrays, device) if kind == "cuda" else [to_tensor(array, device) for array in arrays]
 
 
 def split_tensors(arrays: list[NDArray[Any]], size: int, device: torch.device) -> Iterator[tuple[Any, ...]]:

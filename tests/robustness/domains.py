@@ -74,8 +74,9 @@ DOMAINS = [
     ("VectorEnv.reset", "seed", SEED | only([None])),
     ("reset", "options", NONE | DICT),
     # Functions, through which NaN passes
-    ("gae|trace|_targets", "rewards values q_values next_values log_ratios next_q", NANS),
+    ("gae|trace|_targets", "rewards next_values log_ratios", NANS),
     ("gae|trace|_targets", "truncated next_q_online next_probs_online next_quantiles_online legal", NONE),
+    ("gae|trace|soft_targets", "values q_values next_q", NANS | {"a tensor without data"}),
     ("soft_targets", "next_log_probs", NONE | NANS),
     ("soft_targets", "alpha", NOT_NEGATIVE),
     ("categorical_targets", "support", PAIR),

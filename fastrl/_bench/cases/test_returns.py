@@ -26,6 +26,7 @@ GAE_ROWS = [
 ]
 OUR_GAE = "fastrl's `gae`"
 VTRACE = Race(RETURNS, "V-trace, 1,024 × 64", peer_targets={OUR_GAE: 0.3}, limit=limits.COPY)
+RETRACE = Race(RETURNS, "Retrace, 128 × 64", 30, limit=limits.COPY)
 NORMALIZED = Race(RETURNS, "`RolloutBuffer`: GAE of 2,048 steps, normalised")
 EPOCH = Race(RETURNS, "A PPO epoch as tensors, 8,192 CartPole steps, batch size 256", peer_targets={"SB3": 8})
 
@@ -110,6 +111,33 @@ def test_vtrace(race, sized, row, who):
     _, targets = race(row, who, calls.get(who, lambda: fastrl.vtrace(*steps, log_ratios)))
     rhos = 1 if who == OUR_GAE else np.minimum(np.exp(log_ratios), 1)
     np.testing.assert_allclose(targets, plain.vtrace(*steps, rhos), 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("who", [*OURS, BASELINE, LIMIT])
+@pytest.mark.parametrize("row", [RETRACE])
+def test_retrace(race, sized, row, who):
+    rewards, q_values, terminated, _ = rollout(sized((128, 64), (16, 4)))
+    next_values, log_ratios = np.random.default_rng(1).random((2, *rewards.shape), np.float32) - 0.5
+    if who == LIMIT:
+        race(row, who, limits.copy(21 * rewards.size))
+        return
+
+    def numpy():
+        discounts = np.float32(0.99) * ~terminated
+        targets, traces = (
+            rewards + discounts * next_values,
+            discounts[:-1] * np.minimum(np.exp(log_ratios[1:]), 1),
+        )
+        targets[:-1] -= traces * q_values[1:]
+        for here, trace, ahead in zip(targets[-2::-1], traces[::-1], targets[:0:-1], strict=True):
+            here += trace * ahead
+        return targets
+
+    steps = rewards, q_values, next_values, terminated, log_ratios
+    targets = race(row, who, numpy if who == BASELINE else lambda: fastrl.retrace(*steps))
+    ahead = np.minimum(np.exp(log_ratios), 1) * (targets - q_values)
+    ahead = np.vstack([ahead[1:], np.zeros_like(ahead[0])])
+    np.testing.assert_allclose(targets, rewards + 0.99 * ~terminated * (next_values + ahead), 1e-4, 1e-5)
 
 
 @pytest.mark.parametrize("who", ["fastrl", BASELINE, ORIGINAL])
