@@ -13,6 +13,11 @@ def resident_bytes():
     return _status_bytes("VmRSS", "self")
 
 
+def private_bytes():
+    """Without the pages of mapped files, which the system may drop."""
+    return _status_bytes("RssAnon", "self")
+
+
 def peak_bytes(pid="self"):
     return _status_bytes("VmHWM", pid)
 

@@ -94,7 +94,7 @@ class Buffer:
 
         The capacity may differ. If the rows do not all fit, a warning says how many were left out.
         """
-        with self._replacement() as filled:
+        with self._next_contents() as filled:
             filled._load(state)
 
     def save(self, path: StrPath) -> None:
@@ -160,7 +160,7 @@ class Buffer:
         yield None
 
     @contextmanager
-    def _replacement(self: Self, *, stays_empty: bool = False) -> Iterator[Self]:
+    def _next_contents(self: Self, *, stays_empty: bool = False) -> Iterator[Self]:
         """An empty buffer of the same settings, whose contents this one takes if the block ends well."""
         other = self._from_settings(self._settings)
         yield other

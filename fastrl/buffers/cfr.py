@@ -7,10 +7,11 @@ import numpy as np
 import torch
 
 from fastrl._core.buffers.field import Field
-from fastrl._core.buffers.ring import Ring
 from fastrl._core.buffers.samplers import Sampler
+from fastrl._core.buffers.shared_ring import new_ring
 from fastrl._core.checks import as_choice, as_int, describe
 from fastrl._core.memory import check_fits
+from fastrl._util.files import StrPath
 from fastrl.buffers.base import Seed
 from fastrl.buffers.batch import CFRBatch, batch_type
 from fastrl.buffers.ring import EVICTIONS, Eviction, RingBuffer
@@ -41,6 +42,7 @@ class CFRBuffer(RingBuffer):
         feat_dim: The length of an information state.
         num_actions: The length of the other three.
         eviction: "fifo" keeps the newest rows. Deep CFR needs "reservoir", a uniform sample of all of them.
+        path: Keep the rows in this folder, as `RingBuffer` does.
         seed: Without one, a seed is drawn from torch's global generator.
 
     Example:
@@ -53,6 +55,7 @@ class CFRBuffer(RingBuffer):
 
     _KIND = "CFRBuffer"
     _CAPACITY = "max_size"
+    _row_key = staticmethod(_key)
 
     _info_states = _stored("info_state")
     _legal_masks = _stored("legal_mask")
@@ -66,6 +69,7 @@ class CFRBuffer(RingBuffer):
         num_actions: int = 5,
         *,
         eviction: Eviction = "fifo",
+        path: StrPath | None = None,
         seed: Seed = None,
     ) -> None:
         max_size = as_int("max_size", max_size, 1)
@@ -82,17 +86,19 @@ class CFRBuffer(RingBuffer):
             Field("strategy", (num_actions,), real, "non-negative"),
         ]
         stream = int(torch.randint(2**62, (), device="cpu")) if seed is None else seed
-        self._ring = Ring(fields, max_size, reservoir=reservoir, seed=stream, what=f"max_size {max_size}")
-        self._ring.seeded = seed is not None
-        self._row_sampler = Sampler(self._ring)
-        self._batch = batch_type(tuple(_PLURALS.values()))
-        self._device = torch.device("cpu")
         self._settings = {
             "max_size": max_size,
             "feat_dim": feat_dim,
             "num_actions": num_actions,
             "eviction": eviction,
         }
+        with self._stored_in(path) as files:
+            options = {"reservoir": reservoir, "seed": stream, "what": f"max_size {max_size}"}
+            self._ring = new_ring(fields, max_size, files=files, linked=False, **options)
+        self._ring.seeded = seed is not None
+        self._row_sampler = Sampler(self._ring)
+        self._batch = batch_type(tuple(_PLURALS.values()))
+        self._device = torch.device("cpu")
 
     @property
     def max_size(self) -> int:
@@ -109,7 +115,8 @@ class CFRBuffer(RingBuffer):
     @property
     def ptr(self) -> int:
         """The slot that the next row takes, unless this is a full reservoir."""
-        return self._ring.ptr
+        with self._locked():
+            return self._ring.ptr
 
     @property
     def size(self) -> int:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fastrl._core.buffers.field import Field
 from fastrl._core.buffers.files import Files
 from fastrl._core.buffers.forks import words_for_pickle
 from fastrl._core.buffers.shared_ring import SharedRing
@@ -33,6 +34,8 @@ class _Changed(Exception):
 class PersistentBuffer(Buffer):
     """A buffer in memory or in files. Its `__init__` builds the contents within `_stored_in(path)`."""
 
+    _row_key = staticmethod(row_key)  # what its state calls a field
+
     @classmethod
     def open(cls: type[Self], folder: StrPath, *, seed: Seed = None) -> Self:
         """The buffer that was made with `path=folder`, earlier or by a process that is still using it.
@@ -47,7 +50,7 @@ class PersistentBuffer(Buffer):
             ...         buffer.rows().x.tolist()
             [1, 2]
         """
-        return cls._opened(folder, {"seed": seed})
+        return cls._opened(folder, seed)
 
     @classmethod
     def load(
@@ -59,7 +62,7 @@ class PersistentBuffer(Buffer):
         """
         if folder is None:
             return super().load(path, capacity=capacity)  # type: ignore[return-value]
-        changes: dict[str, Any] = {} if capacity is None else {"capacity": as_int("capacity", capacity, 1)}
+        changes: dict[str, Any] = {} if capacity is None else {cls._CAPACITY: as_int("capacity", capacity, 1)}
         header: dict[str, Any] = {}
         with folders.created(folder, cls._KIND, header) as files:
             with checkpoint.read(path, cls._KIND) as (settings, state):
@@ -103,14 +106,14 @@ class PersistentBuffer(Buffer):
             return super().__reduce__()
         ring.files.check_open()
         stream = words_for_pickle(ring).tolist(), ring.seeded
-        arguments = type(self), str(ring.files.path.parent), self._settings["device"], *stream
+        arguments = type(self), str(ring.files.path.parent), self._settings.get("device"), *stream
         return _reopen, arguments, self._users_attributes()
 
     @classmethod
-    def _opened(cls: type[Self], folder: StrPath, changes: dict[str, Any]) -> Self:
+    def _opened(cls: type[Self], folder: StrPath, seed: Seed, **changes: Any) -> Self:
         with folders.opened(folder, cls._KIND) as (settings, files):
-            seed = changes.pop("seed", 0)
-            return cls._from_settings(from_json(settings | changes) | {"path": files, "seed": seed})
+            settings = {name: changes.get(name, value) for name, value in settings.items()}
+            return cls._from_settings(from_json(settings) | {"path": files, "seed": seed})
 
     @contextmanager
     def _stored_in(self, path: StrPath | Files | None) -> Iterator[Files | None]:
@@ -139,10 +142,10 @@ class PersistentBuffer(Buffer):
         """For linked rows in files; see `Files.finish`."""
 
     @contextmanager
-    def _replacement(self: Self, *, stays_empty: bool = False) -> Iterator[Self]:
+    def _next_contents(self: Self, *, stays_empty: bool = False) -> Iterator[Self]:
         ring = self._ring
         if ring.files is None:
-            with super()._replacement() as other:
+            with super()._next_contents() as other:
                 yield other
             return
         with ring:
@@ -174,20 +177,20 @@ class PersistentBuffer(Buffer):
             if (mark := ring.at_rest()) is not None:
                 with suppress(_Changed):
                     return use(self._versioned_state(), verify)
-            state, rows = self._versioned_state(), _whole_rows(ring, folder)
+            state, rows = self._versioned_state(), _whole_rows(ring, folder, self._row_key)
+            if "ptr" in state:
+                state["ptr"] = rows["size"] % ring.capacity
             if "first_key" in state:  # rows keep their keys
                 state["first_key"] += ring.seen - rows["seen"]
             return use(state | rows, lambda: None)
 
 
-def _whole_rows(ring: SharedRing, folder: Path | None) -> State:
+def _whole_rows(ring: SharedRing, folder: Path | None, key: Callable[[Field], str]) -> State:
     """The entries of `ring_state` that tell of rows, copied to memory or to a nameless file in `folder`."""
     with ring:
         slots, oldest, seen = ring.slots_used, ring.ptr, ring.seen
     fields = ring.layout.fields
-    dtype = np.dtype(
-        [(row_key(field), field.dtype, field.shape) for field in fields] + [("arrivals", np.int64)]
-    )
+    dtype = np.dtype([(key(field), field.dtype, field.shape) for field in fields] + [("arrivals", np.int64)])
     table = _scratch(folder, max(slots, 1) * dtype.itemsize).view(dtype)
     size, step = 0, 1 + checkpoint.CHUNK_BYTES // dtype.itemsize
     for start in range(0, slots, step):
@@ -196,7 +199,7 @@ def _whole_rows(ring: SharedRing, folder: Path | None) -> State:
         for name, array in zip(dtype.names or (), [*batch, stamps], strict=True):
             table[name][size : size + len(stamps)] = array
         size += len(stamps)
-    state: State = {row_key(field): table[row_key(field)][:size] for field in fields}
+    state: State = {key(field): table[key(field)][:size] for field in fields}
     if ring.arrivals is None:
         return state | {"size": size, "seen": size}
     return state | {"size": size, "seen": seen, "arrivals": table["arrivals"][:size]}
@@ -213,6 +216,6 @@ def _scratch(folder: Path | None, nbytes: int) -> NDArray[np.uint8]:
 
 def _reopen(cls: type[Self], folder: str, device: str | None, words: list[int], seeded: bool) -> Self:
     """Stored pickles name this function, so it keeps its name and its place."""
-    buffer = cls._opened(folder, {"device": device})
+    buffer = cls._opened(folder, 0, device=device)
     buffer._ring.rng_words, buffer._ring.seeded = np.array(words, np.uint64), seeded
     return buffer

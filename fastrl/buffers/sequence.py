@@ -157,7 +157,7 @@ class SequenceBuffer(SequenceFront, PersistentBuffer):
 
     def clear(self) -> None:
         """Remove every step and end the open episodes. The random stream is not reset, nor a key reused."""
-        with self._locked(), self._replacement(stays_empty=True) as empty:
+        with self._locked(), self._next_contents(stays_empty=True) as empty:
             empty._ring.rng_words, empty._ring.seeded = self._ring.rng_words, self._ring.seeded
             empty._ring.first_key = self._ring.first_key + self._ring.seen
 

@@ -1,6 +1,7 @@
 """Several processes on one buffer in files, of which some are killed or stopped."""
 
 import itertools
+import pickle
 import time
 from contextlib import ExitStack
 
@@ -9,7 +10,7 @@ import pytest
 import torch
 from scipy import stats
 
-from fastrl import RingBuffer
+from fastrl import CFRBuffer, ReplayBuffer, RingBuffer
 from tests.buffers.children import outcome, resume, running, stop
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork:DeprecationWarning")
@@ -159,6 +160,36 @@ def test_processes_that_create_one_buffer_at_once_share_it(tmp_path):
         for child in children:
             child.join(120)
     assert sorted(whole(RingBuffer.open(tmp_path / "buffer").rows())) == [0, 1, 2, 3]
+
+
+def test_actors_share_a_replay_buffer_and_each_leaves_out_its_own_reset_steps(tmp_path):
+    def act(start, begun):
+        buffer = ReplayBuffer.open(tmp_path / "buffer")
+        begun()
+        for obs in range(start, start + 8000):  # every fourth step is a reset step
+            buffer.add([obs] * 50, obs, obs % 4 < 3, [obs + 1] * 50, obs % 4 == 2, False)
+
+    spaces = (50, "int64"), ((), "int64")
+    buffer = ReplayBuffer(12_000, *spaces, autoreset="NextStep", path=tmp_path / "buffer")
+    with running(act, 0) as first, running(act, 8000) as second:
+        while first.is_alive() or second.is_alive():
+            buffer.save(tmp_path / "saved.npz")
+            for batch in (buffer.rows(), ReplayBuffer.load(tmp_path / "saved.npz").rows()):
+                assert (batch.obs == batch.actions[:, None]).all()
+                assert (batch.next_obs == batch.obs + 1).all()
+    assert sorted(buffer.rows().actions) == [obs for obs in range(16_000) if obs % 4 < 3]
+
+
+def test_a_cfr_buffer_is_shared_and_saved_like_a_ring(tmp_path):
+    buffer = CFRBuffer(4, 1, 1, eviction="reservoir", path=tmp_path / "buffer")
+    other = pickle.loads(pickle.dumps(buffer))
+    other.extend(np.arange(3)[:, None], *np.ones((3, 3, 1)))
+    assert buffer.ptr == 3
+    buffer.load_state_dict(buffer.state_dict())
+    buffer.save(tmp_path / "saved.npz")
+    CFRBuffer.load(tmp_path / "saved.npz", capacity=9, folder=tmp_path / "larger").close()
+    for each in (other, CFRBuffer.open(tmp_path / "larger")):
+        assert each.rows().info_states.flatten().tolist() == [0, 1, 2]
 
 
 def add_and_sample(buffer):

@@ -80,6 +80,13 @@ def saved(subject):
     return "saved"
 
 
+def in_files(subject):
+    kind = type(subject)
+    if not Path("folder").exists():
+        kind.load(saved(subject), folder="folder").close()
+    return "folder"
+
+
 def written(text):
     def write(_):
         Path("written").write_text(text)
@@ -111,6 +118,8 @@ GOOD = {
     "fastrl.soft_targets": {"next_q": ROW},
     "fastrl.categorical_targets": {"next_probs": np.ones((1, 2, 2)), "support": [0, 1]},
     "fastrl.quantile_targets": {"next_quantiles": np.ones((1, 2, 2))},
+    "*Buffer": {"path": None},
+    "*Buffer.open": {"folder": Made(in_files)},
     "*.load": {"path": Made(saved)},
     "*.load_state_dict": {"state": Made(lambda buffer: buffer.state_dict())},
     "*Buffer.add*": {"truncated": [0]},
@@ -190,7 +199,7 @@ GOOD = {
 # The calls that come first on an object, and the objects that no public constructor makes.
 BEFORE = {
     "*Buffer.sample": ["add"],
-    "*ReplayBuffer.take": ["add"],
+    "*Buffer.take": ["add"],
     "*Buffer.update*": ["add"],
     "*Buffer.finish": ["add"],
     "*Buffer.compute_returns_*": ["add"],

@@ -84,6 +84,8 @@ DOMAINS = [
     ("vtrace", "rho_clip c_clip", NOT_NEGATIVE),
     # Buffers
     ("load", "capacity", NONE),
+    ("Buffer|Buffer.load", "path folder", only(None, "x")),
+    ("Buffer.load", "path", set()),
     ("Buffer.take", "indices", EMPTY | only(-1, 0)),
     ("Buffer", "autoreset", NONE),
     ("ReplayBuffer", "num_envs n_steps", NONE),

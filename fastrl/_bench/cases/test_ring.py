@@ -20,6 +20,11 @@ SAMPLE = Race(
     headline="Sample 256 rows of 1M",
     limit=limits.COPY_FROM_MEMORY,
 )
+SAMPLE_LIMIT = Race(
+    BUFFERS,
+    "Sample 256 rows of 1M, beside the wait for memory",
+    limit="A compiled loop that reads one byte of each cache line of as many random rows, and copies nothing",
+)
 SAMPLE_LARGE = Race(BUFFERS, "Sample 4,096 rows of 10M", peer_targets={"cpprb": 8})
 SAMPLE_TENSORS = Race(BUFFERS, "`CFRBuffer`: sample 256 rows of 1M as tensors")
 
@@ -102,6 +107,28 @@ def test_sample(race, sized, row, who):
     buffer = full_buffer(who, capacity)
     batch = race(row, who, lambda: buffer.sample(256))
     check_sample([field(batch, name) for name in WIDTHS], 256)
+
+
+def touch_rows(rows, state):
+    total = 0
+    for _ in range(256):
+        state[0] = state[0] * 6364136223846793005 + 1
+        row = rows[(state[0] >> 33 & 0x7FFFFFFF) * len(rows) >> 31]
+        total += row[0] + row[64] + row[128] + row[192] + row[256] + row[ROW_BYTES - 1]
+    return total
+
+
+@pytest.mark.parametrize("who", ["fastrl", BASELINE, LIMIT])
+@pytest.mark.parametrize("row", [SAMPLE_LIMIT])
+def test_sample_beside_the_latency(race, sized, row, who):
+    if who != LIMIT:
+        test_sample(race, sized, row, who)
+        return
+    import numba
+
+    rows, state = np.ones((sized(1_000_000, 10_000), ROW_BYTES), np.uint8), np.ones(1, np.int64)
+    touch = numba.njit(touch_rows)
+    assert race(row, who, lambda: touch(rows, state)) == 6 * 256
 
 
 @pytest.mark.parametrize("who", ["fastrl", BASELINE, "cpprb"])
