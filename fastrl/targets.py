@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from fastrl._core import targets as _compiled
 from fastrl._core.checks import as_flags, as_floats, check_shape, in_kind
 from fastrl._core.shapes import has_critics_apart
+from fastrl._core.targets import q_targets as _q_targets
 from fastrl._device import kernels_for
 
 __all__ = ["categorical_targets", "q_targets", "quantile_targets", "regret_matching", "soft_targets"]
@@ -48,9 +49,9 @@ def q_targets(
         >>> q_targets([1], [False], [[10, 2]], next_q_online=[[1, 5]], gamma=0.9).tolist()
         [2.8]
     """
-    kernels = _compiled
-    if type(next_q_target) is not ndarray:
-        kernels = kernels_for(kernels, next_q_target, rewards, terminated, next_q_online, gamma, legal)
+    if type(next_q_target) is ndarray:  # a small batch takes so little time that a lookup would show
+        return _q_targets(rewards, terminated, next_q_target, next_q_online, gamma, legal, out)
+    kernels = kernels_for(_compiled, next_q_target, rewards, terminated, next_q_online, gamma, legal)
     return kernels.q_targets(rewards, terminated, next_q_target, next_q_online, gamma, legal, out)
 
 

@@ -7,14 +7,16 @@ order, without a copy where they already were.
 
 import operator
 import reprlib
+import sys
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from fastrl._core.shapes import wrong_shape
-from fastrl._core.tensors import is_tensor, mark_changed, to_numpy, to_tensor
+from fastrl._core.tensors import mark_changed, to_numpy, to_tensor
 
 cimport numpy as cnp
+from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY, fabsf, isfinite
@@ -24,6 +26,25 @@ cnp.import_array()
 cdef cnp.dtype BOOL = np.dtype(np.bool_)
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
 cdef cnp.dtype FLOAT64 = np.dtype(np.float64)
+cdef object Tensor = None, from_numpy = None  # torch's, once it is loaded
+
+
+cdef inline bint is_tensor(value) except -1:
+    global Tensor, from_numpy
+    if Tensor is None:
+        torch = sys.modules.get("torch")
+        if not hasattr(torch, "Tensor"):
+            return False
+        Tensor, from_numpy = torch.Tensor, torch.from_numpy
+    return PyObject_TypeCheck(value, <PyTypeObject*>Tensor)
+
+
+def are_on_host(tuple values):
+    """Whether each tensor among `values` is an ordinary one on the CPU."""
+    for value in values:
+        if is_tensor(value) and not (type(value) is Tensor and value.is_cpu):
+            return False
+    return True
 
 
 class _Short(reprlib.Repr):
@@ -297,4 +318,4 @@ cpdef in_kind(cnp.ndarray result, like):
     """`result` as a tensor on the device of `like` if that is a tensor, and otherwise as it is."""
     if cnp.PyArray_CheckExact(like) or not is_tensor(like):
         return result
-    return to_tensor(result, like.device)
+    return from_numpy(result) if like.is_cpu else to_tensor(result, like.device)

@@ -63,7 +63,7 @@ def _fill_a_block(arrays: list[NDArray[Any]]) -> bool:
         isinstance(block, np.ndarray)
         and isinstance(block.base, sys.modules["torch"].Tensor)
         and block.base.is_pinned()
-        and (block.ndim, block.dtype) == (1, np.uint8)
+        and block.ndim == block.itemsize == 1
         and all(array.base is block and array.flags.c_contiguous for array in arrays)
     )
 

@@ -116,7 +116,7 @@ cdef class Batch:
         self.rewards = step_floats("rewards", rewards, self.dtype, ndim, dims)
         self.terminated = step_flags("terminated", terminated, ndim, dims)
         self.gammas = step_fractions("gamma", gamma, self.dtype, ndim, dims, &self.step.gamma)
-        self.step.rows = cnp.PyArray_MultiplyList(dims, ndim)
+        self.step.rows = dims[0] if ndim == 1 else cnp.PyArray_MultiplyList(dims, ndim)
         self.step.rewards, self.step.gammas = data_of(self.rewards), data_of(self.gammas)
         self.step.terminated = <const uint8_t*>data_of(self.terminated)
         return 0
@@ -254,7 +254,8 @@ cdef cnp.ndarray as_column(str name, value, cnp.dtype dtype, cnp.npy_intp rows):
 
 def soft_targets(rewards, terminated, next_q, next_log_probs, alpha, gamma, out):
     cdef Batch batch = Batch.__new__(Batch)
-    cdef bint apart = not cnp.PyArray_CheckExact(next_q) and has_critics_apart(next_q)
+    cdef bint apart = type(next_q) is tuple and len(next_q) > 0
+    apart = apart or (not cnp.PyArray_CheckExact(next_q) and has_critics_apart(next_q))
     if apart:
         next_q = tuple(next_q)
     first = next_q[0] if apart else next_q

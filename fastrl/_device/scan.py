@@ -71,10 +71,10 @@ def run(job: Recurrence) -> list[Tensor]:
     rho = trace = None
     if job.log_ratios is not None:
         ratios = job.log_ratios.to(job.dtype).exp()
-        trace = ratios.clamp(max=rows.numbers(job.c_clip, math.inf))  # type: ignore[arg-type]
+        trace = ratios.clamp(max=rows.numbers(job.c_clip, math.inf))
         trace = trace[1:] if job.kind == "retrace" else trace[:-1]
         if job.kind == "vtrace":
-            rho = ratios.clamp(max=rows.numbers(job.rho_clip, math.inf))  # type: ignore[arg-type]
+            rho = ratios.clamp(max=rows.numbers(job.rho_clip, math.inf))
     targets = rows.spoilt(job.rewards.to(job.dtype) + torch.where(terminated, 0, gamma * following))
     errors, linked = targets - values, ~ended[:-1]
     decays = (values.new_ones(()) * gamma * lam).expand(shape)[:-1]

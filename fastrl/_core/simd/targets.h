@@ -205,6 +205,7 @@ FASTRL_INLINE void *moved(const void *array, intptr_t bytes) { return array ? (c
 static inline void targets_run(int level, const Targets *job, int wide, intptr_t start, intptr_t stop) {
     static void (*const variants[])(const Targets *, int) =
         FASTRL_BY_LEVEL(targets_baseline, targets_baseline, targets_avx2, targets_avx512);
+    if (start == 0 && stop == job->rows) return variants[level](job, wide);
     const intptr_t bytes = start * (wide ? 8 : 4), actions = job->actions;
     const Targets part = {
         stop - start, actions, job->gamma, moved(job->rewards, bytes), moved(job->gammas, bytes),
