@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastrl import VectorRolloutBuffer
+from fastrl.integrations import sb3
 
 NUMBER = ((), "int64")
 EVENTS = st.sampled_from(["step"] * 3 + ["terminate", "truncate"])
@@ -185,6 +186,14 @@ def test_a_refused_step_of_several_agents(changes, message):
         buffer.add(**step | changes)
     buffer.add(**step | {"reward": [[0, 0, 1]] * 2, "terminated": [0, 0]})
     assert len(buffer) == 4
+
+
+@pytest.mark.parametrize("done", [False, True])
+def test_the_adapter_for_sb3_refuses_a_last_value_that_is_not_finite(done):
+    buffer = sb3.RolloutBuffer(1, spaces.Discrete(2), spaces.Discrete(2), "cpu")
+    buffer.add([0], [0], [1], [True], torch.zeros(1, 1), torch.zeros(1))
+    with pytest.raises(ValueError, match="last_values must hold finite numbers, got nan"):
+        buffer.compute_returns_and_advantage(torch.full((1, 1), torch.nan), np.array([done]))
 
 
 def test_the_example_of_recurrent_ppo_learns_to_recall():

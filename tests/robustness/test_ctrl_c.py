@@ -31,6 +31,23 @@ def test_an_extend_that_is_stopped_has_added_its_first_rows_whole():
     assert_array_equal(a, b)
 
 
+def test_an_extend_of_sequences_is_stopped_after_a_step_of_every_environment():
+    buffer = fastrl.SequenceBuffer(999, {"t": NUMBER}, length=4, num_envs=3)
+    times = np.arange(MANY).repeat(3).reshape(-1, 3)
+
+    def stop():
+        if len(buffer):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), ticking(stop):
+        buffer.extend(times)
+    batch = buffer.sample(100)
+    assert batch.t.max() < MANY - 333
+    assert buffer.num_windows == 999 - 3 * 3
+    assert buffer.state_dict()["seen"] % 3 == 0
+    assert_array_equal(batch.t, batch.t[:, :1] + np.arange(4))
+
+
 @pytest.mark.parametrize("eviction", ["fifo", "reservoir"])
 def test_a_long_extend_is_many_short_ones_though_a_handler_uses_the_buffer(eviction):
     long, short = (fastrl.RingBuffer(999, {"a": NUMBER}, eviction=eviction, seed=0) for _ in range(2))

@@ -83,6 +83,22 @@ class Replay:
             buffer.update_priorities(batch.keys, batch.rewards)
 
 
+class Sequence:
+    def __init__(self):
+        fields = {"a": WIDE, "n": NUMBER}
+        self.buffer = fastrl.SequenceBuffer(8, fields, length=2, num_envs=2, boundaries="pad", alpha=1)
+
+    def write(self, n):
+        self.buffer.add(wide(n, n + 1), [n, n + 1], last=[n % 3 == 0, False])
+        self.buffer.writer(n % 2).extend(wide(n, n + 1), [n, n + 1])
+
+    def read(self, buffer):
+        batch = buffer.sample(4)
+        check(batch.a.reshape(8, -1), batch.n.reshape(8))
+        buffer.update(batch.keys, a=batch.a.astype(np.float64), n=batch.n)
+        buffer.update_priorities(batch.keys, batch.n[:, 0])
+
+
 class VectorRollout:
     def __init__(self):
         self.buffer = fastrl.VectorRolloutBuffer(8, 2, WIDE, NUMBER, gamma=0)
@@ -93,6 +109,8 @@ class VectorRollout:
 
     def read(self, buffer):
         buffer.finish([0, 0], normalize=False)
+        for steps in buffer.sequences(1):
+            check(steps.obs, steps.actions, steps.rewards, steps.returns)
         for batch in buffer.batches(4):
             check(batch.obs, batch.actions, batch.log_probs, batch.returns, batch.advantages)
 
@@ -117,6 +135,7 @@ USES = {
     "replay": Replay,
     "stacks": lambda: Replay(frame_stack=3),
     "prioritized": lambda: Replay(fastrl.PrioritizedReplayBuffer, n_step=3, share_observations=True),
+    "sequence": Sequence,
     "vector rollout": VectorRollout,
     "rollout": Rollout,
 }

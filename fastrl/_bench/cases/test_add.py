@@ -113,6 +113,12 @@ def hindsight():
     return Adder(buffer.add, lambda: buffer.sample(1).obs["observation"][0])
 
 
+def sequence():
+    fields = {"obs": OBS, "action": ACTION, "reward": ((), "float32")}
+    buffer = fastrl.SequenceBuffer(CAPACITY, fields, length=64)
+    return Adder(buffer.add, lambda: buffer.sample(1).obs[0, 0])
+
+
 def rollout(kind=None):
     buffer = (kind or fastrl.RolloutBuffer)(17, 6, CALLS, 0.99, 0.95, "cpu")
     return Adder(buffer.add, lambda: buffer.states[CALLS - 1], buffer.clear)
@@ -172,6 +178,7 @@ BUFFERS = {
     "`PrioritizedReplayBuffer.add`": Buffer(lambda: replay(fastrl.PrioritizedReplayBuffer), transition()),
     "`ReplayBuffer.writer().add`": Buffer(writer, transition()),
     "`HindsightReplayBuffer.add`": Buffer(hindsight, (GOALS, ACTED, NUMBER, GOALS, FLAG, np.array(True))),
+    "`SequenceBuffer.add`": Buffer(sequence, (OBSERVATION, ACTED, NUMBER)),
     "`RolloutBuffer.add`": Buffer(
         rollout,
         (OBSERVATION, ACTED, NUMBER, NUMBER, FLAG, NUMBER),
