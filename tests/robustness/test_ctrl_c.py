@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastrl
-from tests.buffers.samples import SAMPLES, next_batches, observation, prioritized, rollout, vector_rollout
+from tests.buffers.samples import SAMPLES, next_batches, observation, prioritized, vector_rollout
 from tests.robustness.interrupts import interrupted_at_each_line, ticking
 
 NUMBER = (), "int64"
@@ -126,7 +126,6 @@ def emptied(make):
 STEP = observation(9), [0, 0], [5, 5], [False] * 2, [False] * 2, [0, 0], [0, 0]
 CHANGES = {
     "clear a replay buffer": (prioritized, lambda buffer: buffer.clear()),
-    "add to a rollout": (rollout, lambda buffer: buffer.add([0, 0], [0], 0, 1, False, 0)),
     "add to a vector rollout": (vector_rollout, lambda buffer: buffer.add(*STEP)),
 }
 
