@@ -45,6 +45,14 @@ def state_views(buffer: Buffer) -> State:
     return buffer._versioned_state()
 
 
+def with_extra_field(buffer: Buffer, name: str, values: NDArray[Any]) -> Buffer:
+    """A copy of a replay buffer, with one more extra field that has these values, in slot order."""
+    extras = {**buffer._settings["extra_fields"].parts, name: (values.shape[1:], values.dtype)}
+    copy = buffer._from_settings({**buffer._settings, "extra_fields": extras})
+    copy._load(buffer._versioned_state() | {f"rows.{name}": values})
+    return copy
+
+
 def restore(buffer: Buffer, state: Mapping[str, Any]) -> None:
     """As `load_state_dict()`, but in place. The buffer must be new, and is of no use after an error."""
     buffer._load(state)

@@ -76,6 +76,34 @@ def test_n_step_returns_are_sb3s_even_where_each_reward_is_clipped(n_steps, n_en
     assert_same_batches(ours, theirs, played("box", "discrete", n_envs, 40), env, 1e-5)
 
 
+@pytest.mark.parametrize("gamma", [0.5, 1])
+def test_a_normalised_return_ends_at_a_reset_that_no_flag_announced(gamma):
+    env = VecNormalize(DummyVecEnv([Noise]), norm_obs=False, epsilon=0)
+    buffer = ReplayBuffer(4, BOX, CHOICE, "cpu", n_steps=3, gamma=gamma)
+    for obs, reward in [(0, 9), (1, 1), (2, 2), (7, 4), (8, 8)]:
+        buffer.add(np.full((1, 3), obs), np.full((1, 3), obs + 1), [0], [reward], [False], [{}])
+    assert set(sampled(buffer, env).rewards.ravel().tolist()) == {1 + 2 * gamma, 2, 4 + 8 * gamma, 8}
+
+
+@pytest.mark.parametrize(
+    ("space", "good", "bad"),
+    [
+        (spaces.Discrete(3), [0, 2], [-1, 3, 2**40]),
+        (spaces.Discrete(3, start=5), [0, 7], [-1, 8]),
+        (spaces.MultiDiscrete([2, 5], np.int32), [[1, 4]], [[2, 0]]),
+    ],
+)
+def test_a_discrete_action_must_be_one_of_its_space(space, good, bad):
+    ours, theirs = (kind(4, BOX, space, "cpu") for kind in (ReplayBuffer, buffers.ReplayBuffer))
+    obs = np.zeros((1, 3))
+    assert_same_batches(ours, theirs, [(obs, obs, np.array([action]), [0], [False], [{}]) for action in good])
+    assert_same(ours.actions, theirs.actions)
+    for action in bad:
+        with pytest.raises(ValueError, match=r"action\[0\] must hold integers from"):
+            ours.add(obs, obs, np.array([action]), [0], [False], [{}])
+    assert ours.size() == len(good)
+
+
 @pytest.mark.parametrize("n_steps", [1, 3])
 @pytest.mark.parametrize("obs", ["image", "dict"])
 def test_observations_kept_once_give_the_same_transitions(obs, n_steps):
@@ -108,12 +136,14 @@ def test_a_saved_buffer_of_version_1_opens():
     saved = (STORED / "sb3-replay-v1.pkl").read_bytes()
     assert b"sb3._" not in saved
     assert_same(sampled(pickle.loads(saved)), sampled(stored_buffer()))
+    env = VecNormalize(DummyVecEnv([partial(Noise, "dict")]), norm_obs=False, clip_reward=3)
+    assert_same(sampled(pickle.loads(saved), env), sampled(stored_buffer(), env))
 
 
 def test_a_saved_buffer_of_a_later_version_is_refused():
     buffer = stored_buffer()
-    with pytest.raises(ValueError, match="format version 2; this fastrl reads up to version 1"):
-        buffer.__setstate__(buffer.__getstate__() | {"version": 2})
+    with pytest.raises(ValueError, match="format version 3; this fastrl reads up to version 2"):
+        buffer.__setstate__(buffer.__getstate__() | {"version": 3})
 
 
 def test_a_refused_step_leaves_the_replay_buffer_as_it_was():

@@ -13,10 +13,23 @@ from stable_baselines3.common.buffers import BaseBuffer
 from fastrl._core.checks import as_device, as_numbers, describe
 from fastrl._spaces import Space, as_space
 from fastrl._util.formats import Format
-from fastrl.buffers.access import table_of
+from fastrl.buffers.access import table_of, with_extra_field
 from fastrl.parallel._batch import ARRAY_SPACES
 
-FORMAT: Format[dict[str, Any]] = Format("SB3 buffer")  # of a pickled adapter's attributes
+
+def _to_version_2(old: dict[str, Any]) -> dict[str, Any]:
+    """An n-step row gains the position of its last step, which only a done or the newest step cut short."""
+    if old.get("n_steps", 1) == 1:
+        return old
+    table, steps, n_envs = table_of(old["_buffer"]), old["buffer_size"], old["n_envs"]
+    last, envs = np.divmod(np.arange(table.size), n_envs)
+    for _ in range(min(old["n_steps"], steps) - 1):
+        ends = table.columns["step_done"][last * n_envs + envs] | (last == (table.ptr // n_envs - 1) % steps)
+        last = np.where(ends, last, (last + 1) % steps)
+    return old | {"_buffer": with_extra_field(old["_buffer"], "next_pos", last)}
+
+
+FORMAT: Format[dict[str, Any]] = Format("SB3 buffer", [_to_version_2])  # of a pickled adapter's attributes
 
 
 @contextmanager

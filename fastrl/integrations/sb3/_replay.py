@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from fastrl._core.checks import as_array, as_bool, as_flags, as_int, as_real, check_shape, describe
 from fastrl._core.memory import check_fits
 from fastrl._core.tensors import to_tensors
+from fastrl._spaces import Leaf, as_leaf
 from fastrl.buffers import replay
 from fastrl.buffers.access import table_of
 from fastrl.integrations.sb3._buffer import Adapter, sized_by
@@ -22,6 +23,8 @@ from fastrl.integrations.sb3._buffer import Adapter, sized_by
 _SURELY_FITS = 4096  # rows in a batch
 # A row's own step, which n-step returns leave as it was.
 _STEP_FIELDS = {"step_reward": ((), np.float32), "step_done": ((), np.bool_), "timeout": ((), np.bool_)}
+# With n-step returns: the `pos` of the last step that a row spans.
+_SPAN_FIELDS = {"next_pos": ((), np.int64)}
 
 
 def _model_building(buffer: object) -> OffPolicyAlgorithm | None:
@@ -97,15 +100,29 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
             self._buffer = replay.ReplayBuffer(
                 steps * n_envs,
                 self._space,
-                ((self.action_dim,), self._maybe_cast_dtype(action_space.dtype)),
+                self._stored_actions(),
                 num_envs=n_envs,
                 n_step=self.n_steps,
                 gamma=self.gamma,
                 share_observations=self.optimize_memory_usage,
-                extra_fields=_STEP_FIELDS,
+                extra_fields=_STEP_FIELDS | (_SPAN_FIELDS if self.n_steps > 1 else {}),
                 autoreset="SameStep",
                 seed=0,
             )
+
+    def _stored_actions(self) -> Any:
+        """A vector, as in SB3, whose policies number discrete actions from 0 whatever the space's start."""
+        space = self.action_space
+        bounds = as_leaf("action_space", space).bounds
+        if bounds is None:
+            return (self.action_dim,), self._maybe_cast_dtype(space.dtype)
+        first, last = bounds.reshape(2, -1)
+        bounds = np.array([np.minimum(first, 0), np.maximum(last, last - first)])
+        return Leaf(first.shape, bounds.dtype, bounds)
+
+    def _typed(self, actions: NDArray[Any]) -> NDArray[Any]:
+        """Discrete actions are checked and stored as int64, and SB3 gives them the dtype of their space."""
+        return actions.astype(self.action_space.dtype, copy=False) if actions.dtype.kind == "i" else actions
 
     def add(
         self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: list[dict[str, Any]]
@@ -126,9 +143,10 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
                     f"pos and full must stay {cursor} or be (0, False), which empties the buffer."
                 )
             self.reset()
+        span = {"next_pos": [self.pos] * self.n_envs} if self.n_steps > 1 else {}
         self._buffer.add(
             self._shaped(obs), self._shaped_action(action), reward, self._shaped(next_obs), terminated, done,
-            step_reward=reward, step_done=done, timeout=timeout,
+            step_reward=reward, step_done=done, timeout=timeout, **span,
         )  # fmt: skip
         self.pos, self.full = self._cursor()
 
@@ -173,7 +191,8 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
             pair = [env.normalize_obs(space.assemble(stored)) for _ in range(2)]
             leaves = [leaf for obs in pair for leaf in space.flatten("obs", obs)]
         columns = [terminated.astype(np.float32), rewards, *([discounts] if self.n_steps > 1 else [])]
-        tensors = iter(to_tensors([*leaves, actions, *[column[:, None] for column in columns]], self.device))
+        arrays = [*leaves, self._typed(actions), *[column[:, None] for column in columns]]
+        tensors = iter(to_tensors(arrays, self.device))
         obs, next_obs = space.assemble(tensors), space.assemble(tensors)
         kind = DictReplayBufferSamples if isinstance(obs, dict) else ReplayBufferSamples
         return kind(obs, next(tensors), next_obs, *tensors)
@@ -183,8 +202,9 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
         columns = table_of(self._buffer).columns
         ahead = np.arange(self.n_steps)
         later = (slots[:, None] + ahead * self.n_envs) % (self.buffer_size * self.n_envs)
-        is_last = columns["step_done"][later] | (later // self.n_envs == (self.pos - 1) % self.buffer_size)
-        counted = np.cumsum(is_last, axis=1) == is_last
+        first = slots // self.n_envs
+        last = columns["next_pos"][slots] if self.n_steps > 1 else first
+        counted = ahead <= ((last - first) % self.buffer_size)[:, None]
         rewards = env.normalize_reward(columns["step_reward"][later])
         return (rewards * counted * self.gamma**ahead).sum(axis=1).astype(np.float32)
 
@@ -206,7 +226,7 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
 
     @property
     def actions(self) -> NDArray[Any]:  # type: ignore[override]
-        return _read_only(self._column("actions"))
+        return _read_only(self._typed(self._column("actions")))
 
     @property
     def rewards(self) -> NDArray[np.float32]:  # type: ignore[override]
