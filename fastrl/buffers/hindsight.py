@@ -104,7 +104,8 @@ class HindsightReplayBuffer(_UniformReplay[ExtraName]):
         space = as_space("observation_space", observation_space)
         _check_goals(space)
         _check_functions(compute_reward, compute_terminated)
-        strategy, relabel = as_choice("strategy", strategy, STRATEGIES), as_real("relabel", relabel, 0, 1)
+        as_choice("strategy", strategy, STRATEGIES)
+        relabel = as_real("relabel", relabel, 0, 1)
         super().__init__(
             capacity, space, action_space, num_envs=num_envs, gamma=gamma,
             share_observations=share_observations, reward_shape=reward_shape, extra_fields=extra_fields,
@@ -149,7 +150,7 @@ class HindsightReplayBuffer(_UniformReplay[ExtraName]):
     ) -> Self:
         """The buffer that `save` wrote. A checkpoint holds no code, so give it its functions again."""
         _check_functions(compute_reward, compute_terminated)
-        buffer: Any = super().load(path, capacity=capacity)  # type: ignore[misc]
+        buffer: Any = super().load(path, capacity=capacity)
         if buffer._settings["compute_terminated"] and compute_terminated is None:
             raise TypeError("compute_terminated must be given, since the saved buffer had one, got None.")
         buffer._set_functions(compute_reward, compute_terminated)
@@ -158,7 +159,7 @@ class HindsightReplayBuffer(_UniformReplay[ExtraName]):
     @classmethod
     def _from_settings(cls: type[Self], settings: Mapping[str, Any]) -> Self:
         functions = {name: _not_loaded if settings[name] else None for name in _FUNCTIONS}
-        return super()._from_settings({**settings, **functions})  # type: ignore[misc]
+        return super()._from_settings({**settings, **functions})
 
     def _completed(self, arrays: list[NDArray[Any]], indices: Any) -> list[NDArray[Any]]:
         return arrays[:-2]  # without the writer's marks
