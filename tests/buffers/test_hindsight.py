@@ -1,7 +1,9 @@
+import itertools
 import pickle
 import runpy
 import zipfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from gymnasium import spaces
 from numpy.testing import assert_equal
 
 from fastrl import HindsightReplayBuffer
+from tests.robustness.test_threads import race
 
 NUMBER = ((), "int64")
 SPACE = {"observation": NUMBER, "achieved_goal": NUMBER, "desired_goal": NUMBER}
@@ -190,6 +193,23 @@ def test_a_function_may_use_the_buffer():
     buffer = walked(compute_reward=clearing, strategy="final", relabel=1)
     assert in_order(buffer)[1] == [-1, -1, 0]
     assert len(buffer) == 0
+
+
+def test_threads_add_and_sample_at_once():
+    buffer = HindsightReplayBuffer(50, SPACE, NUMBER, reward, relabel=1, num_envs=2)
+    counters, no = [itertools.count(start, 3) for start in (0, 10**9)], [False] * 3
+
+    def act(env):
+        steps = next(counters[env]) + np.arange(3)
+        buffer.writer(env).extend(at(steps), steps, no, at(steps + 1), no, steps % 7 == 6)
+
+    def learn():
+        batch = buffer.sample(16)
+        goals = batch.obs["desired_goal"]
+        assert ((goals > batch.actions) & ((goals - 1) // 7 == batch.actions // 7)).all()
+
+    act(0)
+    race(partial(act, 0), partial(act, 1), learn, learn)
 
 
 def test_the_example_learns_only_with_hindsight():

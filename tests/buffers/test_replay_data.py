@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal, assert_equal
 
 import fastrl
 from fastrl import PrioritizedReplayBuffer, ReplayBuffer
+from tests.robustness.interrupts import ticking
 
 NUMBER = ((), "float32")
 
@@ -157,6 +158,49 @@ def test_bad_steps_are_named_and_none_is_stored(change, error, message):
     with pytest.raises(error, match=message):
         buffer.extend(**good | change)
     assert pickle.dumps(buffer) == before
+
+
+@pytest.mark.parametrize("bad", [-4, 2, 2**63 - 1, -(2**63)])
+def test_one_bad_action_among_many_is_found(bad):
+    buffer, zeros = ReplayBuffer(99, NUMBER, spaces.Discrete(5, start=-3)), np.zeros(41)
+    actions = np.arange(41) % 5 - 3
+    buffer.extend(zeros, actions, zeros, zeros, zeros, zeros)
+    actions[40] = bad
+    with pytest.raises(ValueError, match=r"actions\[40\] must hold integers from -3 to 1"):
+        buffer.extend(zeros, actions, zeros, zeros, zeros, zeros)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_step": 2, "frame_stack": 2}])
+def test_an_extend_that_is_stopped_has_added_its_first_steps_whole(options):
+    buffer = ReplayBuffer(1000, NUMBER, NUMBER, **options)
+    numbers, no = np.arange(8_000_001, dtype=np.float32), np.zeros(8_000_000, bool)
+
+    def stop():
+        if len(buffer):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), ticking(stop):
+        buffer.extend(numbers, numbers[1:], numbers[1:], None, no, no)
+    rows = buffer.rows()
+    assert rows.actions[-1] < numbers[-1]
+    assert_array_equal(rows.actions, rows.actions[0] + np.arange(1000))
+    assert_array_equal(rows.obs.reshape(1000, -1)[:, -1] + 1, rows.actions)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_step": 2}, {"frame_stack": 3, "stacked": True}])
+def test_a_dataset_goes_into_files_as_into_memory(options, tmp_path):
+    stacks = np.add.outer(np.arange(60), np.arange(3))
+    steps = np.arange(60), np.ones((60, 2)), None, flags(60, 40), flags(60, 50)
+    memory, files = (
+        ReplayBuffer(30, (3, int), NUMBER, reward_shape=2, num_envs=2, path=path, **options)
+        for path in (None, tmp_path / "buffer")
+    )
+    with files:
+        for buffer in (memory, files):
+            buffer.writer(1).extend(stacks, *steps)
+    with ReplayBuffer.open(tmp_path / "buffer") as files:
+        assert_equal(files.rows(), memory.rows())
+        assert_equal(files.take([-1, 3]), memory.take([-1, 3]))
 
 
 def test_only_a_prioritized_buffer_takes_a_priority_and_only_a_good_one():

@@ -18,7 +18,7 @@ from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY, fabs, isfinite
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from fastrl._core.buffers.storage cimport Column, Storage
@@ -172,6 +172,17 @@ cdef bint put_list(values, Py_ssize_t length, const FieldInfo* info, int axis, P
         if not put_item(values[i], info, axis, count, nbytes, to + i * nbytes):
             return False
     return True
+
+
+cdef inline bint all_within(const int64_t* values, Py_ssize_t count, int64_t low,
+                            int64_t high) noexcept nogil:
+    """By signs, since the baseline CPU's vectors cannot compare int64. False for a range beyond 2**63."""
+    cdef uint64_t above, signs = 0, span = <uint64_t>high - <uint64_t>low
+    cdef Py_ssize_t i
+    for i in range(count):
+        above = <uint64_t>values[i] - <uint64_t>low
+        signs |= above | (span - above)
+    return low <= high and not (signs | span) >> 63
 
 
 cdef inline bint finite_or_masked(const float* values, const float* mask, Py_ssize_t count) noexcept:
@@ -333,6 +344,8 @@ cdef class Layout:
         cdef float low = 0 if info.rule == NON_NEGATIVE else -FLT_MAX
         cdef Py_ssize_t i, _row, count = info.count
         cdef int obeyed = 1
+        if info.rule == BOUNDED and count == 1 and rows > 8:
+            return all_within(ints, rows, info.bounds[0], info.bounds[1])
         if info.rule == BOUNDED:
             for _row in range(rows):
                 for i in range(count):
