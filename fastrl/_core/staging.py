@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,9 @@ import numpy as np
 if TYPE_CHECKING:
     import torch
     from numpy.typing import NDArray
+
+# From fields and a number of rows to arrays for them, or to None for ordinary ones.
+Allocator = Callable[[Iterable[Any], int], list[Any] | None]
 
 ALIGNMENT = 64
 MOST_PINNED = 256 << 20  # bytes in a block; the cache never gives pinned memory back to the system
@@ -32,6 +35,16 @@ def pinned_arrays(forms: Sequence[tuple[tuple[int, ...], np.dtype[Any]]]) -> lis
     torch = sys.modules["torch"]
     block = torch.empty(total, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()
     return [np.ndarray(*form, block, offset) for form, offset in zip(forms, offsets, strict=True)]
+
+
+def pinned_batch(fields: Iterable[Any], rows: int) -> list[NDArray[Any]] | None:
+    return pinned_arrays([((rows, *field.shape), field.dtype) for field in fields])
+
+
+@cache
+def allocator(device: torch.device | None) -> Allocator | None:
+    """What a sampler takes as `out` for a batch that is bound for `device`."""
+    return pinned_batch if device is not None and device.type == "cuda" else None
 
 
 def send(arrays: list[NDArray[Any]], device: torch.device) -> list[torch.Tensor]:

@@ -15,6 +15,7 @@ from fastrl._core.buffers.samplers import Sampler
 from fastrl._core.buffers.trajectories import TrajectoryWriter
 from fastrl._core.buffers.transitions import ReplayFront, TransitionWriter
 from fastrl._core.checks import as_array, as_bool, as_int, as_real, describe
+from fastrl._core.staging import allocator
 from fastrl._spaces import Leaf, Space, as_named_leaves, as_shape, as_space, named_fields
 from fastrl._util.files import StrPath
 from fastrl.buffers.base import Buffer, Seed, as_autoreset
@@ -236,8 +237,8 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
         return tuple.__new__(self._batch, (obs, actions.assemble(leaves), next(leaves), next_obs, *leaves))
 
     def _sample(self, batch_size: int, replace: bool, out: Any, beta: float) -> Any:
-        arrays = None if out is None else self._arrays_of(out)
-        arrays = self._row_sampler.sample(as_int("batch_size", batch_size, 1), replace, arrays, beta)
+        into = allocator(self._device) if out is None else self._arrays_of(out)
+        arrays = self._row_sampler.sample(as_int("batch_size", batch_size, 1), replace, into, beta)
         return self._assemble(arrays) if out is None else out
 
     def _state(self) -> State:

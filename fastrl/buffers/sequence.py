@@ -9,6 +9,7 @@ from fastrl._core.buffers.sequences import SequenceFront, SequenceWriter
 from fastrl._core.buffers.windows import WindowSampler
 from fastrl._core.checks import as_choice, as_int, as_real, describe
 from fastrl._core.memory import check_fits
+from fastrl._core.staging import allocator
 from fastrl._spaces import as_named_leaves, named_fields
 from fastrl._util.files import StrPath
 from fastrl.buffers.base import Buffer, Seed
@@ -128,8 +129,9 @@ class SequenceBuffer(SequenceFront, PersistentBuffer):
         """
         if out is not None and (not isinstance(out, self._batch) or any(array is None for array in out)):
             raise TypeError(f"out must be an earlier batch of this buffer, got {describe(out)}.")
+        into = allocator(self._device) if out is None else out
         arrays = self._row_sampler.sample(
-            as_int("batch_size", batch_size, 1), as_real("beta", beta, 0, 1), out
+            as_int("batch_size", batch_size, 1), as_real("beta", beta, 0, 1), into
         )
         return tuple.__new__(self._batch, self._to_device(arrays)) if out is None else out
 

@@ -1,5 +1,8 @@
 """Buffers with `device="cuda"`, on a stand-in for the device. test_cuda.py has the same on a real one."""
 
+import tracemalloc
+
+import numpy as np
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
@@ -42,6 +45,18 @@ def test_a_batch_is_one_asynchronous_copy_from_pinned_memory(draw):
         checks.draws_what_the_cpu_draws(draw, "cuda", batches=2)
     assert cuda.sent == [(True, True)] * 2
     assert len(cuda.pinned) == 2
+
+
+def test_a_sample_is_gathered_straight_into_pinned_memory():
+    with PretendedCuda():
+        buffer = fastrl.ReplayBuffer(2, ((99_991,), "uint8"), ((), int), device="cuda")
+        buffer.add(np.ones(99_991, np.uint8), 0, 0, np.ones(99_991, np.uint8), False, False)
+        tracemalloc.start()
+        batch = buffer.sample(9)
+        _, peak = tracemalloc.get_traced_memory()  # NumPy's, and not torch's
+        tracemalloc.stop()
+    assert batch.next_obs.all()
+    assert peak < 99_991
 
 
 def test_a_batch_that_is_too_large_to_pin_is_sent_field_by_field():

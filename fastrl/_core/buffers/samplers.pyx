@@ -99,12 +99,17 @@ cdef class Sampler:
         """Fill a part of `draw.outputs`, once every slot is chosen."""
 
     def sample(self, Py_ssize_t count, bint replace, out, double beta=0):
-        """An array for each field of the ring's batches, then of `outputs`. `out` is None or has as many."""
+        """An array for each field of the ring's batches, then of `outputs`.
+
+        `out` is None, has as many, or is an `Allocator` of them.
+        """
         cdef Ring ring = self.ring
         cdef Layout layout = ring.batch_layout
         if needs_lock(ring, count > layout.chunk_rows):
             with ring:
                 return self.sample(count, replace, out, beta)
+        if callable(out):
+            out = out(layout.fields + (() if self.outputs is None else self.outputs.fields), count)
         cdef list batch = layout.new_batch(count, layout.width, out), outputs = None
         cdef Py_ssize_t start, stop, added = 0 if self.outputs is None else self.outputs.width
         cdef Scratch scratch

@@ -6,9 +6,12 @@ from typing_extensions import Self
 
 from fastrl._core.buffers.layout import Layout
 from fastrl._core.buffers.sequences import SequenceWriter
+from fastrl._core.staging import Allocator
 
 @final
 class WindowSampler:
     layout: Final[Layout]
     def __new__(cls, writer: SequenceWriter) -> Self: ...
-    def sample(self, count: int, beta: float, out: Sequence[object] | None) -> list[NDArray[Any]]: ...
+    def sample(
+        self, count: int, beta: float, out: Sequence[object] | Allocator | None
+    ) -> list[NDArray[Any]]: ...

@@ -48,7 +48,7 @@ cdef class WindowSampler:
         self.layout = Layout(fields + [Field("weights", (), np.dtype(np.float32))] * writer.prioritized)
 
     def sample(self, Py_ssize_t count, double beta, out):
-        """An array for each field of `layout`. `out` is None or has as many."""
+        """An array for each field of `layout`. `out` is None, has as many, or is an `Allocator` of them."""
         cdef SequenceWriter writer = self.writer
         cdef PrioritizedSampler starts = writer.starts
         cdef Ring ring = writer.ring
@@ -56,6 +56,8 @@ cdef class WindowSampler:
         if needs_lock(ring, count > layout.chunk_rows):
             with ring:
                 return self.sample(count, beta, out)
+        if callable(out):
+            out = out(layout.fields, count)
         cdef list batch = layout.new_batch(count, layout.width, out)
         cdef Py_ssize_t i, start, stop = 0, width = writer.inputs.width + 1
         for i in range(0 if out is None else layout.width):
