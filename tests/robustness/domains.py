@@ -116,6 +116,7 @@ DOMAINS = [
     ("sb3..*Buffer.add", "reward value log_prob", FLOAT32),
     ("sb3.ReplayBuffer", "gamma", FRACTION | NONE),
     ("sb3..*Buffer.add", "action", COUNT | only(True, -1)),
+    ("sb3.ReplayBuffer.add", "action", FLAG),
     ("sb3.ReplayBuffer.sample", "env", NONE),
     ("sb3.RolloutBuffer.get", "batch_size", HUGE | NONE),
     ("sb3.VecEnv", "num_envs", NONE),
