@@ -30,14 +30,18 @@ class SingleEnv(gym.Env[Any, Any]):
         seed = None if seed is None else as_seed("seed", seed)
         obs, info = self._vector.reset(seed=seed, options=options)
         super().reset(seed=seed)
-        return obs[0], _first(info)
+        return self._observation(obs), _first(info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         try:
             obs, rewards, terminated, truncated, info = self._vector.step(self._as_batch(action))
         except gym.error.ResetNeeded:
             raise gym.error.ResetNeeded("No episode is under way: call reset() before step().") from None
-        return obs[0], rewards.item(), terminated.item(), truncated.item(), _first(info)
+        return self._observation(obs), rewards.item(), terminated.item(), truncated.item(), _first(info)
+
+    def _observation(self, batch: NDArray[Any]) -> Any:
+        """A Box without axes holds arrays too, and only a Discrete space numbers."""
+        return batch[0] if isinstance(self.observation_space, gym.spaces.Discrete) else batch[0, ...]
 
     def _as_batch(self, action: Any) -> NDArray[Any]:
         if isinstance(space := self.action_space, gym.spaces.Discrete):

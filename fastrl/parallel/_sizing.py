@@ -62,18 +62,19 @@ def _start_measuring() -> Callable[..., float]:
 
 
 def _gain(factory: Callable[[], Any]) -> float:
-    """The seconds of a step, with its share of resets, less a few times those of sending its results.
+    """The seconds of a step, with its share of resets, less twice those of sending its results.
 
     The quickest burst counts, since the others were slowed by first calls or by other programs.
     """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         with closing(factory()) as env:
-            player, gains = _Player(env), list[float]()
+            player, bursts = _Player(env), list[tuple[float, float]]()
             with suppress(Exception):  # not every environment takes every action of its space
-                while len(gains) < _BURSTS and (len(gains) < 2 or min(gains) < _LONG_SECONDS):
-                    gains.append(player.burst())
-    return min(gains)
+                while len(bursts) < _BURSTS and (len(bursts) < 2 or min(bursts)[0] < _LONG_SECONDS):
+                    bursts.append(player.burst())
+    stepping, sending = map(min, zip(*bursts, strict=True))
+    return float(stepping - 2 * sending)
 
 
 class _Player:
@@ -83,7 +84,8 @@ class _Player:
         self._pickles_obs = any(isinstance(leaf, Opaque) for _, leaf in leaves)
         self._info = env.reset(seed=0)[1]
 
-    def burst(self) -> float:
+    def burst(self) -> tuple[float, float]:
+        """The mean seconds of stepping and of sending."""
         stepping = sending = 0.0
         steps, end = 0, time.perf_counter() + _BURST_SECONDS
         while not steps or time.perf_counter() < end:
@@ -96,7 +98,7 @@ class _Player:
                 loads(dumps((self._info, obs if self._pickles_obs else None)))
             stepping, sending = stepping + stepped - start, sending + time.perf_counter() - stepped
             steps += 1
-        return (stepping - 3 * sending) / steps
+        return stepping / steps, sending / steps
 
     def _action(self) -> Any:
         space = self._env.action_space

@@ -3,6 +3,8 @@
 Operations are ordered, and narrowed to float32, so that they round as Gymnasium's do under NumPy 2.
 """
 
+import numpy as np
+
 cimport cython
 from libc.math cimport M_PI, cos, fabs, fmod, pow, powf, remainder, sin
 from libc.stdint cimport int64_t, uint8_t
@@ -103,6 +105,12 @@ cdef class Pendulum(Classic):
     PHYSICS = PendulumPhysics(8, 2, 0.05, 10, 1, 1)
     START = {"x_init": M_PI, "y_init": 1.0}
 
+    cdef double[:, ::1] observed  # the angle that was observed last and its sine, which the next step needs
+
+    def __init__(self, states, *args):
+        super().__init__(states, *args)
+        self.observed = np.zeros((len(states), 2))
+
     cdef int reset_env(self, Py_ssize_t i, const double* options) noexcept nogil:
         cdef const double* widest = options if options else self.start
         cdef int j
@@ -116,18 +124,23 @@ cdef class Pendulum(Classic):
         cdef float torque = <float>clip((<const float*>action)[0], -p.max_torque, p.max_torque)
         cdef float effort = <float>0.001 * powf(torque, <float>two)
         cdef float push = <float>(3 / (p.m * square(p.l))) * torque
-        cdef double turned = fmod(state[0] + M_PI, 2 * M_PI)
+        cdef double sine = self.observed[i, 1] if state[0] == self.observed[i, 0] else sin(state[0])
+        cdef double turned = state[0] + M_PI
+        turned -= 2 * M_PI * (2 * M_PI <= turned < 4 * M_PI)  # exact, and quicker than fmod
+        if fabs(turned) >= 2 * M_PI:
+            turned = fmod(turned, 2 * M_PI)
         turned += 2 * M_PI * (turned < 0)
         reward[0] = -(square(turned - M_PI) + 0.1 * square(state[1]) + effort)
-        state[1] += (3 * p.g / (2 * p.l) * sin(state[0]) + push) * p.dt
+        state[1] += (3 * p.g / (2 * p.l) * sine + push) * p.dt
         state[1] = clip(state[1], -p.max_speed, p.max_speed)
         state[0] += state[1] * p.dt
         return RUNNING
 
     cdef int observe_env(self, Py_ssize_t i, void* obs, uint8_t* mask) noexcept nogil:
         cdef float* out = <float*>obs
-        cdef double angle = self.states[i, 0]
-        out[0], out[1], out[2] = <float>cos(angle), <float>sin(angle), <float>self.states[i, 1]
+        cdef double angle = self.states[i, 0], sine = sin(angle)
+        out[0], out[1], out[2] = <float>cos(angle), <float>sine, <float>self.states[i, 1]
+        self.observed[i, 0], self.observed[i, 1] = angle, sine
         return RUNNING
 
 
