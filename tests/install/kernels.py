@@ -113,7 +113,14 @@ def environments():
     walkers = NumbaVectorEnv(
         reset, step, 9, observation_space=spaces.Box(0, 4, (1,)), action_space=spaces.Discrete(2)
     )
-    for name, envs in (("~cartpole", fastrl.make_vec("CartPole-v1", 9)), ("numba", walkers)):
+    classic = [
+        (f"~{name}", fastrl.make_vec(name, 9)) for name in ("CartPole-v1", "Acrobot-v1", "MountainCar-v0")
+    ]
+    for name, envs in (
+        *classic,
+        ("numba", walkers),
+        ("python", fastrl.make_vec("FrozenLake-v1", 9, backend="sync")),
+    ):
         envs.reset(seed=0)
         yield name, [envs.step(actions)[0] for actions in (uniform(40, 9) > 0).astype(int)]
 
