@@ -53,6 +53,9 @@ def bench(
             _check_writable(save)
         run = _run(bar, Selection(only))
         summary, changes = Summary.of(run), None
+        if save is not None:
+            with atomic_write(save) as file:
+                file.write(json.dumps(summary.as_json(), indent=2).encode() + b"\n")
         if saved:
             time_again = partial(_time_again, bar)
             changes = comparison.compare(saved.rows, run.timings, time_again)
@@ -73,9 +76,6 @@ def bench(
     for note in notes:
         print(printable(note), file=sys.stderr if as_json else sys.stdout)
     with user_errors():
-        if save is not None:
-            with atomic_write(save) as file:
-                file.write(json.dumps(summary.as_json(), indent=2).encode() + b"\n")
         if failed := sum((each.who, each.status) == ("fastrl", "failed") for each in run.problems):
             raise ValueError(f"fastrl failed in {failed} of the rows.")
         if changes == {}:

@@ -98,6 +98,10 @@ def buffers():
         obs, next_obs = ({"achieved_goal": position, "desired_goal": -1} for position in (at, at + 1))
         goals.add(obs, 0, -1.0, next_obs, False, at % 10 == 9)
     yield "hindsight", goals.sample(40).obs["desired_goal"]
+    sequences = fastrl.SequenceBuffer(90, {"x": ((3,), "float32")}, length=4, seed=0)
+    for row in uniform(120, 3):
+        sequences.add(row, last=row[0] > 0.8)
+    yield "sequences", sequences.sample(20).x
 
 
 def reset(state, rng):

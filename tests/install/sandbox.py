@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[2]
 DIST = ROOT / "dist"
 OLDEST_PYTHON, NEWEST_PYTHON = "3.10", "3.15"
 THIS_PYTHON = "{}.{}".format(*sys.version_info)
+PINS = ["--constraint", ROOT / "constraints.txt"] if THIS_PYTHON == "3.11" else []
 TEST_TOOLS = ("hypothesis", "psutil", "pytest", "pytest-benchmark", "pytest-timeout", "scipy")
 _NOT_INHERITED = ("PYTHON", "FASTRL_SIMD", "NUMBA_", "VIRTUAL_ENV", "XDG_CACHE_HOME")
 
@@ -65,13 +66,16 @@ class Sandbox:
             archive.extractall(self.folder, filter="data")
         return (self.folder / self.sdist.name.removesuffix(".tar.gz")).rename(self.folder / name)
 
-    def conda_python(self, version, platform="linux-64"):
+    def conda_prefix(self, name, *packages, platform="linux-64"):
         needs("micromamba")
-        prefix = self.folder / f"python-{version}-{platform}"
+        prefix = self.folder / f"{name}-{platform}"
         if not prefix.exists():
             options = "--yes", "--no-pyc", "--override-channels", "--channel=conda-forge"
-            packages = f"python={version}", "libstdcxx"
             self.run("micromamba", "create", *options, "--platform", platform, "--prefix", prefix, *packages)
+        return prefix
+
+    def conda_python(self, version, platform="linux-64"):
+        prefix = self.conda_prefix(f"python-{version}", f"python={version}", "libstdcxx", platform=platform)
         return prefix / "bin" / f"python{version}"
 
     def environment(self, name, python, *requirements):
@@ -81,10 +85,10 @@ class Sandbox:
         self.install(interpreter, *requirements)
         return interpreter
 
-    def environment_without_torch(self, name):
-        """With the wheel for this Python. kernels.py must run without torch, which is large."""
+    def environment_without_torch(self, name, wheel=None):
+        """With `wheel`, or the one for this Python. kernels.py must run without torch, which is large."""
         (self.folder / "torch.txt").write_text("torch")
-        return self.environment(name, sys.executable, self.wheel(), "--excludes=torch.txt")
+        return self.environment(name, sys.executable, wheel or self.wheel(), "--excludes=torch.txt")
 
     def install(self, python, *requirements, **options):
         self.uv("pip", "install", "--python", python, "--only-binary=:all:", *requirements, **options)
@@ -93,11 +97,14 @@ class Sandbox:
         """The one in dist/. If there is none, `python` builds it from the source distribution."""
         pattern = f"*-cp{version.replace('.', '')}-*_{machine}.whl"
         if not any(DIST.glob(pattern)):
-            source = self.unpack(f"source-{version}-{machine}")
             builder = self.environment(f"builder-{version}-{machine}", python, *tools)
-            code = f"from setuptools.build_meta import build_wheel; build_wheel({str(DIST)!r})"
-            self.run(builder, "-c", code, cwd=source, env=env)
+            self.build_wheel(f"{version}-{machine}", builder, DIST, env)
         return only(DIST.glob(pattern))
+
+    def build_wheel(self, name, python, folder, env):
+        """From the source distribution, into `folder`, by a `python` that has the build tools."""
+        code = f"from setuptools.build_meta import build_wheel; print(build_wheel({str(folder)!r}))"
+        return folder / self.run(python, "-c", code, cwd=self.unpack(f"source-{name}"), env=env).split()[-1]
 
     def new_folder(self):
         """One that any user may write to."""
@@ -118,7 +125,9 @@ class Sandbox:
         printed = self.run(*python, script, out, **options)
         with np.load(out) as file:
             results = dict(file)
-        return results, {name: value.strip() for name, value in (x.split(":") for x in printed.splitlines())}
+        return results, {
+            name: value.strip() for name, value in (x.split(":", 1) for x in printed.splitlines())
+        }
 
     def pytest(self, *python, tests, **options):
         arguments = "-q", "-p", "no:cacheprovider", "--hypothesis-profile=brief", "--timeout=0", *tests

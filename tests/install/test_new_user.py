@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from tests.install.sandbox import ROOT, THIS_PYTHON
+from tests.install.sandbox import PINS, ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -15,8 +15,7 @@ def test_the_main_job_runs(sandbox, source):
     url = {"wheel": sandbox.wheel().as_uri(), "sdist": sandbox.sdist.as_uri(), "git": f"git+{ROOT.as_uri()}"}
     sandbox.run(sys.executable, "-m", "venv", source)
     python = sandbox.folder / source / "bin" / "python"
-    pins = ["--constraint", ROOT / "constraints.txt"] if THIS_PYTHON == "3.11" else []
-    sandbox.run(python, "-m", "pip", "install", "--no-compile", *pins, url[source])
+    sandbox.run(python, "-m", "pip", "install", "--no-compile", *PINS, url[source])
     sandbox.check_main_job(python)
 
 
