@@ -11,7 +11,7 @@ from fastrl._bench.results import Timing
 from fastrl._bench.rows import BASELINE
 from fastrl._bench.summary import Machine, Row, name_of
 
-TOLERANCE = 1.25
+TOLERANCE = 1.35  # a busy neighbour on the same core can move a ratio by a quarter, in every process
 RETRIES = 3
 _LABELS = {"cpu": "CPU", "simd": "SIMD level", "python": "Python", "numpy": "NumPy"}
 

@@ -13,7 +13,7 @@ import numpy as np
 
 TURN_SECONDS = 0.005
 RACE_SECONDS = 0.25
-MIN_TURNS = 3
+MIN_TURNS = 5
 MAX_TURNS_AT_ONCE = 7
 
 
