@@ -60,7 +60,7 @@ def bench(
             time_again = partial(_time_again, bar)
             changes = comparison.compare(saved.rows, run.timings, time_again)
 
-    result = summary.as_json() | {"missing_peers": run.missing_peers}
+    result: dict[str, Any] = summary.as_json() | {"missing_peers": run.missing_peers}
     notes = _notes(run)
     if saved and changes is not None:
         differences = comparison.differences(saved.machine, summary.machine)
@@ -140,6 +140,7 @@ def _print_table(summary: "Summary", changes: "dict[str, Change] | None") -> Non
         f"fastrl {machine.fastrl}, Python {machine.python}, NumPy {machine.numpy}"
     )
     right = partial(Column, justify="right", no_wrap=True)
+    columns: list[Column | str]
     columns = ["Work", right("fastrl"), "Fastest peer", right("Ratio"), right("Noise"), right("Of limit")]
     table = Table(*columns, *[right("Time vs saved")] * (changes is not None), box=None, pad_edge=False)
     for row in summary.rows:

@@ -83,12 +83,6 @@ def ring():
     return Adder(buffer.add, lambda: buffer.sample(1).state[0])
 
 
-def sequences():
-    fields = {name: (width, "float32") for name, width in WIDTHS.items()}
-    buffer = fastrl.SequenceBuffer(CAPACITY, fields, length=16)
-    return Adder(buffer.add, lambda: buffer.sample(1).state[0, -1])
-
-
 def cpprb_ring():
     fields = {name: {"shape": width} for name, width in WIDTHS.items()}
     buffer = pytest.importorskip("cpprb").ReplayBuffer(CAPACITY, fields)
@@ -174,7 +168,6 @@ OBSERVATIONS, ACTIONS, NUMBERS, _, FLAGS, _ = transition(ENVS)
 GOALS = {"observation": OBSERVATION, "achieved_goal": floats(3), "desired_goal": floats(3)}
 BUFFERS = {
     "`RingBuffer.add`": Buffer(ring, row_of_widths(), ("float32",), {"cpprb": cpprb_ring}),
-    "`SequenceBuffer.add`": Buffer(sequences, row_of_widths()),
     "`CFRBuffer.add`": Buffer(
         cfr,
         row_of_widths(),
