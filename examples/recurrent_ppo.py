@@ -50,7 +50,7 @@ class Agent(nn.Module):
         )
 
 
-def main(rollouts: int = 60) -> float:
+def main(rollouts: int = 40) -> float:
     torch.manual_seed(0)
     envs = gym.vector.SyncVectorEnv([Recall] * ENVS, autoreset_mode="SameStep")
     spaces = envs.single_observation_space, envs.single_action_space

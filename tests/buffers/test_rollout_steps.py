@@ -201,7 +201,7 @@ def test_the_example_of_recurrent_ppo_learns_to_recall():
     torch.set_num_threads(1)
     try:
         assert (
-            runpy.run_path(str(Path(__file__).parents[2] / "examples" / "recurrent_ppo.py"))["main"](40) > 0.8
+            runpy.run_path(str(Path(__file__).parents[2] / "examples" / "recurrent_ppo.py"))["main"](25) > 0.8
         )
     finally:
         torch.set_num_threads(threads)
