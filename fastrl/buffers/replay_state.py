@@ -34,8 +34,12 @@ def replay_state(writer: TransitionWriter) -> State:
         state["frame_count"] = frames.size
         state |= {f"frames.{name}": view[: frames.size] for name, view in frames.columns.items()}
     if isinstance(sampler, PrioritizedSampler):
-        state |= {"priorities": sampler.leaves[: ring.size], "largest_priority": sampler.max_weight}
+        state |= priority_state(sampler, ring.size)
     return state
+
+
+def priority_state(sampler: PrioritizedSampler, size: int) -> State:
+    return {"priorities": sampler.leaves[:size], "largest_priority": sampler.max_weight}
 
 
 def restore_replay(writer: TransitionWriter, reader: StateReader) -> None:
@@ -51,19 +55,24 @@ def restore_replay(writer: TransitionWriter, reader: StateReader) -> None:
     if ring.frames is not None:
         _restore_frames(writer, ring.frames, reader)
     if isinstance(writer.sampler, PrioritizedSampler):
-        _restore_priorities(writer.sampler, ring.size, reader, slot_map)
+        restore_priorities(writer.sampler, ring.size, reader, slot_map)
 
 
 def avoid_used_keys(writer: TransitionWriter, replaced: Ring) -> None:
     """Give loaded rows, and later ones, keys that the ring they replace never gave to other rows."""
-    ring, used = writer.ring, replaced.first_key + replaced.seen
-    end = ring.first_key + ring.seen
-    shift = used - (end - ring.size)
-    if shift <= 0 or (end == used and _same_newest_rows(ring, replaced)):
-        return
-    ring.first_key += shift
+    shift = shift_keys(writer.ring, replaced)
     writer.episode_keys[...] += shift
     writer.episode_ends[writer.episode_ends > 0] += shift
+
+
+def shift_keys(ring: Ring, replaced: Ring) -> int:
+    """The ring's own part of `avoid_used_keys`. Returns how far its keys moved."""
+    used, end = replaced.first_key + replaced.seen, ring.first_key + ring.seen
+    shift = used - (end - ring.size)
+    if shift <= 0 or (end == used and _same_newest_rows(ring, replaced)):
+        return 0
+    ring.first_key += shift
+    return shift
 
 
 def _same_newest_rows(*rings: Ring) -> bool:
@@ -111,7 +120,7 @@ def _restore_frames(writer: TransitionWriter, frames: FramePool, reader: StateRe
         copy_rows(frames.columns[field.name], column, slot_map, f"frames.{field.name}")
 
 
-def _restore_priorities(
+def restore_priorities(
     sampler: PrioritizedSampler, size: int, reader: StateReader, slot_map: SlotMap
 ) -> None:
     leaves = sampler.leaves

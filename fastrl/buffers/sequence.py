@@ -15,7 +15,7 @@ from fastrl._util.files import StrPath
 from fastrl.buffers.base import Buffer, Seed
 from fastrl.buffers.batch import batch_type
 from fastrl.buffers.persistent import PersistentBuffer
-from fastrl.buffers.replay_state import _restore_priorities, _same_newest_rows
+from fastrl.buffers.replay_state import priority_state, restore_priorities, shift_keys
 from fastrl.buffers.state import State, StateReader, restore_ring, ring_state
 from fastrl.buffers.writer import Writer
 
@@ -187,12 +187,7 @@ class SequenceBuffer(SequenceFront, PersistentBuffer):
         ring, writer = self._ring, self._step_writer
         state = self._must_match() | ring_state(ring)
         state |= {"first_key": ring.first_key, "in_episode": writer.in_episode}
-        if writer.prioritized:
-            state |= {
-                "priorities": writer.starts.leaves[: ring.size],
-                "largest_priority": writer.starts.max_weight,
-            }
-        return state
+        return state | priority_state(writer.starts, ring.size) if writer.prioritized else state
 
     def _restore(self, reader: StateReader) -> None:
         ring, writer = self._ring, self._step_writer
@@ -202,14 +197,11 @@ class SequenceBuffer(SequenceFront, PersistentBuffer):
         slot_map = restore_ring(ring, reader)
         ring.first_key = reader.count("first_key") + reader.count("seen") - ring.seen  # steps keep their keys
         if writer.prioritized:
-            _restore_priorities(writer.starts, ring.size, reader, slot_map)
+            restore_priorities(writer.starts, ring.size, reader, slot_map)
         with ring:
             writer.relink()
 
     def _adopt(self, other: Buffer) -> None:
         with self._locked():
-            ring, used = other._ring, self._ring.first_key + self._ring.seen
-            end = ring.first_key + ring.seen
-            if end != used or not _same_newest_rows(ring, self._ring):
-                ring.first_key += max(used - (end - ring.size), 0)
+            shift_keys(other._ring, self._ring)
             super()._adopt(other)
