@@ -20,7 +20,7 @@ typedef struct {
     void *scratch;
 } Distributions;
 
-enum { SCRATCH_PER_ATOM = 4, READ_AHEAD = 2048 /* bytes */ };
+enum { SCRATCH_PER_ATOM = 6, READ_AHEAD = 4096 /* bytes */ };
 
 #define DEFINE_DISTRIBUTIONS(real, integer, epsilon)                                                        \
     typedef real real##s __attribute__((vector_size(32), aligned(sizeof(real)), may_alias));                \
@@ -116,13 +116,14 @@ enum { SCRATCH_PER_ATOM = 4, READ_AHEAD = 2048 /* bytes */ };
                                                                                                             \
     FASTRL_INLINE void categorical_##real(const Distributions *job, intptr_t start, intptr_t stop) {        \
         const Targets *step = &job->step;                                                                   \
-        const intptr_t atoms = job->atoms, width = step->actions * atoms;                                   \
+        const intptr_t atoms = job->atoms;                                                                  \
         const real *rewards = step->rewards, *gammas = step->gammas, *z = job->support, certain = 1;        \
         if (!z) __builtin_unreachable();                                                                    \
         const real density = density_##real(atoms, z);                                                      \
-        /* What goes to the atom above is summed apart, so that an atom does not wait for its neighbour. */ \
-        real *share = job->scratch, *stays = share + atoms, *rises = stays + atoms;                         \
-        int32_t *below = (int32_t *)(rises + atoms);                                                        \
+        /* A pair is what stays at an atom and what rises to the next, so no sum waits for its neighbour. */ \
+        typedef real Pair __attribute__((vector_size(2 * sizeof(real)), aligned(sizeof(real)), may_alias)); \
+        real *restrict parts = job->scratch, *restrict sums = parts + 2 * atoms, *share = sums + 2 * atoms; \
+        int32_t *below = (int32_t *)(share + atoms);                                                        \
         for (intptr_t row = start; row < stop; row++) {                                                     \
             const int ended = step->terminated[row];                                                        \
             const real reward = rewards[row], gamma = ended ? 0 : gammas ? gammas[row] : (real)step->gamma; \
@@ -134,16 +135,13 @@ enum { SCRATCH_PER_ATOM = 4, READ_AHEAD = 2048 /* bytes */ };
                 continue;                                                                                   \
             }                                                                                               \
             locate_##real(count, atoms, z, density, reward, gamma, below, share);                           \
-            const uintptr_t next_row = (uintptr_t)((const real *)step->chooser + (row + 1) * width);        \
-            fill_##real(2 * atoms, 0, stays);                                                               \
-            for (intptr_t k = 0; k < count; k++) {                                                          \
-                const real risen = probs[k] * share[k], stayed = probs[k] - risen;                          \
-                const intptr_t at = below[k];                                                               \
-                __builtin_prefetch((const void *)(next_row + READ_AHEAD + 64 * k));                         \
-                stays[at] += stayed, rises[at] += risen;                                                    \
-            }                                                                                               \
-            out[0] = stays[0];                                                                              \
-            for (intptr_t k = 1; k < atoms; k++) out[k] = stays[k] + rises[k - 1];                          \
+            for (intptr_t k = 0; k < count; k++)                                                            \
+                parts[2 * k + 1] = probs[k] * share[k], parts[2 * k] = probs[k] - parts[2 * k + 1];         \
+            fill_##real(2 * atoms, 0, sums);                                                                \
+            _Pragma("GCC unroll 4") for (intptr_t k = 0; k < count; k++)                                    \
+                ((Pair *)sums)[below[k]] += ((const Pair *)parts)[k];                                       \
+            out[0] = sums[0];                                                                               \
+            for (intptr_t k = 1; k < atoms; k++) out[k] = sums[2 * k] + sums[2 * k - 1];                    \
         }                                                                                                   \
     }
 

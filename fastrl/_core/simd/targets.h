@@ -92,6 +92,8 @@ FASTRL_TARGET_AVX2 FASTRL_INLINE void pick_by_vectors(const Targets *job, int pa
     float *out = job->out;
     intptr_t actions = job->actions, tail = actions - 8;
     for (intptr_t i = 0, rows = job->rows; i < rows; i++, chooser += actions, target += actions) {
+        __builtin_prefetch((const void *)((uintptr_t)chooser + 1024));
+        __builtin_prefetch((const void *)((uintptr_t)target + 1024));
         __m256 last = _mm256_loadu_ps(chooser + tail), best = last, broken = _mm256_setzero_ps();
         for (int p = 0; p < parts - 1; p++) best = _mm256_max_ps(best, _mm256_loadu_ps(chooser + 8 * p));
         for (int p = 0; p < parts; p += 2) {
