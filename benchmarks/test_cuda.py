@@ -108,7 +108,7 @@ def target_calls(name):
             ours, (q1, q2), logs, alpha=0.2
         ), lambda: rewards + 0.99 * (torch.min(q1, q2) - 0.2 * logs) * ~ended
     if name == "quantile_targets":
-        quantiles = (rand(4096, 18, 200) * 64).floor() + torch.arange(18, device=DEVICE) / 4096  # no ties
+        quantiles = (rand(4096, 18, 200) * 64).floor()  # whose sums are exact in any order
         return partial(
             ours, quantiles
         ), lambda: rewards[:, None] + 0.99 * quantiles[index, quantiles.mean(2).argmax(1)] * ~ended[:, None]

@@ -20,7 +20,7 @@ typedef struct {
                                     real *restrict out) {                                                   \
         for (intptr_t i = 0; i < rows; i++) {                                                               \
             const real x = a ? a[i * stride] : out[i], y = b[i * stride];                                   \
-            out[i] = (x < y) | (x != x) ? x : y;                                                            \
+            out[i] = ((x < y) | (x != x)) ? x : y;                                                          \
         }                                                                                                   \
     }                                                                                                       \
                                                                                                             \
