@@ -74,6 +74,8 @@ def replaced(files: Files, *, reserve: bool) -> Iterator[Files]:
 
     Without `reserve`, it gets its room on the disk only once the old file has given that back.
     """
+    if not (files.path.exists() and os.path.samestat(files.path.stat(), os.fstat(files.mapping.file))):
+        raise FileNotFoundError(f"The buffer in {files.name} was moved or removed while in use.")
     with atomic_write(files.path) as partial:
         draft = Files(files.path, files.arrays, None, partial.name)
         try:

@@ -61,7 +61,7 @@ class PersistentBuffer(Buffer):
         It is in memory, or with `folder` a new buffer in files there.
         """
         if folder is None:
-            return super().load(path, capacity=capacity)  # type: ignore[return-value]
+            return super().load(path, capacity=capacity)
         changes: dict[str, Any] = {} if capacity is None else {cls._CAPACITY: as_int("capacity", capacity, 1)}
         header: dict[str, Any] = {}
         with folders.created(folder, cls._KIND, header) as files:

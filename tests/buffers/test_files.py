@@ -93,6 +93,15 @@ def test_a_load_that_fails_changes_nothing(folder, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
+def test_a_buffer_that_was_removed_leaves_its_successor_alone(folder):
+    old = RingBuffer.open(folder)
+    shutil.rmtree(folder)
+    fill(RingBuffer(3, FIELDS, path=folder), 2)
+    with pytest.raises(FileNotFoundError, match="removed while in use"):
+        old.load_state_dict(old.state_dict())
+    assert len(RingBuffer.open(folder)) == 2
+
+
 USES = {
     "len": len,
     "add": lambda buffer: buffer.add(0, [0, 0, 0]),

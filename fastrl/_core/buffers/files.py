@@ -30,7 +30,7 @@ CHECKSUM, REPLACED, UNFINISHED, WRITERS = range(4)  # the words of the array "he
 _SMALL, _HUGE_PAGE = 1 << 20, 2 << 20
 
 
-def new_array(
+def stored_array(
     files: Files | None, name: str, shape: tuple[int, ...], dtype: DTypeLike, what: str, spare: int = 0
 ) -> NDArray[Any]:
     """Zeros in memory, or an array of the file. `what` names the argument that its size comes from.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastrl._core.buffers.files import new_array
+from fastrl._core.buffers.files import stored_array
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
@@ -30,8 +30,8 @@ cdef class FramePool:
         self.layout, self.stack, self.files = Layout(fields), stack, files
         self.columns = self.layout.new_storage(&self.storage, files, "frames", what, expected, spare, 0)[1]
         self.memory = [
-            new_array(files, "frame_references", (expected,), np.int64, what, spare),
-            new_array(files, "frame_counts", (2,), np.int64, what),
+            stored_array(files, "frame_references", (expected,), np.int64, what, spare),
+            stored_array(files, "frame_counts", (2,), np.int64, what),
         ]
         self.refcounts, self.counts = integers(self.memory[0]), integers(self.memory[1])
         self.reserved = self.storage.capacity if files is None else 0
@@ -93,9 +93,8 @@ cdef class FramePool:
 
         `scratch` has room for the indices, 2 * count * stack.
         """
-        cdef Storage filled = self.storage
-        filled.size = self.counts[0]
-        cdef const Storage* pool = &filled
+        self.storage.size = self.counts[0]
+        cdef const Storage* pool = &self.storage
         cdef Py_ssize_t i, leaves = pool.width, frames = count * self.stack
         cdef int64_t* first = scratch
         cdef int64_t* second = scratch + frames

@@ -50,7 +50,7 @@ cdef class Layout:
     cdef refuse(self, Py_ssize_t index, char** data, Py_ssize_t row, bint numbered)
     cdef list new_batch(self, Py_ssize_t rows, Py_ssize_t width, out)
     cdef cnp.ndarray new_array(self, Py_ssize_t index, Py_ssize_t rows)
-    cdef tuple new_storage(self, Storage* storage, files, str name, str what, capacity, spare, Py_ssize_t lead)
+    cdef tuple new_storage(self, Storage* storage, files, str name, str what, capacity, spare, int lead)
 
 
 cdef inline reserve(Scratch* scratch, cnp.npy_intp words):

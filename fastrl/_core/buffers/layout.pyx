@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from fastrl._core.buffers.files import new_array
+from fastrl._core.buffers.files import stored_array
 from fastrl._core.checks import refuse_values
 from fastrl._core.memory import check_fits
 
@@ -439,14 +439,14 @@ cdef class Layout:
         memcpy(dims + 1, info.dims, sizeof(info.dims))
         return new_result(<cnp.dtype>self.dtypes[index], info.ndim + 1, dims)
 
-    cdef tuple new_storage(self, Storage* storage, files, str name, str what, capacity, spare, Py_ssize_t lead):
+    cdef tuple new_storage(self, Storage* storage, files, str name, str what, capacity, spare, int lead):
         """Set up empty `storage`, in memory or in `files`. Returns its bytes, and a view for each field.
 
         Only `capacity` rows must fit; `spare` more are for a worst case. `lead` is 0, or the bytes of an
         aligned word before each row.
         """
         cdef Py_ssize_t stride = lead + self.stride + (lead - 1 - (self.stride - 1) % lead if lead else 0)
-        table = new_array(files, name, (capacity, stride), np.uint8, what, spare)
+        table = stored_array(files, name, (capacity, stride), np.uint8, what, spare)
         storage.rows, storage.capacity = cnp.PyArray_BYTES(table) + lead, capacity + spare
         storage.columns, storage.width, storage.stride = self.columns, self.width, stride
         views, places = {}, {}

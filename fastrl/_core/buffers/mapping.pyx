@@ -69,8 +69,8 @@ def lock_of_others(int file, int64_t byte):
 cdef class Mapping:
     """Owns the descriptor `file`, which is -1 once it is closed. The file's first array must be mapped first.
 
-    Changes to a file that is not `writable` stay in this process. `may_read` and `may_write` say whether a call
-    can go ahead without asking the owner of this mapping.
+    Changes to a file that is not `writable` stay in this process. `may_read` and `may_write` say whether a
+    call can go ahead without asking the owner of this mapping.
     """
 
     def __cinit__(self, int file, bint writable):
@@ -92,7 +92,7 @@ cdef class Mapping:
                                 PROT_READ | PROT_WRITE, flags, file, offset - before if file >= 0 else 0)
         if pages == MAP_FAILED:
             fail()
-        # Random reads miss the TLB far less often on huge pages, but one that is not cached takes long to read.
+        # Random reads miss the TLB far less often on huge pages, but one that is not cached is slow to read.
         if file >= 0 and HUGE_PAGE <= nbytes <= memory_limit() // 4:
             prefer_huge_pages(pages, before + nbytes)
         return <char*>pages + before

@@ -12,7 +12,7 @@ date, after checking that this handle may read or write, so each call begins wit
 import numpy as np
 
 from fastrl._core.buffers.field import Field
-from fastrl._core.buffers.files import new_array
+from fastrl._core.buffers.files import stored_array
 from fastrl._core.buffers.forks import RINGS
 from fastrl._core.checks import as_array, seed_words
 from fastrl._core.memory import check_fits
@@ -80,7 +80,7 @@ cdef class Ring:
         stand for an empty buffer: a constructor allocates, and writes nothing. `name` is unique in the ring,
         and `what` names the argument that the size comes from.
         """
-        return new_array(self.files, name, shape, dtype, what)
+        return stored_array(self.files, name, shape, dtype, what)
 
     def plan_changes(self, count, nbytes):
         """A step may call `remember` another `count` times, for `nbytes` in all."""

@@ -23,7 +23,7 @@ from fastrl._core.buffers.layout cimport ONE_ROW, Layout, Scratch, integers, poi
 from fastrl._core.buffers.mapping cimport Journal, remember
 from fastrl._core.buffers.priorities cimport PrioritizedSampler, as_priorities, max_weight_of
 from fastrl._core.buffers.ring cimport check_signals, commit, needs_lock, wait_to_write
-from fastrl._core.buffers.storage cimport Storage, append_rows, copy_bytes, row_at, slot_of
+from fastrl._core.buffers.storage cimport Column, Storage, append_rows, pack_row, row_at, slot_of
 from fastrl._core.buffers.sum_tree cimport set_leaves
 from fastrl._core.checks cimport as_dtype, as_flags, check_shape
 
@@ -49,7 +49,8 @@ cdef class SequenceWriter:
     a window needs. `totals` has the number of windows.
     """
 
-    def __cinit__(self, capacity, fields, *, length, num_envs, str boundaries, alpha, double eps, seed, files):
+    def __cinit__(self, capacity, fields, *, length, num_envs, str boundaries, alpha, double eps, seed,
+                  files):
         flag, envs = np.dtype(np.bool_), num_envs or 1
         self.length, self.span = length, 1 if boundaries == "pad" else length
         self.num_envs = ONE_ROW if num_envs is None else num_envs
@@ -266,7 +267,7 @@ cdef class SequenceWriter:
             came = describe(list(named))
             raise TypeError(f"update() takes some of the fields {', '.join(names)}, got {came}.")
         cdef cnp.ndarray slots = np.array(as_dtype("keys", keys, INT64))
-        cdef Py_ssize_t i, index, nbytes, count = cnp.PyArray_SIZE(slots)
+        cdef Py_ssize_t i, index, count = cnp.PyArray_SIZE(slots)
         arrays, indices = [], [names.index(name) for name in named]
         for index, value in zip(indices, named.values()):
             field = self.inputs.fields[index]
@@ -274,23 +275,26 @@ cdef class SequenceWriter:
             check_shape(field.name, value, (<object>slots).shape + field.shape)
             arrays.append(self.inputs.checked(index, value.reshape(count, *field.shape), None))
         cdef Scratch scratch
-        cdef Py_ssize_t column, width = len(arrays)
-        _owner = reserve(&scratch, 2 * width)
+        cdef Py_ssize_t width = len(arrays)
+        _owner = reserve(&scratch, 3 * width)
         point_at(arrays, scratch.arrays)
-        cdef int64_t* chosen = <int64_t*>scratch.arrays + width
-        for column in range(width):
-            chosen[column] = indices[column]
-        wait_to_write(self.ring)
         cdef const Storage* storage = &self.ring.storage
+        cdef Column* chosen = <Column*>(scratch.arrays + width)
+        for i, index in enumerate(indices):
+            chosen[i] = storage.columns[index]
+        wait_to_write(self.ring)
         cdef Py_ssize_t stored = to_slots(storage, integers(slots), count)
-        cdef char* field_at
+        cdef Journal* journal = self.ring.journal
+        cdef char* row
         for i in range(count):
-            for column in range(width if integers(slots)[i] >= 0 else 0):
-                field_at = row_at(storage, integers(slots)[i]) + storage.columns[chosen[column]].offset
-                nbytes = storage.columns[chosen[column]].nbytes
-                remember(self.ring.journal, field_at, nbytes)
-                copy_bytes(field_at, scratch.arrays[column] + i * nbytes, nbytes)
-            commit(self.ring)
+            if integers(slots)[i] < 0:
+                continue
+            row = row_at(storage, integers(slots)[i])
+            for index in range(0 if journal == NULL else width):
+                remember(journal, row + chosen[index].offset, chosen[index].nbytes)
+            pack_row(row, i, chosen, scratch.arrays, width)
+            if journal != NULL:
+                commit(self.ring)
         return stored
 
     def update_priorities(self, keys, priorities):

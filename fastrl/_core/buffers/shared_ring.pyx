@@ -1,14 +1,14 @@
 """A ring in a file that several processes add to and sample at once. slots.h has the protocol.
 
-Slots [0, storage.size) may have holes: rows that a writer is filling, or died filling. `size` leaves out those
-that were never published, and those of the dead.
+Slots [0, storage.size) may have holes: rows that a writer is filling, or died filling. `size` leaves out
+those that were never published, and those of the dead.
 """
 
 import time
 
 import numpy as np
 
-from fastrl._core.buffers.files import new_array
+from fastrl._core.buffers.files import stored_array
 
 cimport cython
 cimport numpy as cnp
@@ -38,7 +38,7 @@ cdef enum:
     RUN = 256  # rows between reading their stamps and checking them
 
 cdef int64_t COUNT_BITS = (<int64_t>1 << 61) - 1  # so that sums fit, whatever the file holds
-cdef double PATIENCE = 1  # seconds that a call waits for living writers who hold rows that it cannot do without
+cdef double PATIENCE = 1  # seconds that a call waits for living writers whose rows it cannot do without
 
 
 def new_ring(fields, capacity, *, files, bint linked, **options):
@@ -66,7 +66,7 @@ cdef class SharedRing(Ring):
 
     def allocate(self, str name, shape, dtype, str what):
         """Each handle follows its own environments, so these arrays are in memory."""
-        self.own_arrays.append(new_array(None, name, shape, dtype, what))
+        self.own_arrays.append(stored_array(None, name, shape, dtype, what))
         return self.own_arrays[len(self.own_arrays) - 1]
 
     def take_over(self, SharedRing draft not None):
@@ -187,12 +187,14 @@ cdef class SharedRing(Ring):
         if stored == 0:
             raise ValueError("Cannot sample from an empty buffer.")
         if stored < count and not replace:
-            raise ValueError(f"batch_size must be at most the {stored} stored with replace=False, got {count}.")
+            raise ValueError(
+                f"batch_size must be at most the {stored} stored with replace=False, got {count}."
+            )
         self.refuse_missing_rows()
 
     cdef refuse_missing_rows(self):
         if self.has_other_writers():
-            raise BlockingIOError(f"Other writers hold rows of the buffer in {self.files.name} that this call needs.")
+            raise BlockingIOError(f"Stopped writers hold too many rows of the buffer in {self.files.name}.")
         self.files.damaged("it lacks rows that it counts")
 
     def take_whole(self, slots, str until=None):

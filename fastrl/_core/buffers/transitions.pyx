@@ -33,7 +33,7 @@ from fastrl._core.buffers.resets cimport (
     step_flags,
     without_resets,
 )
-from fastrl._core.buffers.ring cimport Ring, begin_row, end_row, wait_to_write
+from fastrl._core.buffers.ring cimport begin_row, end_row, wait_to_write
 from fastrl._core.buffers.storage cimport (
     Column,
     Storage,
