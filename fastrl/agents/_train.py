@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastrl._core.algorithms.trainer import Trainer
 from fastrl._core.checks import describe
 from fastrl._util.files import StrPath
 from fastrl.agents._algorithms import ALGORITHMS
@@ -83,7 +84,7 @@ def train(
         settings = settings._adapted(envs.num_envs, run.saved.settings if run.saved else {})
         run_rng, learner_rng = np.random.default_rng(settings.seed).spawn(2)
         learner = algorithm.make_learner(
-            settings, envs.observations, envs.actions, learner_rng, network, start_from
+            settings, envs.encoder, envs.decoder, learner_rng, network, start_from
         )
         progress = Progress(
             run, settings, envs, eval_envs, learner.policy, run_rng, shared=shared, metrics=algorithm.metrics
@@ -96,7 +97,9 @@ def train(
 
         progress.start(about | {"learner": learner.name})
         with run.saving(progress.save):
-            algorithm.loop(settings, progress, learner, memory)
+            trainer = Trainer(learner.kernel, memory, progress.updates, run.poll)
+            trainer.update(0, memory.learning_rate)  # those that an interrupted run left due
+            algorithm.loop(settings, progress, trainer, learner, memory)
         eval_return = progress.final_return()
 
     result = Result(progress.policy, eval_return, envs.steps, run.seconds, learner.name, run.metrics, run.out)
@@ -110,17 +113,18 @@ def _task(envs: Envs, network: nn.Module | None) -> dict[str, Any]:
     weights = {} if network is None else uncompiled(network.state_dict())
     return {
         **envs.description(),
-        "action masks": envs.mask is not None,
+        "action masks": envs.masked,
         "network": {name: list(weight.shape) for name, weight in weights.items()} or "built-in",
     }
 
 
 def _scale_actions(envs: Envs, learner: Learner, network: nn.Module | None, start_from: object) -> None:
     """Weights that come from elsewhere keep the actions that they gave there."""
-    actions = envs.actions
+    actions = envs.decoder
     if isinstance(start_from, Policy):
         actions.scaling = start_from._architecture.actions.scaling
     elif start_from is None:
         actions.scaling = fitting_scaling(actions)
         if network is not None and actions.scaling is not None:
-            actions.scaling = fitting_scaling(actions, learner.policy()._greedy(envs.obs, None))
+            actions.scaling = fitting_scaling(actions, learner.policy()._greedy(envs.obs.copy(), None))
+    envs.compile_if_possible()

@@ -16,6 +16,7 @@
 enum { DEPTH = 3, WIDEST = 300, SIZE = 48 };
 
 static int wrong;
+static Team team; /* without its thread, so that the caller does each half */
 
 static void expect(double actual, double expected) {
     wrong += !(fabs(actual - expected) <= 2e-5 * (1 + fabs(expected)));
@@ -57,7 +58,7 @@ static void check_row(const MLPView* mlp, const float* in, const float* out, con
 
 static void check_mlp(int level, const int* widths, int rows, int uses_tanh) {
     Layer layers[DEPTH];
-    MLPView mlp = {layers, DEPTH, widths[0], widths[0], uses_tanh};
+    MLPView mlp = {layers, DEPTH, widths[0], widths[0], uses_tanh, NULL, &team};
     double* sums[DEPTH];
     for (int l = 0; l < DEPTH; l++) {
         const int inputs = widths[l], outputs = widths[l + 1];
@@ -67,7 +68,9 @@ static void check_mlp(int level, const int* widths, int rows, int uses_tanh) {
         sums[l] = calloc((inputs + 1) * outputs, sizeof(double));
         mlp.units += outputs, mlp.widest = outputs > mlp.widest ? outputs : mlp.widest;
     }
-    for (int pass = 0; pass < 3; pass++) { /* forward only, a gradient, and one more added to that */
+    for (int pass = -1; pass < 3; pass++) { /* forward only, twice; a gradient; and one more added to that */
+        float* by_input = pass ? NULL : calloc(by_input_floats(&mlp), sizeof(float));
+        if ((mlp.by_input = by_input)) mlp_transpose_weights(level, &mlp, by_input);
         const int inputs = widths[0], outputs = widths[DEPTH];
         float *in = random_floats(rows * inputs, 2), *out_grad = random_floats(rows * outputs, 1);
         float *out = random_floats(rows * outputs, NAN);
@@ -75,7 +78,7 @@ static void check_mlp(int level, const int* widths, int rows, int uses_tanh) {
         mlp_forward(level, &mlp, in, rows, out, scratch, pass > 0);
         if (pass > 0) mlp_backward(level, &mlp, out_grad, rows, scratch, pass > 1);
         for (int r = 0; r < rows; r++)
-            check_row(&mlp, in + r * inputs, out + r * outputs, out_grad + r * outputs, pass ? sums : NULL);
+            check_row(&mlp, in + r * inputs, out + r * outputs, out_grad + r * outputs, pass > 0 ? sums : NULL);
     }
     for (int l = 0; l < DEPTH; l++) {
         const int size = widths[l] * widths[l + 1];
@@ -85,8 +88,9 @@ static void check_mlp(int level, const int* widths, int rows, int uses_tanh) {
 }
 
 static void check_adam(int level) {
+    const ptrdiff_t bounds[] = {0, 16, SIZE};
     AdamStep adam = {random_floats(SIZE, 1), random_floats(SIZE, 9), random_floats(SIZE, 1),
-                     random_floats(SIZE, 1), SIZE, 0.5f, 0.25f, 0.125f};
+                     random_floats(SIZE, 1), bounds, 2, 0.5f, 0.25f, 0.125f};
     double weights[SIZE], mean[SIZE], square[SIZE], total = 0;
     for (int i = 0; i < SIZE; i++) {
         const double gradient = adam.gradient[i] / 2;
@@ -95,8 +99,9 @@ static void check_adam(int level) {
         square[i] = 0.999 * (adam.square[i] = fabsf(adam.square[i])) + 0.001 * gradient * gradient;
         weights[i] = adam.weights[i] - 0.25 * mean[i] / (sqrt(square[i]) + 0.125);
     }
-    expect(sum_of_squares(level, adam.gradient, SIZE), total);
-    adam_step(level, &adam);
+    sum_squares(level, &team, &adam);
+    expect(adam.squares[0] + adam.squares[1], total);
+    adam_step(level, &team, &adam);
     for (int i = 0; i < SIZE; i++)
         expect(adam.weights[i], weights[i]), expect(adam.mean[i], mean[i]), expect(adam.square[i], square[i]);
 }
@@ -115,10 +120,11 @@ int main(void) {
     const int wide[] = {3, 261, WIDEST, 5}, rows[] = {1, 4, 5, 17, 32, 64, 113, 270};
     for (int level = 0; level < FASTRL_LEVELS; level++) {
         if (!runs(level)) continue;
+        team_init(&team);
         srand(1), wrong = 0;
         for (int s = 0; s < 4; s++)
             for (int r = 0; r < 8; r++) check_mlp(level, shapes[s], rows[r], (s + r) % 2);
-        check_mlp(level, wide, 17, 1);
+        check_mlp(level, wide, 17, 1), check_mlp(level, wide, 11, 0);
         check_adam(level);
         check_float_mode();
         printf("%s %s\n", names[level], wrong ? "differs" : "agrees");

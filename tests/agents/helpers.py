@@ -1,5 +1,6 @@
 import numpy as np
 
+from fastrl._core.algorithms.batch import Batch
 from fastrl.agents import A2CSettings, DQNSettings, PPOSettings, _algorithms
 from fastrl.agents._nn.encoding import ActionDecoder, ObsEncoder
 
@@ -23,3 +24,29 @@ def learner_for(settings, observation_space, action_space, network=None):
     algorithm = _algorithms.ALGORITHMS[settings.algorithm]
     spaces = ObsEncoder(observation_space), ActionDecoder(action_space)
     return algorithm.make_learner(settings, *spaces, np.random.default_rng(settings.seed), network)
+
+
+# The three calls that the compiled loops make of either kind of learner.
+
+
+def act(learner, obs, mask=None, steps=0, dims=None):
+    """Actions and their log-probabilities. `dims` is that of a Gaussian."""
+    actions = np.zeros(len(obs), np.int64) if dims is None else np.zeros((len(obs), dims), np.float32)
+    log_probs, values = np.zeros((2, len(obs)), np.float32)
+    batch = Batch(obs=obs, mask=mask, actions=actions, log_probs=log_probs, values=values)
+    batch.steps = steps
+    learner.kernel.call("act", batch)
+    return actions, log_probs
+
+
+def values_of(learner, obs):
+    batch = Batch(obs=obs, values=np.zeros(len(obs), np.float32))
+    learner.kernel.call("predict_values", batch)
+    return batch.arrays["values"]
+
+
+def learn(learner, fields, learning_rate):
+    """The first three metrics, and then any TD errors."""
+    td_errors = None if fields.get("weights") is None else np.zeros_like(fields["weights"])
+    metrics = learner.kernel.call("learn", Batch(**fields, td_errors=td_errors), learning_rate)
+    return [*metrics[:3], *([] if td_errors is None else td_errors)]

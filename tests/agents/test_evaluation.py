@@ -88,7 +88,7 @@ def test_a_wrapper_of_the_training_environment_is_known_as_that(kind, wrap):
 
 def test_stop_return_works_wherever_evaluations_can_happen_during_the_run():
     settings = quick("dqn", steps=400, evaluations=40, eval_episodes=1, stop_return=0)
-    assert train(Locked(), settings).steps == 45
+    assert train(Locked(), settings).steps == 48  # the first update after the episode that ends at 45
     assert train(fastrl.make_vec("CartPole-v1", 2), settings).steps == 10
     with pytest.raises(ValueError, match="stop_return needs an eval_env"):
         train(SyncVectorEnv([Locked] * 2), settings)

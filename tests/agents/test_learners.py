@@ -1,7 +1,6 @@
 """The torch learners against torch's optimiser and distributions, and both kinds on cases worked by hand."""
 
 import copy
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from torch.distributions import Categorical, Independent, Normal
 from fastrl import ReplayBuffer
 from fastrl.agents import A2CSettings, DQNSettings, PPOSettings
 from fastrl.agents._nn.torch.adam import Optimizer
-from tests.agents.helpers import LEARNERS, learner_for
+from tests.agents.helpers import LEARNERS, act, learn, learner_for, values_of
 
 BOX = spaces.Box(-1, 1, (6,))
 each_learner = pytest.mark.parametrize("learner", LEARNERS)
@@ -94,16 +93,26 @@ def two_action_learner(**changes):
 def test_the_dqn_target(learner, double, terminated, truncated, mask, target):
     buffer = ReplayBuffer(1, BOX, spaces.Discrete(2), gamma=0.9, extra_fields={"next_mask": ((2,), "bool")})
     buffer.add(np.zeros(6), 0, 1, np.zeros(6), terminated, truncated, next_mask=mask)
-    loss, _ = two_action_learner(learner=learner, double=double).learn(buffer.sample(1), 0.1)
+    loss, *_ = learn(two_action_learner(learner=learner, double=double), buffer.sample(1)._asdict(), 0.1)
     assert loss == pytest.approx((target - 1) ** 2)
 
 
 @each_learner
+def test_importance_weights_scale_the_loss_and_not_the_td_errors(learner):
+    """Both rows terminate with reward 3, and value their actions at 1 and 5."""
+    obs, threes = np.zeros((2, 6), np.float32), np.float32([3, 3])
+    batch = {"obs": obs, "next_obs": obs, "actions": np.array([0, 1]), "rewards": threes, "discounts": threes / 3}
+    batch |= {"terminated": np.ones(2, bool), "weights": np.float32([1, 0.25])}
+    loss, _, _, *td_errors = learn(two_action_learner(learner=learner), batch, 0.1)
+    assert (loss, td_errors) == ((4 + 1) / 2, [2, 2])
+
+
+@each_learner
 def test_exploration_is_uniform_over_the_allowed_actions(learner):
-    learner = learner_for(DQNSettings(learner=learner), BOX, spaces.Discrete(3))
+    learner = learner_for(DQNSettings(learner=learner, epsilon_end=0.5), BOX, spaces.Discrete(3))
     obs, mask = np.ones((6000, 6), np.float32), np.tile([True, False, True], (6000, 1))
-    assert_allclose(np.bincount(learner.act(obs, None, 1.0)) / 6000, 1 / 3, atol=0.03)
-    shares = np.bincount(learner.act(obs, mask, 0.5), minlength=3) / 6000
+    assert_allclose(np.bincount(act(learner, obs)[0]) / 6000, 1 / 3, atol=0.03)
+    shares = np.bincount(act(learner, obs, mask, steps=10**6)[0], minlength=3) / 6000
     assert shares[1] == 0
     assert_allclose(np.sort(shares), [0, 0.25, 0.75], atol=0.03)
 
@@ -131,19 +140,16 @@ def test_actor_critic_updates_match_torchs_distributions(kind, head):
     for rows in [8, 40] * 5:  # a few rows act without torch, and more with it
         obs = rng.standard_normal((rows, 3, 2), np.float32)
         mask = None if gaussian else rng.permuted(np.tile([True, True, False], (rows, 1)), axis=1)
-        actions, log_probs, acted_values = learner.act(obs, mask)
+        actions, log_probs, acted_values = learner.act(obs, mask, 0)
         policy, values = distribution(network, log_std, obs, mask)
         expected = policy.log_prob(torch.from_numpy(actions))
         assert_allclose(log_probs, expected.detach(), atol=1e-4)
-        assert_allclose(acted_values, values.detach(), atol=1e-4)
+        assert_allclose([acted_values, values_of(learner, obs)], [values.detach()] * 2, atol=1e-4)
 
         advantages, returns, shift = rng.standard_normal((3, rows), np.float32)
         old = log_probs + 0.3 * shift
-        batch = SimpleNamespace(
-            obs=obs, actions=actions, log_probs=old, advantages=advantages, returns=returns
-        )
-        batch.mask = mask
-        reported = learner.learn(batch, 0.01)
+        batch = {"obs": obs, "mask": mask, "actions": actions, "log_probs": old, "returns": returns}
+        reported = learn(learner, batch | {"advantages": advantages}, 0.01)
         ratio, advantages = (expected - torch.from_numpy(old)).exp(), torch.from_numpy(advantages)
         clipped = torch.min(ratio * advantages, ratio.clamp(0.8, 1.2) * advantages)
         policy_loss = -(clipped if kind is PPOSettings else expected * advantages).mean()
@@ -158,7 +164,7 @@ def test_actor_critic_updates_match_torchs_distributions(kind, head):
 def test_sampled_actions_follow_the_masked_softmax(learner):
     learner = learner_for(PPOSettings(hidden=(), learner=learner), BOX, spaces.Discrete(3))
     set_linear(learner, "network", np.log([1, 100, 3]))
-    actions, _, _ = learner.act(np.zeros((8000, 6), np.float32), np.tile([True, False, True], (8000, 1)))
+    actions, _ = act(learner, np.zeros((8000, 6), np.float32), np.tile([True, False, True], (8000, 1)))
     assert_array_equal(np.unique(actions), [0, 2])
     assert np.mean(actions == 2) == pytest.approx(0.75, abs=0.02)
 

@@ -1,10 +1,7 @@
 """The native learner against the torch learner, which test_learners.py holds against torch itself."""
 
 import pickle
-import signal
-import threading
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,11 +10,11 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import settings as budget
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from fastrl._core.nn.mlp import MLP
 from fastrl.agents import A2CSettings, DQNSettings, PPOSettings
-from tests.agents.helpers import learner_for
+from tests.agents.helpers import act, learn, learner_for, values_of
 
 BOX = spaces.Box(-1, 1, (6,))
 widths = st.lists(st.integers(1, 9) | st.sampled_from([16, 17, 33, 64]), max_size=3).map(tuple)
@@ -48,8 +45,7 @@ def random_mask(rng, rows, actions):
 
 def update_both(native, reference, batch, settings):
     """Compares the losses, the gradients, and then all else that a learner saves."""
-    for ours, theirs in zip(native.learn(batch, 0.01), reference.learn(batch, 0.01), strict=True):
-        assert ours is theirs is None or ours == pytest.approx(theirs, rel=1e-4, abs=1e-5)
+    assert learn(native, batch, 0.01) == pytest.approx(learn(reference, batch, 0.01), rel=1e-4, abs=1e-5)
     norm = np.linalg.norm(native.optimizer.gradient)
     scale = settings.max_grad_norm / norm if 0 < settings.max_grad_norm < norm else 1
     expected = dict(reference.network.named_parameters()) | reference.extras
@@ -69,22 +65,25 @@ def compare_states(native, reference):
 
 def compare_dqn(settings, shape, rows, masked, weighted):
     actions, rng = shape[0], np.random.default_rng(settings.seed)
-    native, reference = both(settings, spaces.Box(-1, 1, shape), spaces.Discrete(actions))
+    native, reference = both(
+        replace(settings, epsilon_end=0), spaces.Box(-1, 1, shape), spaces.Discrete(actions)
+    )
     for update in range(10):
         obs, next_obs = rng.standard_normal((2, rows, *shape), np.float32)
         rewards, discounts, weights = rng.random((3, rows), np.float32)
-        batch = SimpleNamespace(
-            obs=obs, next_obs=next_obs, actions=rng.integers(actions, size=rows), rewards=6 * rewards - 3,
-            discounts=discounts, terminated=rng.random(rows) < 0.3, weights=weights if weighted else None,
-            next_mask=random_mask(rng, rows, actions) if masked else None,
-        )  # fmt: skip
+        mask = random_mask(rng, rows, actions) if masked else None
+        batch = {
+            "obs": obs, "next_obs": next_obs, "actions": rng.integers(actions, size=rows), "next_mask": mask,
+            "rewards": 6 * rewards - 3, "discounts": discounts, "terminated": rng.random(rows) < 0.3,
+            "weights": weights if weighted else None,
+        }  # fmt: skip
         update_both(native, reference, batch, settings)
         if update == 4:
             native.update_target(), reference.update_target()
     compare_states(native, reference)
     values = reference.network(torch.from_numpy(obs)).detach().numpy()
-    values = np.where(batch.next_mask if masked else True, values, -np.inf)
-    assert_allclose(values[np.arange(rows), native.act(obs, batch.next_mask, 0)], values.max(1), atol=1e-4)
+    values = np.where(mask if masked else True, values, -np.inf)
+    assert_allclose(values[np.arange(rows), act(native, obs, mask, steps=10**6)[0]], values.max(1), atol=1e-4)
 
 
 @pytest.mark.parametrize("loss", ["squared", "huber"])
@@ -121,7 +120,7 @@ def test_policy_gradient_updates_match_torchs(simd, kind, head, shared, shape, r
     for _ in range(10):
         obs = rng.standard_normal((rows, *shape), np.float32)
         mask = random_mask(rng, rows, count) if head == "masked" else None
-        actions, log_probs, values = native.act(obs, mask)
+        actions, log_probs = act(native, obs, mask, dims=count if head == "gaussian" else None)
         with torch.no_grad():
             outputs, expected_values = reference.network(torch.from_numpy(obs))
             if head == "gaussian":
@@ -130,15 +129,11 @@ def test_policy_gradient_updates_match_torchs(simd, kind, head, shared, shape, r
             else:
                 logits = outputs if mask is None else outputs.where(torch.from_numpy(mask), -torch.inf)
                 expected = logits.log_softmax(1)[np.arange(rows), actions]
-        assert_allclose(
-            [log_probs, values, native.values(obs)], [expected, *[expected_values[:, 0]] * 2], atol=3e-4
-        )
+        assert_allclose([log_probs, values_of(native, obs)], [expected, expected_values[:, 0]], atol=3e-4)
         advantages, returns, shift = rng.standard_normal((3, rows), np.float32)
         shift = np.where(abs(shift) < 0.7, 0.1, 0.5) * shift  # on both sides of the clip, and never on it
-        batch = SimpleNamespace(
-            obs=obs, actions=actions, log_probs=log_probs + shift.astype(np.float32), advantages=advantages,
-            returns=returns, mask=mask,
-        )  # fmt: skip
+        batch = {"obs": obs, "mask": mask, "actions": actions, "advantages": advantages, "returns": returns}
+        batch["log_probs"] = log_probs + shift.astype(np.float32)
         update_both(native, reference, batch, settings)
     compare_states(native, reference)
 
@@ -168,57 +163,42 @@ def test_an_mlp_pickles_and_takes_any_layout_and_no_rows():
 def dqn_batch(rows=4, **changes):
     obs, ones = np.ones((rows, 6), np.float32), np.ones(rows, np.float32)
     fields = {"obs": obs, "next_obs": obs, "actions": np.ones(rows, int), "rewards": ones, "discounts": ones}
-    return SimpleNamespace(**fields | {"terminated": np.zeros(rows, bool)} | changes)
+    return fields | {"terminated": np.zeros(rows, bool)} | changes
 
 
 @pytest.mark.parametrize(
     ("changes", "error", "message"),
     [
-        ({"actions": [0, 1, -1, 0]}, ValueError, r"actions must hold integers in \[0, 1\], got -1"),
-        ({"next_obs": np.ones((4, 5))}, ValueError, "next_obs must have 4 rows of 6 numbers"),
-        ({"rewards": np.ones(3)}, ValueError, r"rewards must have shape \(4,\)"),
-        ({"next_mask": np.ones((4, 3))}, ValueError, r"next_mask must have shape \(4, 2\)"),
-        ({"obs": np.ones((0, 6))}, ValueError, r"len\(obs\) must be at least 1"),
-        ({"obs": np.full((4, 6), np.nan)}, FloatingPointError, "no longer finite"),
-        ({"next_obs": np.full((4, 6), np.nan)}, FloatingPointError, "no longer finite"),
-        ({"rewards": np.full(4, 1e30)}, FloatingPointError, "no longer finite"),
+        ({"actions": np.array([0, 1, -1, 0])}, ValueError, r"actions must hold integers in \[0, 1\], got -1"),
+        ({"obs": np.full((4, 6), np.nan, np.float32)}, FloatingPointError, "no longer finite"),
+        ({"next_obs": np.full((4, 6), np.nan, np.float32)}, FloatingPointError, "no longer finite"),
+        ({"rewards": np.full(4, 1e30, np.float32)}, FloatingPointError, "no longer finite"),
     ],
 )
 def test_a_refused_update_changes_nothing(simd, changes, error, message):
     learner = learner_for(DQNSettings(learner="native"), BOX, spaces.Discrete(2))
     before = pickle.dumps(learner.state())
     with pytest.raises(error, match=message):
-        learner.learn(dqn_batch(**changes), 0.1)
+        learn(learner, dqn_batch(**changes), 0.1)
     assert pickle.dumps(learner.state()) == before
     assert np.float32(1e-38) / np.float32(100) > 0  # the floating-point mode is as it was
 
 
 def test_adams_moments_skip_the_denormals_and_the_caller_keeps_them(simd):
     learner = learner_for(DQNSettings(learner="native", hidden=(), adam_eps=1e-60), BOX, spaces.Discrete(2))
-    learner.learn(dqn_batch(), 1e-3)
+    learn(learner, dqn_batch(), 1e-3)
     for _ in range(900):
-        learner.learn(dqn_batch(obs=np.zeros((4, 6), np.float32)), 1e-3)
+        learn(learner, dqn_batch(obs=np.zeros((4, 6), np.float32)), 1e-3)
     mean = abs(learner.optimizer.mean)
     assert not ((mean > 0) & (mean < np.finfo(np.float32).tiny)).any()
     assert np.isfinite(learner.optimizer.weights).all()
     assert np.float32(1e-38) / np.float32(100) > 0
 
 
-def test_a_long_update_lets_other_threads_run_and_can_be_given_up():
-    learner = learner_for(DQNSettings(learner="native", hidden=(512, 512)), BOX, spaces.Discrete(2))
-    before, batch, polled = learner.optimizer.weights.copy(), dqn_batch(1_000_000), threading.Event()
-    thread = threading.Thread(target=lambda: polled.wait(60) and signal.raise_signal(signal.SIGINT))
-    thread.start()
-    with pytest.raises(KeyboardInterrupt), learner.running(polled.set):
-        learner.learn(batch, 0.1)
-    thread.join()
-    assert_array_equal(learner.optimizer.weights, before)
-
-
 def test_gaussian_actions_have_the_mean_and_std_of_the_policy():
     learner = learner_for(PPOSettings(learner="native", hidden=()), BOX, spaces.Box(-1, 1, (2,)))
     learner.weights["scores.0.bias"][:], learner.weights["log_std"][:] = [3, -1], np.log([0.5, 2])
-    noise = (learner.act(np.zeros((40_000, 6), np.float32), None)[0] - [3, -1]) / [0.5, 2]
+    noise = (act(learner, np.zeros((40_000, 6), np.float32), dims=2)[0] - [3, -1]) / [0.5, 2]
     assert_allclose(
         np.quantile(noise, [0.0228, 0.1587, 0.5, 0.8413], axis=0).T, [[-2, -1, 0, 1]] * 2, atol=0.05
     )

@@ -256,6 +256,7 @@ def test_updates_are_those_of_a_plain_torch_loop(make):
     batch = SimpleNamespace(
         obs=OBS, actions=np.arange(32) % 2, rewards=rewards, next_obs=OBS, terminated=ones > 0, discounts=ones
     )
+    batch.steps = 0
     for _ in range(5):
         learner.learn(batch, 0.01)
         optimizer.zero_grad()

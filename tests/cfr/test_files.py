@@ -1,6 +1,7 @@
 """Checkpoints, going on from them, and policy files."""
 
 import shutil
+import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from numpy.testing import assert_equal
 from open_spiel.python.algorithms import exploitability
 
+from fastrl.agents import Interrupted
 from fastrl.agents.cfr import AveragePolicy, solve
 from tests.agents.files import rewrite, weights_of
 from tests.agents.torch_defaults import each_torch_default
@@ -38,6 +40,24 @@ def test_more_iterations_lengthen_a_finished_run(tmp_path):
     assert_equal(weights_of(longer.policy), weights_of(unbroken.policy))
     assert longer.nash_conv == unbroken.nash_conv
     assert longer.seconds > first.seconds
+
+
+def test_an_old_checkpoint_does_not_replace_a_later_policy(tmp_path):
+    solve("kuhn_poker", quick(iterations=1), out=tmp_path)
+    solve("kuhn_poker", quick(checkpoint_every=0), out=tmp_path, resume=True)
+    later = (tmp_path / "policy.safetensors").read_bytes()
+    with pytest.raises(ValueError, match="iterations must be at least"):
+        solve("kuhn_poker", quick(iterations=1), out=tmp_path, resume=True)
+    assert (tmp_path / "policy.safetensors").read_bytes() == later
+
+
+def test_sigterm_saves_the_run(tmp_path):
+    with pytest.raises(Interrupted):
+        solve("kuhn_poker", quick(), out=tmp_path, on_progress=lambda _: signal.raise_signal(signal.SIGTERM))
+    rows = []
+    solution = solve("kuhn_poker", quick(), out=tmp_path, resume=True, on_progress=rows.append)
+    assert rows[0]["iteration"] > 1
+    assert_equal(weights_of(solution.policy), weights_of(solve("kuhn_poker", quick()).policy))
 
 
 @pytest.fixture

@@ -1,34 +1,81 @@
-"""What the algorithms share: checking a batch, running it through a network, and the optimizer's step.
+"""The interface between the loops and a network, with a base for each way to implement it."""
 
-An algorithm is a `Learner` with a struct for each kind of batch and a `Pass` over it. Its Python methods
-check the arrays, fill the struct and call `run_interruptibly`. Compiled code calls `run` and `Adam.step`.
-"""
-
-import numpy as np
+from types import SimpleNamespace
 
 from fastrl._core.algorithms.errors import diverged
-from fastrl._core.checks import refuse_values
 
-cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
+cimport cython
+from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport isfinite
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memset
 
-from fastrl._core.checks cimport as_dtype, as_flags, as_floats, check_dims
+from fastrl._core.algorithms.interrupts cimport check_interrupts
 from fastrl._core.nn.denormals cimport flush_denormals, set_float_mode
-from fastrl._core.nn.mlp cimport BRIEF_WORK, WORK_BETWEEN_SIGNALS
-
-cnp.import_array()
-
-cdef cnp.dtype FLOAT32 = np.dtype(np.float32), INT64 = np.dtype(np.int64)
 
 
 cdef class Learner:
+    """One thread at a time may use a learner. A call that raises has changed no weight."""
+
+    cdef int act(self, Batch batch) except -1 nogil:
+        """From `obs` and `mask` to `actions`, and to `log_probs` if the batch has them."""
+
+    cdef int predict_values(self, Batch batch) except -1 nogil:
+        """From `obs` to `values`."""
+
+    cdef int learn(self, Batch batch, double learning_rate, double* metrics) except -1 nogil:
+        """One gradient step, which writes the algorithm's metrics over zeros."""
+
+    def call(self, str method, Batch batch not None, double learning_rate=0):
+        """One of the three from Python. Returns the metrics."""
+        cdef double[MAX_METRICS] metrics
+        memset(metrics, 0, sizeof(metrics))
+        if method == "learn":
+            self.learn(batch, learning_rate, metrics)
+        else:
+            self.act(batch) if method == "act" else self.predict_values(batch)
+        return metrics
+
+
+@cython.final
+cdef class PythonLearner(Learner):
+    """Takes the GIL to call `learner`, which gets copies of a batch's arrays and so may keep them.
+
+    Its `act(obs, mask, steps)` returns the actions, log-probabilities and values, or the first of those in a
+    tuple. `values(obs)` returns values. `learn(batch, learning_rate)` returns the metrics, and fills
+    `batch.td_errors` if there are any.
+    """
+
+    cdef object learner
+
+    def __cinit__(self, learner):
+        self.learner, self.in_python, self.values_when_acting = learner, True, True
+
+    cdef int act(self, Batch batch) except -1 with gil:
+        arrays = batch.arrays
+        mask = None if batch.mask == NULL else arrays["mask"].copy()
+        results = self.learner.act(arrays["obs"].copy(), mask, batch.steps)
+        for name, result in zip(("actions", "log_probs", "values"), results):
+            arrays[name][...] = result
+
+    cdef int predict_values(self, Batch batch) except -1 with gil:
+        batch.arrays["values"][:batch.size] = self.learner.values(batch.arrays["obs"][:batch.size].copy())
+
+    cdef int learn(self, Batch batch, double learning_rate, double* metrics) except -1 with gil:
+        cdef Py_ssize_t i
+        fields = {name: array[:batch.size].copy() for name, array in batch.arrays.items()}
+        values = self.learner.learn(SimpleNamespace(**fields, steps=batch.steps), learning_rate)
+        for i, value in enumerate(values[:MAX_METRICS]):
+            metrics[i] = value
+        if batch.td_errors != NULL:
+            batch.arrays["td_errors"][:batch.size] = fields["td_errors"]
+
+
+cdef class NativeLearner(Learner):
     """Takes a batch through a network chunk by chunk, so that memory does not grow with the batch size.
 
-    `poll`, if set, is called every few milliseconds of a long batch, and may raise to abandon it. No weight
-    has changed by then. One thread at a time may use a learner.
+    `poll`, if set, is called now and then while learning from a long batch, and may raise to abandon it.
     """
 
     def __cinit__(self, Network network not None, Adam adam not None, rng, *_arguments, **_options):
@@ -37,78 +84,54 @@ cdef class Learner:
             raise ValueError("network must have gradients to be trained.")
         self.network, self.adam, self.bit_generator = network, adam, rng.bit_generator
         self.rng = <bitgen_t*>PyCapsule_GetPointer(self.bit_generator.capsule, "BitGenerator")
+        self.widened = network.reserve(network.chunk * network.obs_size)
 
-    cdef void run(self, Pass method, void* batch, Py_ssize_t start, Py_ssize_t end,
-                  bint training) noexcept nogil:
-        """Calls `method` on each chunk of [start, end). `training` flushes denormals meanwhile."""
-        cdef uint64_t mode = flush_denormals() if training else 0
-        while start < end:
-            method(self, batch, start, min(self.network.chunk, end - start))
-            start += self.network.chunk
-        if training:
-            set_float_mode(mode)
+    cdef const float* inputs(self, Batch batch, const char* obs, Py_ssize_t start,
+                             Py_ssize_t size) noexcept nogil:
+        """A chunk of the batch's `obs` or `next_obs` as float32, until the next call."""
+        cdef Py_ssize_t i, width = self.network.obs_size
+        if not batch.byte_obs:
+            return <const float*>obs + start * width
+        cdef const uint8_t* given = <const uint8_t*>obs + start * width
+        cdef float* widened = self.widened
+        for i in range(size * width):
+            widened[i] = given[i]
+        return widened
 
-    cdef int run_interruptibly(self, Pass method, void* batch, Py_ssize_t size, bint training) except -1:
-        """`run` on a whole batch. A long one releases the GIL, and pauses for signals and `poll`."""
-        cdef Py_ssize_t start = 0, end, chunk = self.network.chunk, cost = self.network.work_per_obs
-        if size <= BRIEF_WORK // cost:
-            self.run(method, batch, 0, size, training)
-            return 0
-        while start < size:
+    cdef int run(self, Pass method, Batch batch, double* sums) except -1 nogil:
+        """Calls `method` on each chunk. A pass with `sums` is a loss, and runs with denormals flushed.
+
+        Only a loss is abandoned for `poll`: acting could not give back the random numbers that it has drawn.
+        """
+        cdef Py_ssize_t start = 0, chunk = self.network.chunk
+        cdef PyObject* poll = <PyObject*>self.poll if sums else <PyObject*>None
+        cdef uint64_t mode = 0
+        if sums:
+            self.network.action_net.hold_weights(False)
+        while start < batch.size:
             if start:
-                PyErr_CheckSignals()
-                if self.poll is not None:
-                    self.poll()
-            end = min(size, start + chunk * (1 + WORK_BETWEEN_SIGNALS // chunk // (cost + 1000)))
-            with nogil:
-                self.run(method, batch, start, end, training)
-            start = end
+                check_interrupts(&self.next_check, poll)
+            if sums:
+                mode = flush_denormals()
+            method(self, batch, start, min(chunk, batch.size - start), sums)
+            if sums:
+                set_float_mode(mode)
+            start += chunk
         return 0
 
-    cdef int minimize(self, double loss, double learning_rate) except -1:
+    cdef int check_actions(self, Batch batch) except -1 nogil:
+        """Discrete actions address memory, and may have come from a file."""
+        cdef Py_ssize_t i, count = self.network.num_actions
+        cdef const int64_t* actions = <const int64_t*>batch.actions
+        for i in range(batch.size):
+            if not 0 <= actions[i] < count:
+                with gil:
+                    raise ValueError(f"actions must hold integers in [0, {count - 1}], got {actions[i]}.")
+        return 0
+
+    cdef int minimize(self, double loss, double learning_rate) except -1 nogil:
         """One step of Adam. If `loss` or the gradient is not finite, raises and changes nothing."""
-        cdef bint finite = isfinite(<float>loss)
-        if self.adam.size < BRIEF_WORK // 16:
-            finite = finite and self.adam.step(learning_rate)
-        else:
-            with nogil:
-                finite = finite and self.adam.step(learning_rate)
-        if not finite:
-            raise diverged("the loss or its gradient")
+        if not (isfinite(<float>loss) and self.adam.step(learning_rate)):
+            with gil:
+                raise diverged("the loss or its gradient")
         return 0
-
-    cdef cnp.ndarray as_obs(self, str name, value, Py_ssize_t batch_size=-1):
-        """Without `batch_size`, any number of observations."""
-        cdef cnp.ndarray array = as_floats(name, value, FLOAT32)
-        batch_size = len(array) if batch_size < 0 else batch_size
-        if len(array) != batch_size or cnp.PyArray_SIZE(array) != batch_size * self.network.obs_size:
-            raise ValueError(
-                f"{name} must have {batch_size} rows of {self.network.obs_size} numbers, "
-                f"got shape {(<object>array).shape}."
-            )
-        return array
-
-    cdef cnp.ndarray as_mask(self, str name, value, Py_ssize_t batch_size):
-        """None stays None."""
-        if value is None:
-            return None
-        cdef cnp.ndarray array = as_flags(name, value)
-        check_dims(name, array, 2, [batch_size, self.network.num_actions])
-        return array
-
-    cdef cnp.ndarray as_actions(self, value, Py_ssize_t batch_size):
-        """Discrete actions."""
-        cdef cnp.ndarray array = as_dtype("actions", value, INT64)
-        check_dims("actions", array, 1, [batch_size])
-        cdef Py_ssize_t i, num_actions = self.network.num_actions
-        for i in range(batch_size):
-            if not 0 <= (<const int64_t*>cnp.PyArray_DATA(array))[i] < num_actions:
-                wrong = (array < 0) | (array >= num_actions)
-                refuse_values("actions", array, wrong, f"integers in [0, {num_actions - 1}]")
-        return array
-
-    cdef cnp.ndarray as_column(self, str name, value, Py_ssize_t batch_size):
-        """One float32 for each sample."""
-        cdef cnp.ndarray array = as_floats(name, value, FLOAT32)
-        check_dims(name, array, 1, [batch_size])
-        return array

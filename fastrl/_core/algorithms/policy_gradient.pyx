@@ -7,27 +7,38 @@ from fastrl._core.algorithms.errors import diverged
 cimport cython
 cimport numpy as cnp
 from libc.math cimport M_PI, expf, isfinite, log
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from fastrl._core.algorithms.batch cimport Batch, mask_from
 from fastrl._core.algorithms.distributions cimport categorical, log_softmax, standard_normal
-from fastrl._core.algorithms.learner cimport Pass, data, mask_from, training_batch_size
-from fastrl._core.checks cimport as_floats, as_out, check_dims
-from fastrl._core.nn.arrays cimport floats, new_array, total
+from fastrl._core.algorithms.learner cimport NativeLearner, Pass
+from fastrl._core.checks cimport as_out
+from fastrl._core.nn.arrays cimport floats, total
 
 cnp.import_array()
 
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
 cdef double LOG_SQRT_TWO_PI = 0.5 * log(2 * M_PI)
 
+cdef enum:  # the metrics
+    POLICY_LOSS, VALUE_LOSS, ENTROPY
+
 
 @cython.final
-cdef class PolicyGradient(Learner):
+cdef class PolicyGradient(NativeLearner):
     """PPO, or without `clip` A2C.
 
     The network's outputs are logits. They are a Gaussian's means if `log_std` has its log standard deviations
     and the array for their gradient.
     """
+
+    cdef list log_std_arrays
+    cdef const float* log_std  # NULL for a categorical policy
+    cdef float* log_std_gradient
+    cdef float* scratch  # one observation's probabilities, or the Gaussian's standard deviations
+    cdef bint clips
+    cdef float clip, value_coef, entropy_coef
 
     def __cinit__(self, network, adam, rng, log_std, *, clip, double value_coef, double entropy_coef):
         if self.network.value_net is None or self.network.dueling:
@@ -41,107 +52,76 @@ cdef class PolicyGradient(Learner):
             weights, gradient = self.log_std_arrays
             self.log_std, self.log_std_gradient = floats(weights), floats(gradient)
 
-    def act(self, obs, mask):
-        """Sampled actions (Gaussian ones unclipped), their log-probabilities, and the critic's values."""
-        obs = self.as_obs("obs", obs)
-        cdef Py_ssize_t size = len(obs)
-        mask = self.as_mask("mask", mask, size)
+    cdef int act(self, Batch batch) except -1 nogil:
+        """Gaussian actions are not clipped."""
+        self.network.action_net.hold_weights(True)
+        self.run(<Pass>PolicyGradient.sample_actions, batch, NULL)
+        return check_finite("the network's output", batch.log_probs, batch.size)
+
+    cdef int predict_values(self, Batch batch) except -1 nogil:
+        self.run(<Pass>PolicyGradient.evaluate_critic, batch, NULL)
+        return check_finite("a state's value", batch.values, batch.size)
+
+    cdef int learn(self, Batch batch, double learning_rate, double* metrics) except -1 nogil:
         if self.log_std == NULL:
-            actions = new_array(cnp.NPY_INT64, size)
-        else:
-            actions = new_array(cnp.NPY_FLOAT32, size, self.network.num_actions)
-        log_probs, values = new_array(cnp.NPY_FLOAT32, size), new_array(cnp.NPY_FLOAT32, size)
-        cdef Step step = Step(
-            floats(obs), <uint8_t*>data(mask), data(actions), floats(log_probs), floats(values)
-        )
-        self.run_interruptibly(<Pass>PolicyGradient.sample_actions, &step, size, False)
-        if not (all_finite(step.log_probs, size) and all_finite(step.values, size)):
-            raise diverged("the network's output")
-        return actions, log_probs, values
+            self.check_actions(batch)
+        self.run(<Pass>PolicyGradient.backward, batch, metrics)
+        for i in range(ENTROPY + 1):
+            metrics[i] *= 1.0 / batch.size
+        cdef double others = self.value_coef * metrics[VALUE_LOSS] - self.entropy_coef * metrics[ENTROPY]
+        return self.minimize(metrics[POLICY_LOSS] + others, learning_rate)
 
-    def state_values(self, obs):
-        obs = self.as_obs("obs", obs)
-        values = new_array(cnp.NPY_FLOAT32, len(obs))
-        cdef Step step = Step(floats(obs), NULL, NULL, NULL, floats(values))
-        self.run_interruptibly(<Pass>PolicyGradient.predict_values, &step, len(obs), False)
-        if not all_finite(step.values, len(obs)):
-            raise diverged("a state's value")
-        return values
-
-    def learn(self, batch, double learning_rate):
-        """One gradient step. Returns the policy loss, the value loss and the entropy."""
-        obs = self.as_obs("obs", batch.obs)
-        cdef Py_ssize_t size = training_batch_size(obs)
-        mask = self.as_mask("mask", getattr(batch, "mask", None), size)
+    cdef void sample_actions(self, Batch batch, Py_ssize_t start, Py_ssize_t size,
+                             double* _sums) noexcept nogil:
+        mask = mask_from(batch.mask, start * self.network.num_actions)
+        self.network.forward(self.inputs(batch, batch.obs, start, size), mask, size, False)
         if self.log_std == NULL:
-            actions = self.as_actions(batch.actions, size)
+            sample_categorical(self, batch, start, size)
         else:
-            actions = as_floats("actions", batch.actions, FLOAT32)
-            check_dims("actions", actions, 2, [size, self.network.num_actions])
-        log_probs = self.as_column("log_probs", batch.log_probs, size)
-        returns = self.as_column("returns", batch.returns, size)
-        advantages = self.as_column("advantages", batch.advantages, size)
-        cdef Minibatch minibatch = Minibatch(
-            size, floats(obs), <uint8_t*>data(mask), data(actions), floats(log_probs), floats(advantages),
-            floats(returns), 0, 0, 0,
-        )
-        self.run_interruptibly(<Pass>PolicyGradient.backward, &minibatch, size, True)
-        cdef double scale = 1.0 / size, policy_loss = -(scale * minibatch.objective)
-        cdef double value_loss = scale * minibatch.value_loss, entropy = scale * minibatch.entropy
-        self.minimize(policy_loss + self.value_coef * value_loss - self.entropy_coef * entropy, learning_rate)
-        return policy_loss, value_loss, entropy
+            sample_gaussian(self, batch, start, size)
 
-    cdef void sample_actions(self, const Step* step, Py_ssize_t start, Py_ssize_t size) noexcept nogil:
-        mask = mask_from(step.mask, start * self.network.num_actions)
-        self.network.forward(step.obs + start * self.network.obs_size, mask, size, False)
-        if self.log_std == NULL:
-            sample_categorical(self, step, start, size)
-        else:
-            sample_gaussian(self, step, start, size)
-        self.predict_values(step, start, size)
+    cdef void evaluate_critic(self, Batch batch, Py_ssize_t start, Py_ssize_t size,
+                              double* _sums) noexcept nogil:
+        self.network.forward_values(self.inputs(batch, batch.obs, start, size), size, False)
+        memcpy(batch.values + start, self.network.values, 4 * size)
 
-    cdef void predict_values(self, const Step* step, Py_ssize_t start, Py_ssize_t size) noexcept nogil:
-        """Uses only the step's `obs` and `values`."""
-        self.network.forward_values(step.obs + start * self.network.obs_size, size, False)
-        memcpy(step.values + start, self.network.values, 4 * size)
-
-    cdef void backward(self, Minibatch* batch, Py_ssize_t start, Py_ssize_t size) noexcept nogil:
+    cdef void backward(self, Batch batch, Py_ssize_t start, Py_ssize_t size, double* sums) noexcept nogil:
         """The losses and their gradient, which the first chunk of a batch sets and the others add to."""
-        cdef const float* obs = batch.obs + start * self.network.obs_size
+        cdef const float* obs = self.inputs(batch, batch.obs, start, size)
         mask = mask_from(batch.mask, start * self.network.num_actions)
         self.network.forward(obs, mask, size, True)
         if self.log_std == NULL:
-            categorical_loss(self, batch, start, size)
+            categorical_loss(self, batch, start, size, sums)
         else:
-            gaussian_loss(self, batch, start, size)
+            gaussian_loss(self, batch, start, size, sums)
         self.network.backward(mask, size, start > 0)
         self.network.forward_values(obs, size, True)
-        critic_loss(self, batch, start, size)
+        critic_loss(self, batch, start, size, sums)
         self.network.backward_values(size, start > 0)
 
 
-cdef void sample_categorical(PolicyGradient policy, const Step* step, Py_ssize_t start,
+cdef void sample_categorical(PolicyGradient policy, Batch batch, Py_ssize_t start,
                              Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t i, action, num_actions = policy.network.num_actions
     for i in range(size):
         logits = policy.network.outputs + i * num_actions
         log_softmax(logits, num_actions, policy.scratch)
         action = categorical(policy.rng, policy.scratch, num_actions)
-        (<int64_t*>step.actions)[start + i], step.log_probs[start + i] = action, logits[action]
+        (<int64_t*>batch.actions)[start + i], batch.log_probs[start + i] = action, logits[action]
 
 
-cdef void sample_gaussian(PolicyGradient policy, const Step* step, Py_ssize_t start,
+cdef void sample_gaussian(PolicyGradient policy, Batch batch, Py_ssize_t start,
                           Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t i, j, dims = policy.network.num_actions
     cdef float* std = policy.scratch
     cdef double noise, log_prob, log_normalizer = gaussian_scale(policy.log_std, dims, std)
     for i in range(size):
-        action, log_prob = <float*>step.actions + (start + i) * dims, -log_normalizer
+        action, log_prob = <float*>batch.actions + (start + i) * dims, -log_normalizer
         for j in range(dims):
             noise = standard_normal(policy.rng)
             action[j] = policy.network.outputs[i * dims + j] + noise * std[j]
             log_prob -= noise * noise / 2
-        step.log_probs[start + i] = log_prob + 0 * total(action, dims)  # NaN if the action is not finite
+        batch.log_probs[start + i] = log_prob + 0 * total(action, dims)  # NaN if the action is not finite
 
 
 cdef double gaussian_scale(const float* log_std, Py_ssize_t dims, float* std) noexcept nogil:
@@ -154,45 +134,45 @@ cdef double gaussian_scale(const float* log_std, Py_ssize_t dims, float* std) no
     return log_normalizer
 
 
-cdef inline float surrogate(PolicyGradient policy, Minibatch* batch, Py_ssize_t index,
-                            float log_prob) noexcept nogil:
-    """Adds a sample's objective to the batch's, and returns its derivative with respect to `log_prob`."""
+cdef inline float surrogate(PolicyGradient policy, Batch batch, Py_ssize_t index, float log_prob,
+                            double* sums) noexcept nogil:
+    """Takes a sample's objective off the loss, and returns its derivative with respect to `log_prob`."""
     cdef float advantage = batch.advantages[index]
     if not policy.clips:
-        batch.objective += advantage * log_prob
+        sums[POLICY_LOSS] -= advantage * log_prob
         return advantage
     cdef float ratio = expf(log_prob - batch.log_probs[index])
     cdef float unclipped = advantage * ratio
     cdef float clipped = advantage * max(1 - policy.clip, min(1 + policy.clip, ratio))
-    batch.objective += clipped if unclipped > clipped else unclipped
+    sums[POLICY_LOSS] -= clipped if unclipped > clipped else unclipped
     return 0 if unclipped > clipped else unclipped
 
 
-# Each loss adds to the batch's sums, and overwrites what the network gave with the gradient.
+# Each loss adds to the sums, and overwrites what the network gave with the gradient.
 
-cdef void categorical_loss(PolicyGradient policy, Minibatch* batch, Py_ssize_t start,
-                           Py_ssize_t size) noexcept nogil:
+cdef void categorical_loss(PolicyGradient policy, Batch batch, Py_ssize_t start, Py_ssize_t size,
+                           double* sums) noexcept nogil:
     cdef Py_ssize_t i, j, action, num_actions = policy.network.num_actions
     cdef float* probs = policy.scratch
     cdef float entropy, gradient, scale = 1.0 / batch.size, bonus = policy.entropy_coef * scale
     for i in range(size):
         logits, action = policy.network.outputs + i * num_actions, (<const int64_t*>batch.actions)[start + i]
         entropy = log_softmax(logits, num_actions, probs)
-        batch.entropy += entropy
-        gradient = scale * surrogate(policy, batch, start + i, logits[action])
+        sums[ENTROPY] += entropy
+        gradient = scale * surrogate(policy, batch, start + i, logits[action], sums)
         for j in range(num_actions):
             logits[j] = probs[j] * (gradient + bonus * (logits[j] + entropy))
         logits[action] -= gradient
 
 
-cdef void gaussian_loss(PolicyGradient policy, Minibatch* batch, Py_ssize_t start,
-                        Py_ssize_t size) noexcept nogil:
+cdef void gaussian_loss(PolicyGradient policy, Batch batch, Py_ssize_t start, Py_ssize_t size,
+                        double* sums) noexcept nogil:
     cdef Py_ssize_t i, j, dims = policy.network.num_actions
     cdef const float* actions = <const float*>batch.actions + start * dims
     cdef float* std = policy.scratch
     cdef float gradient, scale = 1.0 / batch.size
     cdef double log_prob, log_normalizer = gaussian_scale(policy.log_std, dims, std)
-    batch.entropy += size * (log_normalizer + 0.5 * dims)
+    sums[ENTROPY] += size * (log_normalizer + 0.5 * dims)
     if start == 0:
         for j in range(dims):
             policy.log_std_gradient[j] = -policy.entropy_coef
@@ -201,25 +181,26 @@ cdef void gaussian_loss(PolicyGradient policy, Minibatch* batch, Py_ssize_t star
         for j in range(dims):
             z[j] = (actions[i * dims + j] - z[j]) / std[j]
             log_prob -= z[j] * z[j] / 2
-        gradient = -scale * surrogate(policy, batch, start + i, log_prob)
+        gradient = -scale * surrogate(policy, batch, start + i, log_prob, sums)
         for j in range(dims):
             policy.log_std_gradient[j] += gradient * (z[j] * z[j] - 1)
             z[j] *= gradient / std[j]
 
 
-cdef void critic_loss(PolicyGradient policy, Minibatch* batch, Py_ssize_t start,
-                      Py_ssize_t size) noexcept nogil:
+cdef void critic_loss(PolicyGradient policy, Batch batch, Py_ssize_t start, Py_ssize_t size,
+                      double* sums) noexcept nogil:
     cdef Py_ssize_t i
     cdef float error, scale = 2 * policy.value_coef / batch.size
     for i in range(size):
         error = policy.network.values[i] - batch.returns[start + i]
-        batch.value_loss += error * error
+        sums[VALUE_LOSS] += error * error
         policy.network.values[i] = scale * error
 
 
-cdef inline bint all_finite(const float* x, Py_ssize_t count) noexcept nogil:
+cdef int check_finite(const char* what, const float* x, Py_ssize_t count) except -1 nogil:
     cdef Py_ssize_t i
     for i in range(count):
         if not isfinite(x[i]):
-            return False
-    return True
+            with gil:
+                raise diverged(what.decode())
+    return 0

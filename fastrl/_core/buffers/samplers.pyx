@@ -3,6 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 
+from fastrl._core.buffers.epochs cimport list_slots, shuffle
 from fastrl._core.buffers.layout cimport Layout, Scratch, integers, point_at, reserve
 from fastrl._core.buffers.ring cimport Ring, check_signals, needs_lock
 from fastrl._core.checks cimport overlaps
@@ -142,23 +143,15 @@ cdef class Sampler:
 
 def shuffled(Ring ring not None, str until, str valid):
     """One epoch of a locked ring, as from `take`. `valid` may name a flag that a row must have."""
-    cdef const char* flags = NULL
-    if valid is not None:
-        flags = ring.storage.rows + ring.layout.columns[ring.layout.names.index(valid)].offset
-    cdef Py_ssize_t slot, at, count = 0, size = ring.storage.size, stride = ring.storage.stride
+    cdef Py_ssize_t flag = -1 if valid is None else ring.layout.columns[ring.layout.names.index(valid)].offset
     cdef Scratch scratch
-    _owner = reserve(&scratch, size)
+    _owner = reserve(&scratch, ring.storage.size)
     cdef int64_t* order = <int64_t*>scratch.arrays
-    cdef Rng rng = ring.rng
-    for slot in range(size):
-        order[count] = slot
-        count += flags == NULL or flags[slot * stride] != 0
-    for slot in range(count - 1, 0, -1):
-        at = rng_below(&rng, slot + 1)
-        order[slot], order[at] = order[at], order[slot]
-        if slot & 0xFFFFF == 0:
-            check_signals(ring)
-    ring.rng = rng
+    cdef Py_ssize_t count = list_slots(&ring.storage, flag, order), stop = count
+    while stop > 0:
+        shuffle(&ring.rng, order, stop - (1 << 20), stop)
+        check_signals(ring)
+        stop -= 1 << 20
     batch = ring.new_batch(count, until)
     ring.fill(batch, order, count)
     return batch

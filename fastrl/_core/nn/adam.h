@@ -4,11 +4,16 @@
 
 #include <stddef.h>
 
-/* One step of Adam on `size` weights, a multiple of MAX_FLOATS. The gradient is multiplied by `scale`. */
+#include "team.h"
+
+/* One step of Adam. The gradient is multiplied by `scale`. The weights are in `pieces`, which lie between
+ * `bounds` that are multiples of MAX_FLOATS, and which two threads take by turns. */
 typedef struct {
     float *weights, *gradient, *mean, *square;
-    ptrdiff_t size;
+    const ptrdiff_t* bounds;
+    ptrdiff_t pieces;
     float scale, step_size, eps;
+    double squares[2]; /* from `sum_squares`: of the gradient in the even pieces, and in the odd ones */
 } AdamStep;
 
 #define ADAM_BETA1 0.9
@@ -17,7 +22,7 @@ typedef struct {
 #define EACH_LEVEL "nn/adam_step.h"
 #include "simd/each_level.h"
 
-#define sum_of_squares(level, ...) VARIANT(sum_of_squares, level)(__VA_ARGS__)
-#define adam_step(level, ...) VARIANT(adam_step, level)(__VA_ARGS__)
+#define sum_squares(level, team, step) team_share(team, VARIANT(sum_squares, level), step)
+#define adam_step(level, team, step) team_share(team, VARIANT(adam_step, level), step)
 
 #endif

@@ -1,8 +1,11 @@
+from collections.abc import Iterable
 from typing import final
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self
+
+from fastrl._core.nn.team import SecondThread
 
 @final
 class Adam:
@@ -15,4 +18,13 @@ class Adam:
     def mean(self) -> NDArray[np.float32]: ...
     @property
     def square(self) -> NDArray[np.float32]: ...
-    def __new__(cls, size: int, *, eps: float, max_grad_norm: float) -> Self: ...
+    @property
+    def starts(self) -> list[int]: ...
+    def __new__(
+        cls,
+        sizes: Iterable[int],
+        *,
+        eps: float,
+        max_grad_norm: float,
+        second_thread: SecondThread | None = None,
+    ) -> Self: ...

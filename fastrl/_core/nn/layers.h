@@ -10,11 +10,14 @@ typedef struct {
     float *weight_gradient, *bias_gradient;
 } Layer;
 
-/* Linear layers with an activation between them. `units` sums all widths, the input's included. */
+/* Linear layers with an activation between them. `units` sums all widths, the input's included.
+ * `by_input` is NULL, or what `transpose_weights` made of the weights as they are. `team` may be NULL. */
 typedef struct {
     Layer* layers;
     ptrdiff_t depth, units, widest;
     int tanh;
+    const float* by_input;
+    struct Team* team;
 } MLPView;
 
 #endif

@@ -1,6 +1,8 @@
 cimport cython
 cimport numpy as cnp
 
+from fastrl._core.nn.team cimport SecondThread, Team
+
 cdef extern from "nn/layers.h" nogil:
     ctypedef struct Layer:
         Py_ssize_t inputs, outputs
@@ -13,11 +15,11 @@ cdef extern from "nn/layers.h" nogil:
         Layer* layers
         Py_ssize_t depth, units, widest
         bint tanh
+        const float* by_input
+        Team* team
 
 cdef enum:
     CHUNK = 64  # samples that go through an MLP together
-    BRIEF_WORK = 1 << 22  # parameters times samples; less than this keeps the GIL
-    WORK_BETWEEN_SIGNALS = 1 << 27
 
 cpdef cnp.ndarray aligned_zeros(count)
 
@@ -26,9 +28,12 @@ cpdef cnp.ndarray aligned_zeros(count)
 cdef class MLP:
     cdef MLPView view
     cdef list layers, gradients
+    cdef SecondThread second_thread
+    cdef cnp.ndarray by_input
     cdef Py_ssize_t inputs, outputs, parameters
 
     cdef Py_ssize_t scratch_size(self, Py_ssize_t size) noexcept nogil
+    cdef void hold_weights(self, bint hold) noexcept nogil
     cdef void forward_chunk(self, const float* x, Py_ssize_t size, float* out, float* scratch,
                             bint training) noexcept nogil
     cdef void backward_chunk(self, const float* out_gradient, Py_ssize_t size, float* scratch,

@@ -5,6 +5,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Self
 
+from fastrl._core.nn.team import SecondThread
+
 def aligned_zeros(count: int) -> NDArray[np.float32]: ...
 
 @final
@@ -14,5 +16,6 @@ class MLP:
         layers: Iterable[tuple[ArrayLike, ArrayLike]],
         tanh: bool,
         gradients: Sequence[tuple[NDArray[np.float32], NDArray[np.float32]]] | None = None,
+        second_thread: SecondThread | None = None,
     ) -> Self: ...
     def forward(self, rows: ArrayLike) -> NDArray[np.float32]: ...

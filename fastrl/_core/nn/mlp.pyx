@@ -17,8 +17,15 @@ cnp.import_array()
 
 cdef extern from "nn/mlp.h" nogil:
     Py_ssize_t scratch_floats(const MLPView*, Py_ssize_t)
+    Py_ssize_t by_input_floats(const MLPView*)
+    void mlp_transpose_weights(int level, const MLPView*, float*)
     void mlp_forward(int level, const MLPView*, const float*, Py_ssize_t, float*, float*, bint)
     void mlp_backward(int level, const MLPView*, const float*, Py_ssize_t, float*, bint)
+
+cdef enum:
+    BRIEF_WORK = 1 << 22  # parameters times samples; less than this keeps the GIL
+    WORK_BETWEEN_SIGNALS = 1 << 27
+    SMALL_MLP = 1 << 15  # parameters; a copy of more would not stay in the cache
 
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
 
@@ -35,10 +42,11 @@ cdef class MLP:
     """Linear layers with ReLU between them, or tanh. Several threads may call `forward` at once.
 
     `layers` has each layer's (outputs, inputs) weight and (outputs,) bias. Float32 arrays are read in place.
-    For training, `gradients` has arrays of the same shapes.
+    For training, `gradients` has arrays of the same shapes. With a `second_thread`, which takes half of each
+    large layer, one thread at a time may use the MLP.
     """
 
-    def __cinit__(self, layers, bint tanh, gradients=None):
+    def __cinit__(self, layers, bint tanh, gradients=None, SecondThread second_thread=None):
         self.layers = [(as_floats("weight", w, FLOAT32), as_floats("bias", b, FLOAT32)) for w, b in layers]
         self.gradients = None if gradients is None else [None] * len(self.layers)
         self.view.depth, self.view.tanh = as_int("the number of layers", len(self.layers), 1), tanh
@@ -66,6 +74,10 @@ cdef class MLP:
             self.view.widest = max(self.view.widest, layer.inputs, layer.outputs)
         self.inputs = self.view.layers[0].inputs
         self.view.units += self.inputs
+        if second_thread is not None:
+            self.second_thread, self.view.team = second_thread, &second_thread.team
+        if gradients is not None and self.parameters <= SMALL_MLP:
+            self.by_input = aligned_zeros(by_input_floats(&self.view))
 
     def __dealloc__(self):
         PyMem_Free(self.view.layers)
@@ -101,6 +113,14 @@ cdef class MLP:
     cdef Py_ssize_t scratch_size(self, Py_ssize_t size) noexcept nogil:
         """The floats of `scratch` that a chunk of up to `size` samples needs."""
         return scratch_floats(&self.view, size)
+
+    cdef void hold_weights(self, bint hold) noexcept nogil:
+        """While the weights are held they must not change, and a small MLP acts on a transposed copy."""
+        if hold and self.view.by_input == NULL and self.by_input is not None:
+            mlp_transpose_weights(simd_level(), &self.view, floats(self.by_input))
+            self.view.by_input = floats(self.by_input)
+        elif not hold:
+            self.view.by_input = NULL
 
     cdef void forward_chunk(self, const float* x, Py_ssize_t size, float* out, float* scratch,
                             bint training) noexcept nogil:

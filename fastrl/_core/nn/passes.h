@@ -54,51 +54,139 @@ TARGET static void AT_LEVEL(forward_one)(const MLPView* mlp, const float* x, flo
     }
 }
 
+/* `to` has by_input_floats(mlp) floats, which were zeros at first. */
+TARGET static void AT_LEVEL(transpose_weights)(const MLPView* mlp, float* to) {
+    for (const Layer* layer = mlp->layers; layer < mlp->layers + mlp->depth - 1; layer++) {
+        const ptrdiff_t width = (layer->outputs + 15) & -16;
+        memcpy(to, layer->bias, sizeof(float) * layer->outputs);
+        AT_LEVEL(transpose)(layer->weight, layer->inputs, layer->outputs, layer->inputs, to + width, width);
+        to += (1 + layer->inputs) * width;
+    }
+}
+
+/* With a vector over a sample's units, so that no lane is idle and only the last layer sums across lanes. */
+TARGET static void AT_LEVEL(forward_by_input)(const MLPView* mlp, const float* x, ptrdiff_t batch, float* out,
+                                              float* scratch) {
+    const Layer *layer = mlp->layers, *last = layer + mlp->depth - 1;
+    const float* bias = mlp->by_input;
+    ptrdiff_t x_stride = layer->inputs;
+    for (; layer < last; layer++) {
+        const ptrdiff_t width = (layer->outputs + 15) & -16;
+        float* y = scratch + (last - layer) % 2 * batch * stride_for(mlp->widest);
+        for (ptrdiff_t i = 0; i < batch; i++)
+            ROLLED for (ptrdiff_t j = 0; j < width; j += FLOATS)
+                floats_at(y + i * width + j) = floats_at(bias + j);
+        AT_LEVEL(bands)(&(Product){.a = x, .a_stride = x_stride, .a_step = 1, .b = bias + width,
+                                   .b_stride = width, .c = y, .c_stride = width, .rows = batch,
+                                   .columns = width, .depth = layer->inputs, .accumulate = 1});
+        AT_LEVEL(activate)(mlp->tanh, y, 0, 1, batch * width);
+        x = y, x_stride = width, bias += (1 + layer->inputs) * width;
+    }
+    AT_LEVEL(dots)(&(Product){.a = x, .a_stride = x_stride, .b = last->weight, .b_stride = last->inputs,
+                              .c = out, .c_stride = last->outputs, .rows = batch, .columns = last->outputs,
+                              .depth = last->inputs});
+    for (ptrdiff_t i = 0; i < batch; i++)
+        ROLLED for (ptrdiff_t j = 0; j < last->outputs; j++) out[i * last->outputs + j] += last->bias[j];
+}
+
+TARGET static void AT_LEVEL(forward_layer)(void* given, int part, int parts) {
+    const LayerJob* job = given;
+    const Layer* layer = job->layer;
+    const ptrdiff_t stride = stride_for(job->batch), columns = (job->batch + FLOATS - 1) & -FLOATS;
+    const ptrdiff_t first = first_unit(layer, part, parts);
+    const ptrdiff_t units = first_unit(layer, part + 1, parts) - first;
+    float* y = job->y + first * stride;
+    AT_LEVEL(multiply)(&(Product){.a = layer->weight + first * layer->inputs, .a_stride = layer->inputs,
+                                  .a_step = 1, .b = job->x, .b_stride = stride, .c = y, .c_stride = stride,
+                                  .bias = layer->bias + first, .rows = units, .columns = columns,
+                                  .depth = layer->inputs},
+                       NULL);
+    if (layer < job->mlp->layers + job->mlp->depth - 1)
+        AT_LEVEL(activate)(job->mlp->tanh, y, stride, units, columns);
+}
+
 /* (batch, outputs) from (batch, inputs). With `training`, `scratch` is left as `backward` needs it. */
 TARGET static void AT_LEVEL(forward)(const MLPView* mlp, const float* in, ptrdiff_t batch, float* out,
                                      float* scratch, int training) {
     const ptrdiff_t inputs = mlp->layers[0].inputs, outputs = mlp->layers[mlp->depth - 1].outputs;
+    if (batch <= SOME_ROWS && !training && mlp->by_input)
+        return AT_LEVEL(forward_by_input)(mlp, in, batch, out, scratch);
     if (batch <= FEW_ROWS && !training) {
         for (ptrdiff_t i = 0; i < batch; i++)
             AT_LEVEL(forward_one)(mlp, in + i * inputs, out + i * outputs, scratch);
         return;
     }
-    const ptrdiff_t stride = stride_for(batch), columns = (batch + FLOATS - 1) & -FLOATS;
-    float* x = scratch;
-    AT_LEVEL(transpose_padded)(in, batch, inputs, x);
-    for (ptrdiff_t index = 0; index < mlp->depth; index++) {
-        const Layer* layer = mlp->layers + index;
-        float* y = x + layer->inputs * stride;
-        AT_LEVEL(multiply)(&(Product){.a = layer->weight, .a_stride = layer->inputs, .a_step = 1, .b = x,
-                                      .b_stride = stride, .c = y, .c_stride = stride, .bias = layer->bias,
-                                      .rows = layer->outputs, .columns = columns, .depth = layer->inputs},
-                           NULL);
-        if (index < mlp->depth - 1) AT_LEVEL(activate)(mlp->tanh, y, stride, layer->outputs, columns);
-        x = y;
+    LayerJob job = {.mlp = mlp, .batch = batch, .y = scratch};
+    AT_LEVEL(transpose_padded)(in, batch, inputs, scratch);
+    for (job.layer = mlp->layers; job.layer < mlp->layers + mlp->depth; job.layer++) {
+        job.x = job.y, job.y += job.layer->inputs * stride_for(batch);
+        run_layer(AT_LEVEL(forward_layer), &job);
     }
-    AT_LEVEL(transpose)(x, stride, outputs, batch, out, outputs);
+    AT_LEVEL(transpose)(job.y, stride_for(batch), outputs, batch, out, outputs);
 }
 
 /* Backpropagates `delta` through the activation that gave `y`, if there is a `y`, and sums each row. */
-TARGET static void AT_LEVEL(bias_gradient)(const Layer* layer, int tanh, const float* y, float* delta,
-                                           ptrdiff_t stride, ptrdiff_t columns, int accumulate) {
-    const Floats zero = floats_all(0.0f);
-    float* gradient = layer->bias_gradient;
-    for (ptrdiff_t unit = 0, at = 0, units = layer->outputs; unit < units; unit++, at += stride) {
-        Floats sum = zero;
-        if (!y)
-            for (ptrdiff_t j = at; j < at + columns; j += FLOATS) sum += floats_at(delta + j);
-        else if (tanh)
-            for (ptrdiff_t j = at; j < at + columns; j += FLOATS) {
-                const Floats output = floats_at(y + j);
-                sum += floats_at(delta + j) *= floats_fma(-output, output, floats_all(1.0f));
+TARGET static void AT_LEVEL(bias_gradient)(float* gradient, ptrdiff_t units, int tanh, const float* y,
+                                           float* delta, ptrdiff_t stride, ptrdiff_t columns,
+                                           int accumulate) {
+    const Floats zero = floats_all(0.0f), one = floats_all(1.0f);
+    for (ptrdiff_t first = 0; first < units; first += 4) {
+        const ptrdiff_t count = lesser(4, units - first);
+        Floats sums[4] = {0};
+        for (ptrdiff_t j = first * stride, end = j + columns; j < end; j += FLOATS)
+            UNROLLED for (int k = 0; k < 4; k++) {
+                if (k == count) break;
+                Floats term = floats_at(delta + j + k * stride);
+                if (y) {
+                    const Floats output = floats_at(y + j + k * stride);
+                    const __typeof__(zero < zero) active = zero < output;
+                    term = tanh ? term * floats_fma(-output, output, one)
+                                : (Floats)(active & (__typeof__(active))term);
+                    floats_at(delta + j + k * stride) = term;
+                }
+                sums[k] += term;
             }
-        else
-            for (ptrdiff_t j = at; j < at + columns; j += FLOATS) {
-                const __typeof__(zero < zero) active = zero < floats_at(y + j);
-                sum += floats_at(delta + j) = (Floats)(active & (__typeof__(active))floats_at(delta + j));
-            }
-        gradient[unit] = quad_sum(floats_fold(sum)) + (accumulate ? gradient[unit] : 0);
+        const Quad total = AT_LEVEL(sums_of)(sums);
+        float* to = gradient + first;
+        if (count == 4 && accumulate) *(Quad*)to += total;
+        else if (count == 4) *(Quad*)to = total;
+        else ROLLED for (int k = 0; k < count; k++) to[k] = total[k] + (accumulate ? to[k] : 0);
+    }
+}
+
+/* The units' `delta`, from that of the next layer, and then the gradients of their biases and weights. */
+TARGET static void AT_LEVEL(backward_layer)(void* given, int part, int parts) {
+    const LayerJob* job = given;
+    const Layer *layer = job->layer, *next = layer + 1;
+    const ptrdiff_t batch = job->batch, inputs = layer->inputs;
+    const ptrdiff_t stride = stride_for(batch), columns = (batch + FLOATS - 1) & -FLOATS;
+    const ptrdiff_t first = first_unit(layer, part, parts);
+    const ptrdiff_t units = first_unit(layer, part + 1, parts) - first;
+    float* delta = job->delta + first * stride;
+    float* transposed = job->own + part * private_floats(job->mlp, batch);
+    if (job->later_delta)
+        AT_LEVEL(multiply)(&(Product){.a = next->weight + first, .a_stride = 1, .a_step = next->inputs,
+                                      .b = job->later_delta, .b_stride = stride, .c = delta,
+                                      .c_stride = stride, .rows = units, .columns = columns,
+                                      .depth = next->outputs},
+                           transposed + batch * stride_for(job->mlp->widest));
+    AT_LEVEL(bias_gradient)(layer->bias_gradient + first, units, job->mlp->tanh,
+                            job->later_delta ? job->y + first * stride : NULL, delta, stride, columns,
+                            job->accumulate);
+
+    /* Transposing x back pays for whole vectors of inputs, unless there are only a few outputs. */
+    const ptrdiff_t wide = layer->outputs > FEW_ROWS ? inputs & -FLOATS : 0;
+    Product p = {.a = delta, .a_stride = stride, .a_step = 1, .b = transposed, .b_stride = stride_for(wide),
+                 .c = layer->weight_gradient + first * inputs, .c_stride = inputs, .rows = units,
+                 .columns = wide, .depth = batch, .accumulate = job->accumulate};
+    if (wide) {
+        AT_LEVEL(transpose)(job->x, stride, wide, batch, transposed, p.b_stride);
+        AT_LEVEL(multiply)(&p, NULL);
+    }
+    if (wide < inputs) {
+        p.b = job->x + wide * stride, p.b_stride = stride;
+        p.c += wide, p.columns = inputs - wide, p.depth = columns;
+        AT_LEVEL(dots)(&p);
     }
 }
 
@@ -106,40 +194,15 @@ TARGET static void AT_LEVEL(bias_gradient)(const Layer* layer, int tanh, const f
  * `accumulate`, they are added to what is there. */
 TARGET static void AT_LEVEL(backward)(const MLPView* mlp, const float* out_gradient, ptrdiff_t batch,
                                       float* scratch, int accumulate) {
-    const ptrdiff_t stride = stride_for(batch), columns = (batch + FLOATS - 1) & -FLOATS;
-    float *delta = scratch + mlp->units * stride, *next_delta = delta + mlp->widest * stride;
-    float* transposed = next_delta + mlp->widest * stride;
-    float* panel = transposed + batch * stride_for(mlp->widest);
-    const Layer* last = mlp->layers + mlp->depth - 1;
-    const float* y = delta - last->outputs * stride;
-    AT_LEVEL(transpose_padded)(out_gradient, batch, last->outputs, delta);
-    for (const Layer* layer = last;; layer--) {
-        const ptrdiff_t inputs = layer->inputs;
-        const float* x = y - inputs * stride;
-        AT_LEVEL(bias_gradient)(layer, mlp->tanh, layer == last ? NULL : y, delta, stride, columns,
-                                accumulate);
-
-        /* Transposing x back pays for whole vectors of inputs, unless there are only a few outputs. */
-        const ptrdiff_t wide = layer->outputs > FEW_ROWS ? inputs & -FLOATS : 0;
-        Product p = {.a = delta, .a_stride = stride, .a_step = 1, .b = transposed,
-                     .b_stride = stride_for(wide), .c = layer->weight_gradient, .c_stride = inputs,
-                     .rows = layer->outputs, .columns = wide, .depth = batch, .accumulate = accumulate};
-        if (wide) {
-            AT_LEVEL(transpose)(x, stride, wide, batch, transposed, p.b_stride);
-            AT_LEVEL(multiply)(&p, NULL);
-        }
-        if (wide < inputs) {
-            p.b = x + wide * stride, p.b_stride = stride;
-            p.c += wide, p.columns = inputs - wide, p.depth = columns;
-            AT_LEVEL(dots)(&p);
-        }
-        if (layer == mlp->layers) return;
-
-        AT_LEVEL(multiply)(&(Product){.a = layer->weight, .a_stride = 1, .a_step = inputs, .b = delta,
-                                      .b_stride = stride, .c = next_delta, .c_stride = stride,
-                                      .rows = inputs, .columns = columns, .depth = layer->outputs},
-                           panel);
-        float* used = delta;
-        delta = next_delta, next_delta = used, y = x;
+    const ptrdiff_t stride = stride_for(batch), size = mlp->widest * stride, depth = mlp->depth;
+    float* deltas = scratch + mlp->units * stride;
+    LayerJob job = {.mlp = mlp, .batch = batch, .own = deltas + 2 * size, .accumulate = accumulate};
+    job.x = deltas - mlp->layers[depth - 1].outputs * stride;
+    AT_LEVEL(transpose_padded)(out_gradient, batch, mlp->layers[depth - 1].outputs, deltas);
+    for (ptrdiff_t done = 0; done < depth; done++) {
+        job.layer = mlp->layers + depth - 1 - done;
+        job.later_delta = job.delta, job.delta = deltas + done % 2 * size;
+        job.y = job.x, job.x -= job.layer->inputs * stride;
+        run_layer(AT_LEVEL(backward_layer), &job);
     }
 }

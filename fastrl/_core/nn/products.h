@@ -1,10 +1,33 @@
 /* Matrix products at one level. */
 
+/* `quad_transpose`, on each Quad of the vectors. */
+TARGET FASTRL_INLINE void AT_LEVEL(transpose_quads)(Floats v[4]) {
+    const Floats a = floats_zip_low(v[0], v[2]), b = floats_zip_low(v[1], v[3]);
+    const Floats c = floats_zip_high(v[0], v[2]), d = floats_zip_high(v[1], v[3]);
+    v[0] = floats_zip_low(a, b), v[1] = floats_zip_high(a, b);
+    v[2] = floats_zip_low(c, d), v[3] = floats_zip_high(c, d);
+}
+
+/* The sum of each of four vectors. */
+TARGET FASTRL_INLINE Quad AT_LEVEL(sums_of)(const Floats v[4]) {
+    const Floats a = floats_zip_low(v[0], v[2]) + floats_zip_high(v[0], v[2]);
+    const Floats b = floats_zip_low(v[1], v[3]) + floats_zip_high(v[1], v[3]);
+    return floats_fold(floats_zip_low(a, b) + floats_zip_high(a, b));
+}
+
 /* to[j][i] = from[i][j] */
 TARGET static void AT_LEVEL(transpose)(const float* from, ptrdiff_t from_stride, ptrdiff_t rows,
                                        ptrdiff_t columns, float* to, ptrdiff_t to_stride) {
-    const ptrdiff_t whole_rows = rows & -4, whole_columns = columns & -4;
-    for (ptrdiff_t i = 0; i < whole_rows; i += 4)
+    const ptrdiff_t wide_rows = rows & -FLOATS, whole_rows = rows & -4, whole_columns = columns & -4;
+    for (ptrdiff_t i = 0; i < wide_rows; i += FLOATS)
+        for (ptrdiff_t j = 0; j < whole_columns; j += 4) {
+            Floats v[4];
+            UNROLLED for (int k = 0; k < 4; k++)
+                v[k] = floats_of_quads(from + (i + k) * from_stride + j, 4 * from_stride);
+            AT_LEVEL(transpose_quads)(v);
+            UNROLLED for (int k = 0; k < 4; k++) floats_at(to + (j + k) * to_stride + i) = v[k];
+        }
+    for (ptrdiff_t i = wide_rows; i < whole_rows; i += 4)
         for (ptrdiff_t j = 0; j < whole_columns; j += 4) {
             Quad block[4];
             UNROLLED for (int k = 0; k < 4; k++) block[k] = *(const Quad*)(from + (i + k) * from_stride + j);
@@ -102,13 +125,14 @@ TARGET FASTRL_INLINE void AT_LEVEL(dot_tile)(const Product* p, ptrdiff_t i, ptrd
                 sums[r][k] =
                     floats_fma(floats_at(a + r * a_stride + whole), floats_at(b[k] + whole), sums[r][k]);
     UNROLLED for (int r = 0; r < rows; r++) {
-        Quad folded[4];
+        Quad result = AT_LEVEL(sums_of)(sums[r]);
         ptrdiff_t t = whole;
-        UNROLLED for (int k = 0; k < 4; k++) folded[k] = floats_fold(sums[r][k]);
-        for (; t + 4 <= depth; t += 4)
+        for (; t + 4 <= depth; t += 4) {
+            Quad terms[4];
             UNROLLED for (int k = 0; k < 4; k++)
-                folded[k] += *(const Quad*)(a + r * a_stride + t) * *(const Quad*)(b[k] + t);
-        Quad result = quad_sums(folded);
+                terms[k] = *(const Quad*)(a + r * a_stride + t) * *(const Quad*)(b[k] + t);
+            result += quad_sums(terms);
+        }
         ROLLED for (; t < depth; t++)
             result += a[r * a_stride + t] * (Quad){b[0][t], b[1][t], b[2][t], b[3][t]};
         float* c = p->c + (i + r) * p->c_stride + j;

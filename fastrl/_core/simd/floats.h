@@ -8,6 +8,8 @@
 #ifndef FASTRL_FLOATS_H
 #define FASTRL_FLOATS_H
 
+#include <stddef.h>
+
 #define MAX_FLOATS 16
 
 #if defined(FASTRL_X86)
@@ -17,6 +19,16 @@ FASTRL_INLINE FASTRL_TARGET_AVX2 Quad fold_avx2(__m256 v) {
 
 FASTRL_INLINE FASTRL_TARGET_AVX512 Quad fold_avx512(__m512 v) {
     return fold_avx2(_mm512_castps512_ps256(v) + _mm512_extractf32x8_ps(v, 1));
+}
+
+FASTRL_INLINE FASTRL_TARGET_AVX2 __m256 of_quads_avx2(const float* p, ptrdiff_t step) {
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(p)), _mm_loadu_ps(p + step), 1);
+}
+
+FASTRL_INLINE FASTRL_TARGET_AVX512 __m512 of_quads_avx512(const float* p, ptrdiff_t step) {
+    __m512 v = _mm512_broadcast_f32x4(_mm_loadu_ps(p));
+    for (int k = 1; k < 4; k++) v = _mm512_mask_broadcast_f32x4(v, 15 << 4 * k, _mm_loadu_ps(p + k * step));
+    return v;
 }
 #endif
 
@@ -29,7 +41,12 @@ FASTRL_INLINE FASTRL_TARGET_AVX512 Quad fold_avx512(__m512 v) {
 #undef floats_max /* (limit, v); a NaN in `v` stays */
 #undef floats_min /* likewise */
 #undef floats_sqrt
-#undef floats_fold /* a Quad with the same sum */
+#undef floats_fold     /* a Quad with the same sum */
+#undef floats_of_quads /* (p, step): the Quads at p, p + step, ... */
+#undef floats_zip_low  /* (a, b): a0 b0 a1 b1, in each Quad */
+#undef floats_zip_high /* a2 b2 a3 b3 */
+#undef floats_rough_inverse /* within 2^-14, where every CPU of the level gives the same bits */
+#undef floats_rough_inverse_root
 
 #if LANES_LEVEL == LANES_SCALAR
 #define FLOATS 4
@@ -40,6 +57,9 @@ FASTRL_INLINE FASTRL_TARGET_AVX512 Quad fold_avx512(__m512 v) {
 #define floats_min(limit, v) quad_choose((limit) < (v), limit, v)
 #define floats_sqrt(v) ((Quad){sqrtf((v)[0]), sqrtf((v)[1]), sqrtf((v)[2]), sqrtf((v)[3])})
 #define floats_fold(v) (v)
+#define floats_of_quads(p, step) (*(const Quad*)(p))
+#define floats_zip_low(a, b) quad_pick(a, b, 0, 4, 1, 5)
+#define floats_zip_high(a, b) quad_pick(a, b, 2, 6, 3, 7)
 
 #elif LANES_LEVEL == LANES_NEON
 #define FLOATS 4
@@ -50,6 +70,9 @@ FASTRL_INLINE FASTRL_TARGET_AVX512 Quad fold_avx512(__m512 v) {
 #define floats_min vminq_f32
 #define floats_sqrt vsqrtq_f32
 #define floats_fold(v) (v)
+#define floats_of_quads(p, step) vld1q_f32(p)
+#define floats_zip_low vzip1q_f32
+#define floats_zip_high vzip2q_f32
 
 #elif LANES_LEVEL == LANES_AVX2
 #define FLOATS 8
@@ -60,6 +83,9 @@ FASTRL_INLINE FASTRL_TARGET_AVX512 Quad fold_avx512(__m512 v) {
 #define floats_min _mm256_min_ps
 #define floats_sqrt _mm256_sqrt_ps
 #define floats_fold fold_avx2
+#define floats_of_quads of_quads_avx2
+#define floats_zip_low _mm256_unpacklo_ps
+#define floats_zip_high _mm256_unpackhi_ps
 
 #elif LANES_LEVEL == LANES_AVX512
 #define FLOATS 16
@@ -70,6 +96,11 @@ FASTRL_INLINE FASTRL_TARGET_AVX512 Quad fold_avx512(__m512 v) {
 #define floats_min _mm512_min_ps
 #define floats_sqrt _mm512_sqrt_ps
 #define floats_fold fold_avx512
+#define floats_of_quads of_quads_avx512
+#define floats_zip_low _mm512_unpacklo_ps
+#define floats_zip_high _mm512_unpackhi_ps
+#define floats_rough_inverse _mm512_rcp14_ps
+#define floats_rough_inverse_root _mm512_rsqrt14_ps
 #endif
 
 #define Floats AT_LEVEL(floats)

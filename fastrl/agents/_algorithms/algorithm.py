@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
+from fastrl._core.algorithms.trainer import Trainer
 from fastrl.agents._algorithms.learner import Learner
+from fastrl.agents._algorithms.memory import BufferMemory
 from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Weights
 from fastrl.agents._nn.encoding import ActionDecoder, ObsEncoder
 from fastrl.agents._nn.initialization import initial_weights
 from fastrl.agents._nn.transfer import weights_from
-from fastrl.agents._run.checkpoint import Memory
 from fastrl.agents._run.progress import Progress
 from fastrl.agents._run.settings import Settings
 
@@ -26,9 +27,9 @@ if TYPE_CHECKING:
 
 S = TypeVar("S", bound=Settings)
 L = TypeVar("L", bound=Learner)
-M = TypeVar("M", bound=Memory)
+M = TypeVar("M", bound=BufferMemory)
 
-MAX_AUTO_NATIVE = 1_000_000  # weights; above this, torch's threads outrun the native learner's one
+MAX_AUTO_NATIVE = 1_000_000  # weights; above this, torch's threads outrun the native learner's two
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,7 @@ class Algorithm(Generic[S, L, M]):
 
     Attributes:
         summary: Its line in the command's help.
-        metrics: Names of the values that `loop` records for each gradient step.
+        metrics: Names of the values that a learner gives for each gradient step.
         architecture: The network's inputs and head. The last argument says whether the layers are built in.
         extra_weights: The initial values of whatever is trained beside the network.
         torch_learner: Imports torch when it is called, and not before.
@@ -51,7 +52,7 @@ class Algorithm(Generic[S, L, M]):
     native_learner: Callable[[S, Architecture, Weights, np.random.Generator], L] | None
     torch_learner: Callable[[S, Architecture, Weights, np.random.Generator, nn.Module | None], L]
     memory: Callable[[S, Envs, np.random.Generator], M]
-    loop: Callable[[S, Progress, L, M], None]
+    loop: Callable[[S, Progress, Trainer, L, M], None]
 
     def make_learner(
         self,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from fastrl._core.algorithms.learner import Learner as Kernel
 from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Weights
 from fastrl.agents._nn.policy import Policy
@@ -17,6 +18,10 @@ class Learner(Stateful, Protocol):
     """
 
     name: str
+
+    @property
+    def kernel(self) -> Kernel:
+        """What acts and learns in the compiled loops."""
 
     def running(self, poll: Callable[[], None]) -> AbstractContextManager[None]:
         """Sets up whatever is global to the process, such as threads, and puts it back afterwards.

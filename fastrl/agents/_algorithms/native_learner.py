@@ -1,16 +1,19 @@
 """What the native learners share: weights in one vector under the compiled Adam, and no torch."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import accumulate
 
 import numpy as np
 
-from fastrl._core.algorithms.learner import Learner
+from fastrl._core.algorithms.learner import NativeLearner as Kernel
 from fastrl._core.checks import as_int, check_shape
+from fastrl._core.cores import usable_cores
 from fastrl._core.nn.adam import Adam
 from fastrl._core.nn.network import Network
+from fastrl._core.nn.team import SecondThread
 from fastrl.agents._algorithms.learner import moment_order
 from fastrl.agents._nn.architecture import Architecture, Head
 from fastrl.agents._nn.arrays import Array, Weights
@@ -18,14 +21,14 @@ from fastrl.agents._nn.policy import Policy
 from fastrl.agents._run.checkpoint import State
 from fastrl.agents._run.settings import Settings
 
-_LINE = 16  # floats in a cache line
+_SMALL_NETWORK = 50_000  # weights; below this, a second thread gains little
 
 
 class NativeLearner:
-    """A subclass makes the `_kernel`, which holds its loss."""
+    """A subclass makes the `kernel`, which holds its loss."""
 
     name = "native"
-    _kernel: Learner
+    kernel: Kernel
 
     def __init__(
         self, settings: Settings, architecture: Architecture, weights: Weights, rng: np.random.Generator
@@ -34,8 +37,14 @@ class NativeLearner:
         self._rng = rng
         self._shapes = {name: weight.shape for name, weight in weights.items()}
         self._extras = [name for name in weights if name not in architecture.shapes()]
-        *self._starts, size = accumulate((-(-x.size // _LINE) * _LINE for x in weights.values()), initial=0)
-        self.optimizer = Adam(size, eps=settings.adam_eps, max_grad_norm=settings.max_grad_norm)
+        sizes = [weight.size for weight in weights.values()]
+        self._second_thread = SecondThread() if _threads(settings, sum(sizes)) > 1 else None
+        self.optimizer = Adam(
+            sizes,
+            eps=settings.adam_eps,
+            max_grad_norm=settings.max_grad_norm,
+            second_thread=self._second_thread,
+        )
         self.weights = self._views(self.optimizer.weights)
         self.gradients = self._views(self.optimizer.gradient)
         for name, weight in weights.items():
@@ -43,11 +52,12 @@ class NativeLearner:
 
     @contextmanager
     def running(self, poll: Callable[[], None]) -> Iterator[None]:
-        self._kernel.poll = poll
+        self.kernel.poll = poll
         try:
-            yield
+            with self._second_thread or nullcontext():
+                yield
         finally:
-            self._kernel.poll = None
+            self.kernel.poll = None
 
     def policy(self, weights: Weights | None = None) -> Policy:
         return Policy(self._architecture, weights or {name: x.copy() for name, x in self.weights.items()})
@@ -81,12 +91,12 @@ class NativeLearner:
     def _views(self, vector: Array) -> Weights:
         return {
             name: vector[start : start + math.prod(shape)].reshape(shape)
-            for (name, shape), start in zip(self._shapes.items(), self._starts, strict=True)
+            for (name, shape), start in zip(self._shapes.items(), self.optimizer.starts, strict=True)
         }
 
     def _network(self, weights: Weights, gradients: Weights | None) -> Network:
         architecture = self._architecture
-        actor, *critic = (mlp.compile(weights, gradients) for mlp in architecture.mlps)
+        actor, *critic = (mlp.compile(weights, gradients, self._second_thread) for mlp in architecture.mlps)
         return Network(
             actor,
             critic[0] if critic else None,
@@ -94,3 +104,10 @@ class NativeLearner:
             candidates=architecture.per_candidate,
             dueling=architecture.head is Head.DUELING,
         )
+
+
+def _threads(settings: Settings, weights: int) -> int:
+    """Whoever runs many jobs side by side says so with OMP_NUM_THREADS, as for torch."""
+    alone = weights < _SMALL_NETWORK or os.environ.get("OMP_NUM_THREADS") == "1"
+    wanted = settings.threads or (1 if alone else 2)
+    return min(wanted, usable_cores()) if wanted > 1 else 1

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fastrl._core.algorithms.learner import PythonLearner
 from fastrl._core.checks import as_device, as_int
 from fastrl._core.cores import usable_cores
 from fastrl._core.tensors import to_numpy, to_tensor
@@ -31,7 +32,7 @@ Forward = Callable[[Tensor, Tensor | None], Any]  # from observations and their 
 
 
 class TorchLearner:
-    """The base of each algorithm's torch learner.
+    """The base of each algorithm's torch learner, which adds the methods that `PythonLearner` calls.
 
     Attributes:
         custom: Calls the network, if that is a user's module.
@@ -97,6 +98,10 @@ class TorchLearner:
         if small and architecture.kind == "mlp" and self.device.type == "cpu":
             views = {name: weight.numpy() for name, weight in network.state_dict().items()}
             self._compiled = CompiledNetwork(architecture, views)
+
+    @property
+    def kernel(self) -> PythonLearner:
+        return PythonLearner(self)
 
     def compiled(self, obs: Array) -> CompiledNetwork | None:
         """The same weights in the compiled MLP, where that is the faster way to act on `obs`."""

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
-from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.vector import VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorWrapper
 
 import fastrl
 from fastrl._util.extras import MissingExtraError
 from fastrl.agents._envs import atari
 from fastrl.agents._envs.sharing import independent_copy, share_state
 from fastrl.agents._envs.view import AnyEnv, Envs
+from fastrl.envs._make import _find_spec, is_batched
+from fastrl.envs._native import NativeVectorEnv
 from fastrl.parallel import WorkerError, WorkerVectorEnv
 
 _VECTOR_OPTIONS = ("autoreset_mode", "backend", "copy", "workers")
@@ -34,15 +35,16 @@ def open_envs(
     copy of the training environment where it can.
     """
     is_atari = isinstance(env, str) and env.startswith(atari.PREFIX)
-    alike = isinstance(eval_env, str)
+    alike, same_id = isinstance(eval_env, str), isinstance(env, str) and env == eval_env
     if isinstance(env, str):
         env = stack.enter_context(closing(_make(env, count, kwargs)))
     envs = Envs("env", env)
-    envs.observations.blank_padding = is_atari
+    envs.encoder.blank_padding = is_atari
     if isinstance(eval_env, str):
-        # A few episodes side by side pay in a compiled environment, but do not repay a second set of workers.
+        # Episodes side by side pay in a compiled environment, but do not repay a second set of workers.
         count = 1 if isinstance(env, WorkerVectorEnv) else min(count, _MAX_EVAL_ENVS)
-        kwargs = {name: value for name, value in kwargs.items() if name not in _VECTOR_OPTIONS}
+        count = _MAX_EVAL_ENVS if isinstance(env, NativeVectorEnv) and same_id else count
+        kwargs = _for_one(kwargs)
         if eval_env.startswith(atari.PREFIX):
             kwargs |= atari.FOR_EVALUATION
         eval_env = stack.enter_context(closing(_make(eval_env, count, kwargs)))
@@ -82,13 +84,19 @@ def _has_wrapper_attr(env: Any, name: str) -> bool:
     return False
 
 
+def _for_one(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in kwargs.items() if name not in _VECTOR_OPTIONS}
+
+
 def _make(env_id: str, count: int, kwargs: Mapping[str, Any]) -> AnyEnv:
     try:
         if env_id.startswith(atari.PREFIX):
             return atari.make_atari(env_id, count, kwargs)
-        if env_id.startswith("fastrl/"):
-            import_module("fastrl.optical")  # registers its ids
-        return gym.make(env_id, **kwargs) if count == 1 else fastrl.make_vec(env_id, count, **kwargs)
+        if count == 1 and not is_batched(env_id, kwargs):
+            return gym.make(env_id, **_for_one(kwargs))
+        if count == 1 and _find_spec(env_id).entry_point is not None:  # a single one has no reset steps
+            kwargs = {"autoreset_mode": AutoresetMode.SAME_STEP, **kwargs}
+        return fastrl.make_vec(env_id, count, **kwargs)
     except MissingExtraError:
         raise
     except (

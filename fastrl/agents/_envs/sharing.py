@@ -47,9 +47,8 @@ def _copies_are_independent(env: AnyEnv) -> bool:
         return envs
 
     def step(envs: Envs) -> object:
-        shape = (envs.num_envs, envs.actions.size)
-        allowed = np.ones(shape) if envs.mask is None else envs.mask
-        return envs.step(allowed.argmax(1) if envs.actions.discrete else np.zeros(shape, np.float32))
+        envs.step(envs.mask.argmax(1) if envs.decoder.discrete else np.zeros_like(envs.actions))
+        return envs.obs, envs.mask, envs.rewards, envs.done
 
     alone, beside = step(started(0)), started(0)
     step(started(1))

@@ -1,14 +1,13 @@
 """Between an environment's spaces and the arrays that a network reads and writes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrl._core.buffers.steps import copy_rows
 from fastrl._core.checks import as_dtype, as_flags, as_numbers, check_shape, describe
 from fastrl._spaces import Keys, Leaf, Opaque, Space, as_space
 from fastrl.agents._nn.arrays import Array
@@ -58,8 +57,12 @@ class ObsEncoder:
 
     def encode(self, obs: object, lead: tuple[int, ...]) -> Array:
         """A new array with a row for each observation along the leading axes, which become one."""
-        if self.plain and (copied := copy_rows(obs, lead, self.shape, self.dtype)) is not None:
-            return copied
+        if (
+            self.plain
+            and type(obs) is np.ndarray
+            and (obs.shape, obs.dtype) == (lead + self.shape, self.dtype)
+        ):
+            return obs.reshape(-1, *self.shape).copy()
         rows, blocks = math.prod(lead), []
         for path, leaf in self.leaves:
             name, values = _look_up(obs, path)
@@ -72,20 +75,20 @@ class ObsEncoder:
         return np.concatenate(blocks, axis=1).reshape(rows, *self.shape)
 
     def packed_space(self) -> dict[int, Leaf]:
-        """The shape and dtype in which `pack` gives each leaf."""
+        """The shape and dtype in which to store each leaf that `pack` gives."""
         return {i: Leaf((math.prod(x.shape),), _packed_dtype(x)) for i, (_, x) in enumerate(self.leaves)}
 
-    def pack(self, rows: Array) -> dict[int, Array]:
+    def pack(self, rows: Array) -> list[Array]:
         """Flat rows as leaves that take less room: bytes as bytes, and a one-hot value as its column."""
-        packed = {}
-        for i, (_, leaf) in enumerate(self.leaves):
-            block = rows[:, self.columns[i]]
+        packed = []
+        for columns, (_, leaf) in zip(self.columns, self.leaves, strict=True):
+            block = rows[:, columns]
             if leaf.bounds is not None:
                 block = block.nonzero()[1].reshape(len(rows), math.prod(leaf.shape))
-            packed[i] = block.astype(_packed_dtype(leaf))
+            packed.append(block)
         return packed
 
-    def unpack(self, packed: Mapping[int, Array]) -> Array:
+    def unpack(self, packed: Sequence[Array]) -> Array:
         """The inverse of `pack`, for any leading axes."""
         rows = np.zeros((*packed[0].shape[:-1], *self.shape), np.float32)
         for i, (_, leaf) in enumerate(self.leaves):
@@ -130,6 +133,13 @@ class ActionDecoder:
             actions = self.scaling[0] + self.scaling[1] * actions
         clipped = np.minimum(np.maximum(actions, self.low), self.high).astype(self.space.dtype, copy=False)
         return clipped if len(self.space.shape) == 1 else clipped.reshape(len(actions), *self.space.shape)
+
+    def limits(self) -> Array:
+        """(4, entries): what `many` adds, what it multiplies by, and the bounds that it then clips to."""
+        if self.discrete:
+            return np.array([[self.start], [1], [self.start], [self.start + self.size - 1]])
+        scaling = np.repeat([[0], [1]], self.size, 1) if self.scaling is None else self.scaling
+        return np.concatenate([scaling, self.low, self.high])
 
     def one(self, actions: Array) -> Any:
         """The action for a batch of one."""

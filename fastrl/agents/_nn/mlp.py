@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrl._core.checks import as_int, describe
 from fastrl._core.nn.mlp import MLP
+from fastrl._core.nn.team import SecondThread
 from fastrl.agents._nn.arrays import Array
 
 ACTIVATIONS = ("relu", "tanh")
@@ -39,15 +40,19 @@ class MLPSpec:
     def layers(self, weights: Mapping[str, Array]) -> Layers:
         return [weights[name] for name in self.shapes()]
 
-    def compile(self, weights: Mapping[str, Array], gradients: Mapping[str, Array] | None = None) -> MLP:
-        return compile_mlp(
-            self.layers(weights), self.activation, None if gradients is None else self.layers(gradients)
-        )
+    def compile(
+        self,
+        weights: Mapping[str, Array],
+        gradients: Mapping[str, Array] | None = None,
+        second_thread: SecondThread | None = None,
+    ) -> MLP:
+        gradient_pairs = None if gradients is None else pairs(self.layers(gradients))
+        return MLP(pairs(self.layers(weights)), self.activation == "tanh", gradient_pairs, second_thread)
 
 
-def compile_mlp(layers: Layers, activation: str = "relu", gradients: Layers | None = None) -> MLP:
-    """It reads `layers` in place, and so follows them while they train."""
-    return MLP(pairs(layers), activation == "tanh", None if gradients is None else pairs(gradients))
+def compile_mlp(layers: Layers) -> MLP:
+    """With ReLU. It reads `layers` in place, and so follows them while they train."""
+    return MLP(pairs(layers), False)
 
 
 def pairs(layers: Layers) -> list[tuple[Array, Array]]:

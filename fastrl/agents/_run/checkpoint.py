@@ -15,7 +15,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastrl._util.tensor_files import TensorFormat, blaming, read_tensors, write_tensors
+from fastrl._util.tensor_files import Arrays, Description, TensorFormat, blaming, read_tensors, write_tensors
 from fastrl.agents._nn.arrays import section, uncompiled
 from fastrl.agents._run.fields import RunSettings
 
@@ -27,7 +27,23 @@ _LONGEST_TEXT = 1 << 16  # of a value in the task; a longer one is known by its 
 _SMALL_BUFFER = 1 << 20  # bytes
 
 State = dict[str, Any]  # of arrays, and of values that JSON holds
-FORMAT = TensorFormat("checkpoint")
+
+
+def _sum_metrics(content: tuple[Description, Arrays]) -> tuple[Description, Arrays]:
+    """Version 1 listed the episodes and updates since the last row, and ended no rollout or update midway."""
+    description, arrays = content
+    if "run.new_episodes" in arrays:
+        metrics = 2 if description["algorithm"] == "dqn" else 3
+        episodes = arrays.pop("run.new_episodes").reshape(-1, 3)[:, 1:]
+        updates = arrays.pop("run.new_updates").reshape(-1, metrics)
+        for name, listed in {"run.episode_sums": episodes, "run.update_sums": updates}.items():
+            arrays[name] = np.array([len(listed), *listed.sum(0)])
+        description["values"] |= {"memory.updates_due": 0, "memory.learning_rate": 0.0, "memory.beta": 1.0}
+        description["values"] |= {"memory.filling": False, "memory.used": 0}
+    return content
+
+
+FORMAT = TensorFormat("checkpoint", [_sum_metrics])
 
 
 class Stateful(Protocol):

@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from fastrl.agents._envs.frames import FrameStacks
+import numpy as np
+
 from fastrl.agents._nn.policy import Policy
 
 if TYPE_CHECKING:
@@ -24,22 +25,17 @@ def mean_return(
     if not envs.alike:
         episodes += -episodes % envs.num_envs
     returns: list[float] = []
-    stacks = FrameStacks(envs, policy.frame_stack)
+    envs.stack_frames(policy.frame_stack)
     while len(returns) < episodes:
         envs.reset(seed + len(returns))
-        envs.episodes.clear()
-        playing = set(range(min(envs.num_envs, episodes - len(returns))))
+        playing = np.arange(envs.num_envs) < episodes - len(returns)
         for _ in range(max_steps):
             if stopped():
                 return math.nan
-            envs.step(policy._greedy(stacks.advance(), envs.mask))
-            if envs.episodes:
-                for index, total, _length in envs.episodes:
-                    if index in playing:
-                        playing.remove(index)
-                        returns.append(total)
-                envs.episodes.clear()
-                if not playing:
+            if envs.step(policy._greedy(envs.inputs.copy(), envs.mask if envs.masked else None)):
+                returns += envs.final_returns[playing & envs.done].tolist()
+                playing &= ~envs.done
+                if not playing.any():
                     break
-        returns += [float(envs.returns[index]) for index in playing]
+        returns += envs.returns[playing].tolist()
     return sum(returns) / episodes

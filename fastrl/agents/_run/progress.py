@@ -13,7 +13,7 @@ import numpy as np
 
 from fastrl._core.checks import as_int
 from fastrl._util.tensor_files import read_tensors
-from fastrl.agents._nn.arrays import Weights, section
+from fastrl.agents._nn.arrays import Array, Weights, section
 from fastrl.agents._nn.policy import Policy
 from fastrl.agents._nn.policy_file import FORMAT, as_scaling, find_policy
 from fastrl.agents._run.checkpoint import State
@@ -44,7 +44,11 @@ class Progress:
     Args:
         eval_envs: Where policies are measured. With `shared`, these step the same environment as `envs`, so
             policies wait for a single environment's episode to end, or else for the end of the run.
-        metrics: Names of the values that the loop passes to `record`.
+        metrics: Names of the values that the learner gives for each gradient step.
+
+    Attributes:
+        updates: The gradient steps since the last row, and then the sum of each of their metrics.
+        next_report: The steps at which `continues` next has something to do.
     """
 
     def __init__(
@@ -61,7 +65,7 @@ class Progress:
     ) -> None:
         self.run, self.envs = run, envs
         self._settings, self._eval_envs, self._make_policy = settings, eval_envs, make_policy
-        self._rng, self._shared, self._metrics = rng, shared, metrics
+        self._rng, self._shared = rng, shared
         self.columns = _COLUMNS | dict.fromkeys((*_MEANS, *metrics), float)
         self._waiting: deque[Policy] = deque(maxlen=_MAX_WAITING if envs.batched else 1)
         self._eval_return = math.nan  # for the next row
@@ -69,18 +73,18 @@ class Progress:
         self._later: tuple[int, Policy] | None = None
         self._best_return = -math.inf
         self._reached = False
-        self._recorded: list[tuple[float, ...]] = []
+        self.updates = np.zeros(1 + len(metrics))
         self._episodes = 0
         self._eval_seed, self._final_seed = self._new_seed(), self._new_seed()
-        self._schedule_row()
         self._next_evaluation = self._next_of(settings.evaluations)
+        self._schedule_row()
         if shared and not envs.batched:
             envs.between_episodes = self._between_episodes
         elif shared and settings.stop_return is not None:
             raise ValueError("stop_return needs an eval_env of its own beside this vector environment.")
         envs.reset(self._new_seed())
-        envs.actions.masked = envs.mask is not None
-        if envs.actions.masked and not shared:
+        envs.decoder.masked = envs.masked
+        if envs.masked and not shared:
             eval_envs.reset(self._eval_seed)  # which refuses one without masks
 
     def start(self, about: dict[str, object]) -> None:
@@ -95,17 +99,13 @@ class Progress:
     def continues(self) -> bool:
         """Whether the loop should go on. Also does the evaluation, reporting and saving that are due."""
         steps, run = self.envs.steps, self.run
-        if steps >= self._next_row or steps >= self._next_evaluation:
+        if steps >= self.next_report:
             self._report(evaluate=steps >= self._next_evaluation)
         if steps >= self._settings.steps or self._reached or run.interrupted:
             return False
         if time.perf_counter() >= run.next_checkpoint:
             run.save_checkpoint()
         return True
-
-    def record(self, *values: float) -> None:
-        """Note the metrics of one gradient step."""
-        self._recorded.append(values)
 
     def save(self) -> None:
         """Account for the last steps, and save the policy that the run ends with."""
@@ -133,35 +133,36 @@ class Progress:
             "seconds": self.run.seconds,
             "metrics": self.run.metrics,
             "steps": self.envs.steps,
-            "action_scaling": self.envs.actions.scaling,
+            "action_scaling": self.envs.decoder.scaling,
             "episodes": self._episodes,
-            "new_episodes": np.array(self.envs.episodes, float),
-            "new_updates": np.array(self._recorded, float),
+            "episode_sums": self.envs.episodes,
+            "update_sums": self.updates,
             "evaluation_due": self.envs.steps >= self._next_evaluation or bool(self._waiting),
             "reached": self._reached,
             "seeds": [self._eval_seed, self._final_seed],
             "rng": self._rng.bit_generator.state,
             "best_return": self._best_return,
             **{f"best.{name}": array for name, array in best.items()},
+            **{f"envs.{name}": array for name, array in self.envs.state().items()},
         }
 
     def restore(self, state: State) -> None:
-        """An environment's own state cannot be saved, so each starts a new episode."""
+        """Environments whose state was not saved each start a new episode."""
         self.envs.steps = as_int("steps", state["steps"], 0, 1 << 62)
         self._episodes = as_int("episodes", state["episodes"])
         self.run.restore(state["seconds"], (row.values() for row in state["metrics"]))
-        self.envs.actions.scaling = as_scaling(state.get("action_scaling"), self.envs.actions)
-        self.envs.episodes[:] = map(tuple, state["new_episodes"].reshape(-1, 3).tolist())
-        self._recorded[:] = map(tuple, state["new_updates"].reshape(-1, len(self._metrics)).tolist())
-        self._schedule_row()
+        self.envs.decoder.scaling = as_scaling(state.get("action_scaling"), self.envs.decoder)
+        self.envs.episodes[:], self.updates[:] = state["episode_sums"], state["update_sums"]
         self._next_evaluation = 0 if state["evaluation_due"] else self._next_of(self._settings.evaluations)
+        self._schedule_row()
         self._reached, self._best_return = bool(state["reached"]), float(state["best_return"])
         self._eval_seed, self._final_seed = (as_int("seed", seed) for seed in state["seeds"])
         self._rng.bit_generator.state = state["rng"]
         if best := section("best.", state):
             self._keep(self._make_policy(best), self._best_return)
         self._adopt_saved_policy()
-        self.envs.reset(self._new_seed())
+        if not self.envs.restore(section("envs.", state)):
+            self.envs.reset(self._new_seed())
 
     def _adopt_saved_policy(self) -> None:
         """The folder's policy may come from after the checkpoint, and then only a better one replaces it."""
@@ -183,12 +184,9 @@ class Progress:
                     self._evaluate_waiting()
         with run.off_the_clock():
             eval_return, self._eval_return = self._eval_return, math.nan
-            self._episodes += len(envs.episodes)
-            _, *episodes = _means(envs.episodes, 3)
-            losses = _means(self._recorded, len(self._metrics))
+            self._episodes += int(envs.episodes[0])
+            episodes, losses = _take_means(envs.episodes), _take_means(self.updates)
             row = run.row(envs.steps, run.seconds, self._episodes, *episodes, eval_return, *losses)
-            envs.episodes.clear()
-            self._recorded.clear()
         self._schedule_row()
         self._reached = settings.stop_return is not None and eval_return >= settings.stop_return
         if not run.metrics or run.metrics[-1]["steps"] < envs.steps:
@@ -203,7 +201,7 @@ class Progress:
             rng = base.np_random
             with self.run.off_the_clock():
                 self._evaluate_waiting()
-            base.np_random, self._next_row = rng, 0
+            base.np_random, self.next_report = rng, 0
 
     def _evaluate_waiting(self) -> None:
         while self._waiting:
@@ -221,7 +219,7 @@ class Progress:
     def _schedule_row(self) -> None:
         """Rows thin out in a very long run, so that a checkpoint's header has room for them all."""
         interval = max(_MAX_ROW_STEPS, self.envs.steps // 10_000)
-        self._next_row = min(self._next_of(_ROWS), self.envs.steps + interval)
+        self.next_report = int(min(self._next_of(_ROWS), self._next_evaluation, self.envs.steps + interval))
 
     def _evaluate(self, policy: Policy, episodes: int, seed: int) -> float:
         return mean_return(
@@ -246,5 +244,8 @@ def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
     return {name: weight.shape for name, weight in weights.items()}
 
 
-def _means(rows: Sequence[tuple[float, ...]], width: int) -> list[float]:
-    return [sum(column) / len(rows) for column in zip(*rows, strict=True)] if rows else [math.nan] * width
+def _take_means(sums: Array) -> list[float]:
+    """From a count and sums, which start again."""
+    count, *totals = sums.tolist()
+    sums[:] = 0
+    return [total / count if count else math.nan for total in totals]

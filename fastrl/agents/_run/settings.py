@@ -55,7 +55,7 @@ class Settings(RunSettings):
     learner: str = choice(("auto", "torch", "native"), "What runs the network")
     device: str = setting("cpu", as_text, "The torch device of the network.")
     threads: int = setting(
-        0, partial(as_int, high=1024), "Threads for torch; 0 takes one for a small network."
+        0, partial(as_int, high=1024), "Threads that learn; 0 takes one for a small network."
     )
 
     def __post_init__(self) -> None:

@@ -18,15 +18,15 @@ class NativeQLearner(NativeLearner):
         self._target = aligned_zeros(len(self.optimizer.weights))
         self.target_weights = self._views(self._target)
         self.update_target()
-        self._kernel = kernel = QLearning(
+        self.kernel = QLearning(
             self._network(self.weights, self.gradients),
             self.optimizer,
             rng,
             self._network(self.target_weights, None),
+            settings.epsilon_at,
             double=settings.double,
             huber=settings.loss == "huber",
         )
-        self.act, self.learn = kernel.act, kernel.learn  # with no Python frame on the way
 
     def update_target(self) -> None:
         self._target[:] = self.optimizer.weights

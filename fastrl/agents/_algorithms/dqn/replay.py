@@ -6,26 +6,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastrl._core.algorithms.replay import ReplayMemory
+from fastrl._core.checks import as_real
 from fastrl.agents._algorithms.dqn.settings import DQNSettings
-from fastrl.agents._nn.arrays import Array
+from fastrl.agents._algorithms.memory import BufferMemory
+from fastrl.agents._run.checkpoint import State
 from fastrl.buffers.replay import PrioritizedReplayBuffer, ReplayBuffer
 
 if TYPE_CHECKING:
-    from fastrl.agents._envs.view import Envs, Transition
+    from fastrl.agents._envs.view import Envs
 
 
-class Replay:
+class Replay(BufferMemory, ReplayMemory):
     """Takes and gives encoded observations, and stores each leaf in a dtype of its own."""
 
     def __init__(self, settings: DQNSettings, envs: Envs, rng: np.random.Generator) -> None:
-        self._envs = envs
-        self._settings = settings
-        self._packs = not envs.observations.plain
+        encoder = None if envs.encoder.plain else envs.encoder
+        envs.stack_frames(settings.frame_stack)
+        super().__init__(envs, settings.batch_size, replace=settings.replace, encoder=encoder)
         rows, actions = envs.buffer_spaces()
         kind: Any = PrioritizedReplayBuffer if settings.prioritized else ReplayBuffer
         self.buffer = kind(
             max(settings.buffer_size, envs.num_envs),
-            envs.observations.packed_space() if self._packs else rows,
+            rows if encoder is None else encoder.packed_space(),
             actions,
             num_envs=envs.num_envs,
             n_step=settings.n_step,
@@ -33,41 +36,17 @@ class Replay:
             share_observations=settings.share_observations,
             frame_stack=settings.frame_stack,
             extra_fields=envs.mask_field("next_mask"),
-            autoreset="SameStep",  # reset steps come marked by `valid`
+            autoreset="SameStep",  # reset steps never reach it
             seed=rng,
             **({"alpha": settings.alpha} if settings.prioritized else {}),
         )
 
-    def add(self, obs: Any, actions: Array, transition: Transition) -> None:
-        next_obs: Any
-        rewards, next_obs, next_mask, terminated, truncated, valid = transition
-        if self._packs:
-            obs, next_obs = map(self._envs.observations.pack, (obs, next_obs))
-        if next_mask is None and valid is None:  # keywords would double the cost
-            self.buffer.add(obs, actions, rewards, next_obs, terminated, truncated)
-        else:
-            extras = {} if next_mask is None else {"next_mask": next_mask}
-            self.buffer.add(obs, actions, rewards, next_obs, terminated, truncated, valid=valid, **extras)
+    def _bind(self, buffer: Any) -> None:
+        self.bind(buffer._step_writer, buffer._row_sampler)
 
-    def end_episodes(self) -> None:
-        """Keep returns and stacks from running on across a reset that no flag announced."""
-        envs = self._envs
-        zeros, no = np.zeros(envs.num_envs, np.int64), np.zeros(envs.num_envs, bool)
-        self.add(envs.obs, zeros, (zeros, envs.obs, envs.mask, no, no, no))
+    def state(self) -> State:
+        return super().state() | {"beta": self.beta}
 
-    def sample(self, steps: int) -> Any:
-        settings = self._settings
-        if settings.prioritized:
-            batch = self.buffer.sample(settings.batch_size, beta=settings.beta_at(steps))
-        else:
-            batch = self.buffer.sample(settings.batch_size, replace=settings.replace)
-        if not self._packs:
-            return batch
-        unpack = self._envs.observations.unpack
-        return batch._replace(obs=unpack(batch.obs), next_obs=unpack(batch.next_obs))
-
-    def state(self) -> dict[str, Any]:
-        return {}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """The buffer is all there is."""
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.beta = as_real("beta", state["beta"], 0, 1)

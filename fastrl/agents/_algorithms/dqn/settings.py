@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
+from fastrl._core.algorithms.dqn import EpsilonSchedule
 from fastrl._core.checks import as_bool, as_int
 from fastrl.agents._run.fields import (
     choice,
@@ -90,14 +91,14 @@ class DQNSettings(Settings):
     def beta_at(self, steps: int) -> float:
         return min(1.0, self.beta + (1 - self.beta) * steps / self.steps)
 
-    def epsilon_at(self, steps: int) -> float:
-        """The exploration rate after `steps` transitions."""
-        if steps < self.learning_starts:
-            return 1.0
-        if self.epsilon_decay is None:
-            span = self.epsilon_fraction * self.steps
-            if steps and steps >= span:
-                return self.epsilon_end
-            return self.epsilon_start - steps / (span or 1) * (self.epsilon_start - self.epsilon_end)
-        decays = (steps - self.learning_starts) // self.target_every
-        return max(self.epsilon_start * self.epsilon_decay**decays, self.epsilon_end)
+    @property
+    def epsilon_at(self) -> EpsilonSchedule:
+        """The exploration rate, as a function of the transitions so far."""
+        return EpsilonSchedule(
+            self.epsilon_start,
+            self.epsilon_end,
+            random_steps=self.learning_starts,
+            span=self.epsilon_fraction * self.steps,
+            decay=self.epsilon_decay,
+            decay_every=self.target_every,
+        )

@@ -38,21 +38,23 @@ class TorchQLearner(TorchLearner):
         if self.custom:
             self._target = UserModule(self.target, architecture).acting
         self._actions = architecture.actions.size
-        self._double = settings.double
+        self._double, self.epsilon_at = settings.double, settings.epsilon_at
         self._loss = huber_loss if settings.loss == "huber" else mse_loss
 
-    def act(self, obs: Array, mask: Mask, epsilon: float) -> Array:
-        explores = self.rng.random(len(obs)) < epsilon
+    def act(self, obs: Array, mask: Mask, steps: int) -> tuple[Array]:
+        """The greedy allowed action for each observation, or with probability epsilon any allowed one."""
+        explores = self.rng.random(len(obs)) < self.epsilon_at(steps)
         explorers = np.count_nonzero(explores)
         if explorers == len(obs):
-            return masked_argmax(self.rng.random((explorers, self._actions)), mask)
+            return (masked_argmax(self.rng.random((explorers, self._actions)), mask),)
         compiled = self.compiled(obs)
         q_values = compiled(obs) if compiled else self._q_values(self.acting, obs)
         if explorers:
             q_values = np.where(explores[:, None], self.rng.random(q_values.shape), q_values)
-        return masked_argmax(q_values, mask)
+        return (masked_argmax(q_values, mask),)
 
-    def learn(self, batch: Any, learning_rate: float) -> tuple[float, Array | None]:
+    def learn(self, batch: Any, learning_rate: float) -> tuple[float, float]:
+        """One gradient step on a replay batch, which may have a `next_mask` and importance `weights`."""
         next_target = self._q_values(self._target, batch.next_obs)
         next_online = self._q_values(self.acting, batch.next_obs) if self._double else None
         if not np.isfinite(next_target if next_online is None else next_online).all():
@@ -65,15 +67,15 @@ class TorchQLearner(TorchLearner):
             gamma=batch.discounts,
             legal=getattr(batch, "next_mask", None),
         )
-        weights, wanted, td_errors = getattr(batch, "weights", None), self.tensor(targets[:, None]), None
+        weights, wanted = getattr(batch, "weights", None), self.tensor(targets[:, None])
         values = self.learning(self.input(batch.obs), None).gather(1, self.tensor(batch.actions[:, None]))
         if weights is None:
             loss = self._loss(values, wanted)
         else:
             loss = (self._loss(values, wanted, reduction="none") * self.tensor(weights[:, None])).mean()
-            td_errors = np.abs(to_numpy("action values", values.detach())[:, 0] - targets)
+            batch.td_errors[:] = np.abs(to_numpy("action values", values.detach())[:, 0] - targets)
         self.optimizer.minimize(loss, learning_rate)
-        return loss.item(), td_errors
+        return loss.item(), self.epsilon_at(batch.steps)
 
     def update_target(self) -> None:
         self.target.load_state_dict(self.network.state_dict())

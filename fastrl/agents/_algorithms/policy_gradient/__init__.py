@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastrl.agents._algorithms.algorithm import Algorithm
-from fastrl.agents._algorithms.policy_gradient.loop import METRICS, ActorCritic, loop
+from fastrl.agents._algorithms.learner import Learner
+from fastrl.agents._algorithms.policy_gradient.loop import METRICS, loop
 from fastrl.agents._algorithms.policy_gradient.native_learner import NativeActorCritic
 from fastrl.agents._algorithms.policy_gradient.rollouts import Rollouts
 from fastrl.agents._algorithms.policy_gradient.settings import (
@@ -30,13 +31,13 @@ def _log_std(settings: PolicyGradientSettings, architecture: Architecture) -> We
     return {} if actions.discrete else {"log_std": np.full(actions.size, settings.log_std, np.float32)}
 
 
-def _torch_learner(*arguments: Any) -> ActorCritic:
+def _torch_learner(*arguments: Any) -> Learner:
     from fastrl.agents._algorithms.policy_gradient.torch_learner import TorchActorCritic
 
     return TorchActorCritic(*arguments)
 
 
-PPO: Algorithm[PolicyGradientSettings, ActorCritic, Rollouts] = Algorithm(
+PPO: Algorithm[PolicyGradientSettings, Learner, Rollouts] = Algorithm(
     settings=PPOSettings,
     summary="PPO, for discrete or continuous actions.",
     metrics=METRICS,

@@ -18,7 +18,7 @@ class NativeActorCritic(NativeLearner):
         rng: np.random.Generator,
     ) -> None:
         super().__init__(settings, architecture, weights, rng)
-        self._kernel = kernel = PolicyGradient(
+        self.kernel = PolicyGradient(
             self._network(self.weights, self.gradients),
             self.optimizer,
             rng,
@@ -27,4 +27,3 @@ class NativeActorCritic(NativeLearner):
             value_coef=settings.value_coef,
             entropy_coef=settings.entropy_coef,
         )
-        self.act, self.values, self.learn = kernel.act, kernel.state_values, kernel.learn

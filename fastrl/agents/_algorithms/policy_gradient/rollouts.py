@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastrl._core.buffers.steps import RewardScale
-from fastrl._core.checks import as_int, as_real
+from fastrl._core.algorithms.rollouts import RolloutMemory
+from fastrl._core.checks import as_bool, as_int, as_real
+from fastrl.agents._algorithms.memory import BufferMemory
 from fastrl.agents._algorithms.policy_gradient.settings import PolicyGradientSettings
+from fastrl.agents._nn.arrays import Array
 from fastrl.agents._run.checkpoint import State
 from fastrl.buffers.rollout import VectorRolloutBuffer
 
@@ -16,10 +18,12 @@ if TYPE_CHECKING:
     from fastrl.agents._envs.view import Envs
 
 
-class Rollouts:
+class Rollouts(BufferMemory, RolloutMemory):
     """The rollout buffer, and the scale of the rewards that go into it."""
 
     def __init__(self, settings: PolicyGradientSettings, envs: Envs, rng: np.random.Generator) -> None:
+        _, batch_size = settings._schedule()
+        super().__init__(envs, batch_size, scale_gamma=settings.gamma if settings.scale_rewards else None)
         self.buffer = VectorRolloutBuffer(
             settings.rollout_steps,
             envs.num_envs,
@@ -30,11 +34,25 @@ class Rollouts:
             autoreset="SameStep",  # reset steps come marked by `valid`
             seed=rng,
         )
-        self.scale = RewardScale(envs.num_envs, settings.gamma)
+
+    def _bind(self, buffer: Any) -> None:
+        self.bind(buffer._ring)
+
+    def finish(self, last_values: Array, *, normalize: bool) -> int:
+        """Compute returns and advantages. Returns the number of transitions, which leaves out reset steps."""
+        self.filling = False
+        count = np.count_nonzero(self.buffer._column("valid"))
+        if count:
+            self.buffer.finish(last_values, normalize=normalize)
+        return int(count)
 
     def state(self) -> State:
-        return {"reward_squares": self.scale.squares, "reward_count": self.scale.count}
+        scale = {"reward_squares": self.squares, "reward_count": self.count, "returns": self.returns}
+        return super().state() | scale | {"filling": self.filling, "used": self.used}
 
     def restore(self, state: State) -> None:
-        self.scale.squares = as_real("reward_squares", state["reward_squares"], 0)
-        self.scale.count = as_int("reward_count", state["reward_count"])
+        super().restore(state)
+        self.filling, self.used = as_bool("filling", state["filling"]), as_int("used", state["used"])
+        self.squares = as_real("reward_squares", state["reward_squares"], 0)
+        self.count = as_int("reward_count", state["reward_count"])
+        self.returns[:] = state.get("returns", 0)

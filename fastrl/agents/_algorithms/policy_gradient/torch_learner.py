@@ -35,7 +35,8 @@ class TorchActorCritic(TorchLearner):
         if self.custom and self._clip is not None:
             self.learning = self.custom.learning_as_acting
 
-    def act(self, obs: Array, mask: Mask) -> tuple[Array, Array, Array]:
+    def act(self, obs: Array, mask: Mask, steps: int) -> tuple[Array, Array, Array]:
+        """Sampled actions (Gaussian ones unclipped), their log-probabilities, and the states' values."""
         if compiled := self.compiled(obs):
             outputs, values = compiled(obs), compiled.values(obs)
             if self._log_std is None:
