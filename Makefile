@@ -63,7 +63,8 @@ bench-compare: $(VENV)/.dev build  ## Fail if a row has lost over 5% against BAS
 learning: $(VENV)/.dev build  ## Returns beside SB3's over several seeds, for docs/comparison.md
 	$(PY) -m benchmarks.learning
 
-rivals: $(RIVALS)/.installed $(VENV)/.dev build  ## Speed beside SBX and RLtools, for docs/comparison.md
+rivals: $(RIVALS)/.installed $(VENV)/.dev build  ## Speed beside RLtools, Rejax and SBX, for docs/comparison.md
+	$(PY) -m benchmarks.compiled_rivals $(RIVALS)/bin/python
 	$(PY) -m benchmarks.rivals $(RIVALS)/bin/python
 
 build: $(VENV)/.runtime  ## Recompile what changed, in place

@@ -9,13 +9,13 @@ from dataclasses import replace
 import gymnasium as gym
 import pytest
 
-import fastrl
 from benchmarks.trainers import Job, make_sb3, train_fastrl
 from fastrl._bench.rows import TORCH_LEARNER, TRAINING, Race
 
 pytestmark = pytest.mark.usefixtures("one_torch_thread")
-TARGETS = {"DQN": 25, "PPO": 40}
+TARGETS = {"DQN": 100, "PPO": 70}  # in the compiled CartPole
 LOSSES = {"DQN": "loss", "PPO": "policy_loss"}
+ONE_THREAD = "fastrl on one thread"
 THREE = ["fastrl", TORCH_LEARNER, "SB3"]
 each_algorithm = pytest.mark.parametrize("algorithm", TARGETS)
 
@@ -56,8 +56,7 @@ def race_job(race, sized):
 @pytest.mark.parametrize("who", ["fastrl", "SB3"])
 @each_algorithm
 def test_native_learner(race_job, algorithm, who):
-    name = f"{algorithm} on CartPole"
-    row = Race(TRAINING, f"{name}, per step", TARGETS[algorithm], headline=f"{name}, whole run")
+    row = Race(TRAINING, f"{algorithm} on Gymnasium's CartPole, per step", 40)
     race_job(row, who, Job(algorithm, "CartPole-v1", 8192), slow_rounds=2)
 
 
@@ -70,9 +69,21 @@ def test_torch_learner(race_job, algorithm, who):
 
 @pytest.mark.parametrize("who", ["fastrl", "SB3"])
 @each_algorithm
-def test_native_cartpole(race_job, algorithm, who):
-    row = Race(TRAINING, f"{algorithm} on fastrl's native CartPole, per step")
-    race_job(row, who, Job(algorithm, "CartPole-v1", 4096), make_env=lambda name: fastrl.make_vec(name, 1))
+def test_by_id(race_job, algorithm, who):
+    name = f"{algorithm} on CartPole"
+    row = Race(TRAINING, f"{name}-v1 by id, per step", TARGETS[algorithm], headline=f"{name}, whole run")
+    race_job(row, who, Job(algorithm, "CartPole-v1", 8192), make_env=str, slow_rounds=2)
+
+
+@pytest.mark.parametrize("who", ["fastrl", ONE_THREAD])
+@each_algorithm
+def test_two_threads(race, sized, algorithm, who):
+    work = f"{algorithm} on CartPole-v1 by id, 2 × 256 units, on two threads, per step"
+    row = Race(TRAINING, work, peer_targets={ONE_THREAD: 1.6}, parallel=True)
+    job = Job(algorithm, "CartPole-v1", 4096, 256)
+    job, threads = sized(job, one_rollout(job, 128)), 2 if who == "fastrl" else 1
+    result = race(row, who, lambda: train_fastrl(job, job.env, threads=threads), items=job.steps, rounds=5)
+    assert math.isfinite(result.metrics[-1][LOSSES[algorithm]])
 
 
 @pytest.mark.parametrize("who", THREE)

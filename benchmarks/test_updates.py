@@ -30,8 +30,8 @@ def test_update(race, sized, width, batch_size, threads, who):
 
     run(8, 1)  # imports stay out of the timing
     work = f"DQN gradient step, 2 × {width:,} units, batch size {batch_size}"
-    work += ", torch on 2 threads" * (threads == 2)
-    row = Race(TRAINING, work, parallel=threads == 2 and learner == "torch")
+    work += ", on 2 threads" * (threads == 2)
+    row = Race(TRAINING, work, parallel=threads == 2)
     result = race(row, who, lambda: run(sized(width, 8), updates), items=updates, rounds=sized(5, 1))
     assert result.learner == learner
     assert math.isfinite(result.metrics[-1]["loss"])

@@ -24,13 +24,13 @@ class Job:
         return f"{self.algorithm} on {self.env}"
 
 
-def train_fastrl(job, env, seed=0, learner="native", eval_env=None):
+def train_fastrl(job, env, seed=0, learner="native", eval_env=None, threads=1):
     """The result has the last policy. The closing evaluation, which no peer has, is cut to 20 steps."""
     from fastrl.agents import DQNSettings, PPOSettings, train
 
     settings = {"DQN": DQNSettings, "PPO": PPOSettings}[job.algorithm].preset(
         "sb3", steps=job.steps, hidden=(job.width,) * 2, seed=seed, learner=learner,
-        threads=1, evaluations=0, eval_max_steps=1, **job.changes,
+        threads=threads, evaluations=0, eval_max_steps=1, **job.changes,
     )  # fmt: skip
     return train(env, settings, eval_env=eval_env)
 
