@@ -101,7 +101,13 @@ def test_the_dqn_target(learner, double, terminated, truncated, mask, target):
 def test_importance_weights_scale_the_loss_and_not_the_td_errors(learner):
     """Both rows terminate with reward 3, and value their actions at 1 and 5."""
     obs, threes = np.zeros((2, 6), np.float32), np.float32([3, 3])
-    batch = {"obs": obs, "next_obs": obs, "actions": np.array([0, 1]), "rewards": threes, "discounts": threes / 3}
+    batch = {
+        "obs": obs,
+        "next_obs": obs,
+        "actions": np.array([0, 1]),
+        "rewards": threes,
+        "discounts": threes / 3,
+    }
     batch |= {"terminated": np.ones(2, bool), "weights": np.float32([1, 0.25])}
     loss, _, _, *td_errors = learn(two_action_learner(learner=learner), batch, 0.1)
     assert (loss, td_errors) == ((4 + 1) / 2, [2, 2])

@@ -86,7 +86,9 @@ def test_the_command_trains_on_a_module_in_the_current_folder(tmp_path):
 
 
 @pytest.mark.parametrize("num_envs", [1, 3])
-@pytest.mark.parametrize(("fault", "message"), [(1, "the rung broke"), (2, "finite"), (3, "finite"), (4, "allow an action")])
+@pytest.mark.parametrize(
+    ("fault", "message"), [(1, "the rung broke"), (2, "finite"), (3, "finite"), (4, "allow an action")]
+)
 def test_a_faulty_environment_stops_the_run_by_name_after_a_save(fault, message, num_envs, tmp_path):
     envs = gymnasium.make(ID) if num_envs == 1 else fastrl.make_vec(ID, num_envs)
 
