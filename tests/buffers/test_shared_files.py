@@ -67,7 +67,7 @@ def test_no_row_of_any_writer_is_lost_or_out_of_order(tmp_path):
 
 
 @pytest.mark.parametrize("eviction", ["fifo", "reservoir"])
-@pytest.mark.parametrize(("capacity", "width"), [(5, LONG), (64, 3)])
+@pytest.mark.parametrize(("capacity", "width"), [(5, LONG), (16, 200), (64, 3)])
 def test_every_way_to_read_gives_whole_rows_while_others_write(tmp_path, eviction, capacity, width):
     buffer = ring(tmp_path / "buffer", capacity, width, eviction=eviction)
     write(buffer, range(2 * capacity))

@@ -102,6 +102,10 @@ def buffers():
     for row in uniform(120, 3):
         sequences.add(row, last=row[0] > 0.8)
     yield "sequences", sequences.sample(20).x
+    with tempfile.TemporaryDirectory() as folder:
+        with fastrl.RingBuffer(50, {"x": ((55,), "float32")}, path=folder) as ring:
+            ring.extend(uniform(70, 55))
+        yield "files", fastrl.RingBuffer.open(folder, seed=0).sample(40).x
 
 
 def reset(state, rng):

@@ -1,8 +1,10 @@
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from posix.unistd cimport lseek
 
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdio cimport SEEK_END
 
+from fastrl._core.buffers.storage cimport Column
 from fastrl._core.rng cimport Rng
 
 
@@ -55,8 +57,8 @@ cdef extern from "buffers/slots.h" nogil:
     Py_ssize_t retire_next(Slots* slots, Rng* rng)
     void publish(Slots* slots, Py_ssize_t slot)
     void set_clock(Slots* slots, uint64_t turns, uint64_t earlier)
-    void read_stamps(const Slots* slots, const int64_t* chosen, Py_ssize_t count, int64_t* stamps)
-    Py_ssize_t check_stamps(const Slots* slots, const int64_t* chosen, Py_ssize_t count, int64_t* stamps)
+    Py_ssize_t gather_whole(const Slots* slots, const int64_t* chosen, Py_ssize_t count,
+                            const Column* columns, char** arrays, Py_ssize_t width, int64_t* stamps)
 
 
 cdef class Mapping:
@@ -65,6 +67,7 @@ cdef class Mapping:
     cdef readonly bint writable
     cdef public bint may_read, may_write
     cdef const int64_t* replaced
+    cdef int64_t whole_until  # nanoseconds
     cdef Journal journal
     cdef Slots slots
 
@@ -72,5 +75,15 @@ cdef class Mapping:
 
 
 cdef inline bint is_intact(Mapping mapping) noexcept:
-    """Whether the mapped file is still whole and the buffer's. Touching a page that was cut off is SIGBUS."""
-    return lseek(mapping.file, 0, SEEK_END) >= mapping.length and not mapping.replaced[0]
+    """Whether the mapped file is still whole and the buffer's. Touching a page that was cut off is SIGBUS.
+
+    Asking the system costs more than adding a row. Its answer stands for less time than truncating takes.
+    """
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC, &time)
+    cdef int64_t now = <int64_t>time.tv_sec * 1_000_000_000 + time.tv_nsec
+    if now >= mapping.whole_until:
+        if lseek(mapping.file, 0, SEEK_END) < mapping.length:
+            return False
+        mapping.whole_until = now + 4000
+    return not mapping.replaced[0]

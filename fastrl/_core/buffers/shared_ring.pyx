@@ -20,16 +20,14 @@ from fastrl._core.buffers.mapping cimport (
     STAMP_BYTES,
     Clock,
     Seat,
-    check_stamps,
+    gather_whole,
     is_occupied,
-    read_stamps,
     seats_in_use,
     set_clock,
     slot_held,
     turns_of,
 )
 from fastrl._core.buffers.ring cimport Ring, check_signals
-from fastrl._core.buffers.storage cimport read_rows
 from fastrl._core.rng cimport rng_below
 
 cnp.import_array()
@@ -140,9 +138,8 @@ cdef class SharedRing(Ring):
             point_at(batch, scratch.arrays)
             for index in range(width):
                 scratch.arrays[index] += (at + done) * self.layout.columns[index].nbytes
-            read_stamps(self.slots, slots + done, run, stamps + done)
-            read_rows(&self.storage, slots + done, run, scratch.arrays, 0, width)
-            torn += check_stamps(self.slots, slots + done, run, stamps + done)
+            torn += gather_whole(self.slots, slots + done, run, self.storage.columns, scratch.arrays, width,
+                                 stamps + done)
             done += run
             check_signals(self)
         return torn

@@ -12,6 +12,7 @@
 
 #include <stdint.h>
 
+#include "buffers/copy.h"
 #include "buffers/locks.h"
 #include "rng.h"
 
@@ -134,21 +135,30 @@ static inline void set_clock(Slots *s, uint64_t turns, uint64_t earlier) {
     STORE(&s->clock->turns, turns);
 }
 
-/* Before rows are copied. These loads also look up all their pages at once. */
-static inline void read_stamps(const Slots *s, const int64_t *slots, intptr_t count, int64_t *stamps) {
-    const Slots copy = *s; /* stays in registers */
-    for (intptr_t i = 0; i < count; i++) stamps[i] = __atomic_load_n(stamp_of(&copy, slots[i]), __ATOMIC_RELAXED);
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+FASTRL_INLINE const int64_t *stamp_in(Gather g, intptr_t i) {
+    return (const int64_t *)(g.rows + g.slots[i] * g.stride - STAMP_BYTES);
 }
 
-/* After they are copied: zeroes the stamp of each that may be torn, and returns how many those are. */
-static inline intptr_t check_stamps(const Slots *s, const int64_t *slots, intptr_t count, int64_t *stamps) {
-    const Slots copy = *s;
-    intptr_t torn = 0;
+/* `gather_rows`, which also gives each row's stamp, or 0 if its copy may be torn. Returns how many may be. */
+static inline intptr_t gather_whole(const Slots *s, const int64_t *slots, intptr_t count, const Column *columns,
+                                    char *const *arrays, intptr_t width, int64_t *stamps) {
+    const Gather g = {s->rows, s->stride, slots, count, columns, arrays, width};
+    const intptr_t filled = (intptr_t)(turns_of(s) < s->capacity ? turns_of(s) : s->capacity);
+    if (NARROW_ROW < g.stride && g.stride <= LONG_ROW && g.stride * filled <= HUGE_STORAGE) { /* as `gather_wide` */
+        for (intptr_t i = -BLOCK; i < count; i++) {
+            if (i + BLOCK < count) prefetch_bytes((const char *)stamp_in(g, i + BLOCK), 1);
+            if (0 <= i + SOON) prefetch_row(g, i + SOON, g.stride - STAMP_BYTES);
+            if (0 <= i) stamps[i] = LOAD(stamp_in(g, i)), read_row(g, i);
+        }
+    } else { /* these loads also look up all the pages at once */
+        for (intptr_t i = 0; i < count; i++) stamps[i] = __atomic_load_n(stamp_in(g, i), __ATOMIC_RELAXED);
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        gather_rows(g.rows, g.stride, filled, slots, count, columns, arrays, width);
+    }
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    intptr_t torn = 0;
     for (intptr_t i = 0; i < count; i++)
-        if (stamps[i] <= 0 || stamps[i] != __atomic_load_n(stamp_of(&copy, slots[i]), __ATOMIC_RELAXED))
-            stamps[i] = 0, torn++;
+        if (stamps[i] <= 0 || stamps[i] != __atomic_load_n(stamp_in(g, i), __ATOMIC_RELAXED)) stamps[i] = 0, torn++;
     return torn;
 }
 
