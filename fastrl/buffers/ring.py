@@ -7,6 +7,7 @@ from fastrl._core.buffers.ring import RingFront
 from fastrl._core.buffers.samplers import Sampler
 from fastrl._core.buffers.shared_ring import new_ring
 from fastrl._core.checks import as_bool, as_choice, as_int, describe
+from fastrl._core.staging import allocator
 from fastrl._spaces import as_named_leaves, named_fields
 from fastrl._util.files import StrPath
 from fastrl.buffers.base import Seed
@@ -90,7 +91,8 @@ class RingBuffer(RingFront, PersistentBuffer):
                     f"out must be a tuple with arrays for {', '.join(names)}, got {describe(out)}."
                 )
         batch_size = as_int("batch_size", batch_size, 1)
-        arrays = self._row_sampler.sample(batch_size, as_bool("replace", replace), out)
+        into = allocator(self._device) if out is None else out
+        arrays = self._row_sampler.sample(batch_size, as_bool("replace", replace), into)
         if out is None:
             return tuple.__new__(self._batch, self._to_device(arrays))
         return out if isinstance(out, self._batch) else self._batch(*out)
