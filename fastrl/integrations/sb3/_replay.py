@@ -137,18 +137,20 @@ class ReplayBuffer(Adapter, buffers.ReplayBuffer):
                 timeout[:] = self._timeouts(infos)
             terminated = done & ~timeout
         reward = as_array("reward", reward).reshape(-1)
-        if (self.pos, self.full) != (cursor := self._cursor()):
-            if self.pos or self.full:
-                raise ValueError(
-                    f"pos and full must stay {cursor} or be (0, False), which empties the buffer."
-                )
-            self.reset()
-        span = {"next_pos": [self.pos] * self.n_envs} if self.n_steps > 1 else {}
-        self._buffer.add(
-            self._shaped(obs), self._shaped_action(action), reward, self._shaped(next_obs), terminated, done,
-            step_reward=reward, step_done=done, timeout=timeout, **span,
-        )  # fmt: skip
-        self.pos, self.full = self._cursor()
+        obs, action, next_obs = self._shaped(obs), self._shaped_action(action), self._shaped(next_obs)
+        with table_of(self._buffer):  # or another thread's step would look like a new `pos`
+            if (self.pos, self.full) != (cursor := self._cursor()):
+                if self.pos or self.full:
+                    raise ValueError(
+                        f"pos and full must stay {cursor} or be (0, False), which empties the buffer."
+                    )
+                self.reset()
+            span = {"next_pos": [self.pos] * self.n_envs} if self.n_steps > 1 else {}
+            self._buffer.add(
+                obs, action, reward, next_obs, terminated, done, step_reward=reward, step_done=done,
+                timeout=timeout, **span,
+            )  # fmt: skip
+            self.pos, self.full = self._cursor()
 
     def _cursor(self) -> tuple[int, bool]:
         table, n_envs = table_of(self._buffer), self.n_envs
