@@ -142,7 +142,8 @@ def _compiled(spec: EnvSpec, kwargs: Mapping[str, Any]) -> Callable[[int], Vecto
         return lambda num_envs: gymnasium.make_vec(spec, num_envs, "vector_entry_point", **own)
     else:
         kind = _CLASSIC.get(spec.entry_point) if isinstance(spec.entry_point, str) else None
-        if kind is None or options.keys() - {"autoreset_mode", "max_episode_steps", *kind.arguments}:
+        ours = {*_VECTOR_OPTIONS, *_WORKER_OPTIONS, "disable_env_checker"}
+        if kind is None or {*spec.kwargs, *kwargs} - ours - set(kind.arguments):
             return None
     if options["max_episode_steps"] == -1:  # Gymnasium's way to ask for no limit
         options["max_episode_steps"] = None

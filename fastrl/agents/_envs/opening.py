@@ -35,7 +35,8 @@ def open_envs(
     copy of the training environment where it can.
     """
     is_atari = isinstance(env, str) and env.startswith(atari.PREFIX)
-    alike, same_id = isinstance(eval_env, str), isinstance(env, str) and env == eval_env
+    alike = isinstance(eval_env, str)
+    same_id = alike and isinstance(env, str) and env == eval_env
     if isinstance(env, str):
         env = stack.enter_context(closing(_make(env, count, kwargs)))
     envs = Envs("env", env)
