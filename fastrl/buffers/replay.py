@@ -31,6 +31,7 @@ _RESERVED = (*_STANDARD, "action", "reward", "truncated", "valid", "weights", "k
 _MUST_MATCH = ("num_envs", "n_step", "gamma", "frame_stack", "alpha")
 _EVERY_ENV = -1
 _ALL = object()  # in place of indices
+_EVIDENCE = 32  # rows that tell frames from stacks
 
 
 def _check_stacks(space: Space, frame_stack: int) -> None:
@@ -42,6 +43,11 @@ def _check_stacks(space: Space, frame_stack: int) -> None:
             )
 
 
+def _shaped_like_stacks(space: Space, frame_stack: int) -> bool:
+    shapes = [field.shape for field in space.fields("observation_space")]
+    return frame_stack > 1 and {x[:1] for x in shapes} == {(frame_stack,)} and max(map(len, shapes)) > 1
+
+
 class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
     """A writer of transitions, its ring and a sampler."""
 
@@ -49,6 +55,7 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
     _MARKS_EPISODES: ClassVar[bool] = False
     _DERIVED = ("_batch", "_own_settings")
     _own_settings: Mapping[str, Any] = {}  # a subclass's, which it sets before it calls `__init__`
+    _may_hold_stacks = False  # that were taken for single frames
 
     def __init__(
         self,
@@ -61,7 +68,7 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
         gamma: float = 0.99,
         share_observations: bool = False,
         frame_stack: int = 1,
-        stacked: bool = False,
+        stacked: bool | None = None,
         reward_shape: int | tuple[int, ...] = (),
         extra_fields: Mapping[ExtraName, Any] | None = None,
         autoreset: str | Enum | None = None,
@@ -79,7 +86,7 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
             "gamma": as_real("gamma", gamma, 0, 1),
             "share_observations": as_bool("share_observations", share_observations),
             "frame_stack": as_int("frame_stack", frame_stack, 1, MAX_FRAME_STACK),
-            "stacked": as_bool("stacked", stacked),
+            "stacked": stacked is not None and as_bool("stacked", stacked),
             "reward_shape": as_shape("reward_shape", reward_shape),
             "extra_fields": as_named_leaves("extra_fields", extra_fields, _RESERVED),
             "autoreset": as_autoreset(autoreset),
@@ -89,6 +96,8 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
         space, actions = settings["observation_space"], settings["action_space"]
         if settings["stacked"]:
             _check_stacks(space, settings["frame_stack"])
+        elif stacked is None and _shaped_like_stacks(space, settings["frame_stack"]):
+            self._may_hold_stacks = True
         extras = named_fields(settings["extra_fields"])
         self._set_device(device, [*space.fields("obs"), *actions.fields("actions"), *extras])
         with self._stored_in(path) as files:
@@ -206,7 +215,28 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
         """
         return Writer(self, as_int("env", env, 0, (self._settings["num_envs"] or 1) - 1))
 
+    def _refuse_stacks_of_stacks(self) -> None:
+        """The shape cannot tell a stack of three grey frames from one in colour, but the steps can."""
+        with self._locked():
+            count, size = min(len(self), _EVIDENCE), len(self)
+            arrays = self._ring.take_rows(np.arange(count) * size // max(count, 1))
+        fields = self._settings["observation_space"].fields("obs")
+        changes, moves_on = np.zeros(count, bool), np.ones(count, bool)
+        for next_obs in arrays[len(fields) : 2 * len(fields)]:
+            before, after, axes = next_obs[:, -2], next_obs[:, -1], tuple(range(1, next_obs.ndim - 1))
+            changes |= (before != after).any(axes)
+            moves_on &= (before[:, 1:] == after[:, :-1]).all(axes)
+        if (changes & moves_on).sum() > 0.75 * changes.sum():
+            shape = max((field.shape for field in fields), key=len)
+            raise ValueError(
+                f"frame_stack={shape[0]} expects single frames, got observations of shape {shape} that are "
+                "stacks already. Make the buffer with stacked=True, or stacked=False to stack them again."
+            )
+        self._may_hold_stacks = count < _EVIDENCE and not changes.any()
+
     def _take(self, indices: Any) -> Any:
+        if self._may_hold_stacks:
+            self._refuse_stacks_of_stacks()
         with self._locked():
             arrays = self._ring.take() if indices is _ALL else self._ring.take_rows(indices)
             return self._assemble(self._completed(arrays, indices))
@@ -237,6 +267,8 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
         return tuple.__new__(self._batch, (obs, actions.assemble(leaves), next(leaves), next_obs, *leaves))
 
     def _sample(self, batch_size: int, replace: bool, out: Any, beta: float) -> Any:
+        if self._may_hold_stacks:
+            self._refuse_stacks_of_stacks()
         into = allocator(self._device) if out is None else self._arrays_of(out)
         arrays = self._row_sampler.sample(as_int("batch_size", batch_size, 1), replace, into, beta)
         return self._assemble(arrays) if out is None else out
@@ -299,6 +331,7 @@ class ReplayBuffer(_UniformReplay[ExtraName], PersistentBuffer):
             oldest first. A stack is padded with the episode's first frame. Implies sharing.
         stacked: With `frame_stack`, the space and what `add` takes are whole stacks, as from Gymnasium's
             `FrameStackObservation`, and batches show them as they came. Each frame is still kept once.
+            With None they are single frames, and the first batch is refused if they turn out to be stacks.
         reward_shape: Of one environment's reward, for several agents or objectives. Flags have no such axes.
         extra_fields: `{name: (shape, dtype)}` of further values for `add` to take and batches to have.
             A transition has those of its first step, or of its last if the name starts with `next_`.
@@ -374,7 +407,7 @@ class PrioritizedReplayBuffer(_Replay[ExtraName], PersistentBuffer):
         gamma: float = 0.99,
         share_observations: bool = False,
         frame_stack: int = 1,
-        stacked: bool = False,
+        stacked: bool | None = None,
         reward_shape: int | tuple[int, ...] = (),
         extra_fields: Mapping[ExtraName, Any] | None = None,
         autoreset: str | Enum | None = None,

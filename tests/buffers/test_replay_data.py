@@ -270,6 +270,33 @@ def test_gymnasiums_stacks_come_back_as_they_were_and_are_kept_once(padding):
     assert shared.state_dict()["frame_count"] <= 100 + episodes * (1 if padding == "reset" else 2)
 
 
+@pytest.mark.parametrize("padding", ["reset", "zero"])
+@pytest.mark.parametrize(("kind", "steps"), [(ReplayBuffer, 1), (PrioritizedReplayBuffer, 100)])
+def test_stacks_are_stacked_again_only_on_request(kind, steps, padding):
+    env = FrameStackObservation(gymnasium.make("CartPole-v1"), 4, padding_type=padding)
+    both = env.observation_space, env.action_space
+    unsaid, asked = kind(50, *both, frame_stack=4, n_step=2), kind(50, *both, frame_stack=4, stacked=False)
+    assert len(unsaid.rows().obs) == 0
+    obs, _ = env.reset(seed=0)
+    for t in range(steps):
+        next_obs, reward, terminated, truncated, _ = env.step(t % 3 % 2)
+        for buffer in (unsaid, asked):
+            buffer.add(obs, t % 3 % 2, reward, next_obs, terminated, truncated)
+        obs = env.reset()[0] if terminated else next_obs
+    for read in (lambda: unsaid.sample(2), unsaid.rows, pickle.loads(pickle.dumps(unsaid)).rows):
+        with pytest.raises(ValueError, match=r"shape \(4, 4\) that are stacks already.*stacked=True"):
+            read()
+    assert asked.sample(2).obs.shape == (2, 4, 4, 4)
+
+
+@pytest.mark.parametrize("brightest", [0, 255])
+def test_a_frame_with_as_many_colours_as_the_stack_has_frames_is_one_frame(brightest):
+    frames = np.random.default_rng(0).integers(0, brightest + 1, (41, 3, 5, 5))
+    buffer = ReplayBuffer(50, ((3, 5, 5), "uint8"), NUMBER, frame_stack=3)
+    buffer.extend(frames, np.zeros(40), np.ones(40), None, flags(40), flags(40))
+    assert_array_equal(buffer.take(-1).next_obs, frames[-3:])
+
+
 def test_stacks_that_share_nothing_still_fit():
     buffer, stacks = (
         ReplayBuffer(50, (4, int), NUMBER, frame_stack=4, stacked=True),

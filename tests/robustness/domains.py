@@ -90,7 +90,7 @@ DOMAINS = [
     ("Buffer", "autoreset", NONE),
     ("ReplayBuffer", "num_envs n_steps", NONE),
     ("ReplayBuffer|DQNSettings", "share_observations optimize_memory_usage handle_timeout_termination", FLAG),
-    ("ReplayBuffer", "stacked", ZERO),  # the good space is no stack
+    ("ReplayBuffer", "stacked", ZERO | NONE),  # the good space is no stack
     ("Buffer", "reward_shape", only([], (1, 2))),
     ("HindsightReplayBuffer.*", "compute_terminated", NONE),
     ("HindsightReplayBuffer", "relabel", FRACTION),
