@@ -214,3 +214,13 @@ def test_other_threads_run_and_ctrl_c_is_noticed_within_a_long_call(changes):
     with pytest.raises(Interrupted) as stop:
         train("CartPole-v1", quick("ppo", steps=10**7, **changes))
     assert stop.value.result.steps < 10**7
+
+
+def test_an_observation_beyond_float32_names_its_environment():
+    envs = drift(2)
+
+    def spoil(_row):
+        envs.state[:, 0] = 1e300
+
+    with pytest.raises(ValueError, match=r"env \(NumbaVectorEnv\) gave an observation .* fit float32"):
+        train(envs, quick("ppo", rollout_steps=16), on_progress=spoil)

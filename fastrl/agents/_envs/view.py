@@ -147,7 +147,13 @@ class Envs(EnvSteps):
 
     def _encode(self, obs: object, unused: Array | bool = False) -> Array:
         """The observations of `unused` environments are never learnt from, and so need not be finite."""
-        return self._finite(self.encoder.encode(obs, self._lead), unused)
+        return self._finite(self._encoded(obs, self._lead), unused)
+
+    def _encoded(self, obs: object, lead: tuple[int, ...]) -> Array:
+        try:
+            return self.encoder.encode(obs, lead)
+        except ValueError as error:
+            raise ValueError(f"{self.name} gave an observation that cannot be used: {error}") from None
 
     def _finite(self, obs: Array, unused: Array | bool) -> Array:
         if obs.dtype.kind == "f" and not (finite := np.isfinite(obs)).all():
@@ -204,9 +210,9 @@ class Envs(EnvSteps):
         final, obs = info["final_obs"], self.final_obs
         if isinstance(final, list) or (isinstance(final, np.ndarray) and final.dtype == object):
             for index in np.flatnonzero(done):
-                obs[index] = self.encoder.encode(final[index], ())[0]
+                obs[index] = self._encoded(final[index], ())[0]
         else:
-            obs[done] = self.encoder.encode(final, self._lead)[done]
+            obs[done] = self._encoded(final, self._lead)[done]
         obs[done] = self._finite(obs[done], self.terminated[done])
         if self.masked:
             self.final_mask[done] = self._read_mask(info.get("final_info", {}), True)[done]
