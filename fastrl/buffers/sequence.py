@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fastrl._core.buffers.files import Files
 from fastrl._core.buffers.sequences import SequenceFront, SequenceWriter
 from fastrl._core.buffers.windows import WindowSampler
 from fastrl._core.checks import as_choice, as_int, as_real, describe
@@ -90,6 +91,9 @@ class SequenceBuffer(SequenceFront, PersistentBuffer):
             self._step_writer = SequenceWriter(capacity, steps, **options, seed=seed, files=files)
             self._ring, self._row_sampler = self._step_writer.ring, WindowSampler(self._step_writer)
         self._batch = batch_type(self._row_sampler.layout.names)
+        if files is not None and files.mapping.writable and not isinstance(path, Files):  # a restart
+            for env in range(self._settings["num_envs"] or 1):
+                self._end_episode(env)
 
     @property
     def capacity(self) -> int:
@@ -165,6 +169,8 @@ class SequenceBuffer(SequenceFront, PersistentBuffer):
 
     def _repair(self, writing: bool) -> None:
         self._step_writer.repair()
+        if not writing and (files := self._ring.files) is not None and files.abandoned:
+            self._step_writer.in_episode[:] = 0  # the environments died with their writer
 
     def _add_to(
         self, env: int, /, *values: Any, last: Any = False, priority: Any = None, **named: Any

@@ -140,6 +140,28 @@ def test_another_process_is_refused_until_the_writer_closes(tmp_path, stream):
     assert stream.steps_in(reader) == 40
 
 
+@pytest.mark.parametrize(("ending", "windows"), [("closed", 4), ("made again", 0), ("killed", 0)])
+def test_a_restarted_program_does_not_go_on_with_the_old_episodes(tmp_path, ending, windows):
+    def make():
+        return SequenceBuffer(20, {"t": NUMBER}, length=3, num_envs=2, path=tmp_path)
+
+    def write_and_wait(begun):
+        (buffer := make()).extend([[1, 11], [2, 12]])
+        begun()
+        time.sleep(600)
+        buffer.close()
+
+    if ending == "killed":
+        with running(write_and_wait):
+            pass
+    else:
+        with make() as buffer:
+            buffer.extend([[1, 11], [2, 12]])
+    with make() if ending == "made again" else SequenceBuffer.open(tmp_path) as buffer:
+        buffer.extend([[3, 13], [4, 14]])
+        assert (len(buffer), buffer.num_windows) == (8, windows)
+
+
 def test_a_killed_update_leaves_each_step_with_its_old_fields_or_its_new_ones(tmp_path):
     def update_for_ever(begun):
         buffer = SequenceBuffer.open(tmp_path)
@@ -253,7 +275,11 @@ def test_frames_that_find_no_room_are_refused_and_a_read_only_buffer_is_repaired
         words[2], words[-4:] = 1, [3, arrays["counts"]["offset"], 8, step - 1]  # the last step did not end
         del words, file
         gc.collect()
+        fastrl.SequenceBuffer(9, {"t": ((), int)}, length=2, path="steps").extend([1, 2])
+        gc.collect()
+        np.memmap("steps/buffer.bin", np.int64, "r+", shape=3)[2] = 1  # as if its writer had died
         subprocess.run(["mount", "-o", "remount,bind,ro", "."], check=True)
+        assert fastrl.SequenceBuffer(9, {"t": ((), int)}, length=2, path="steps").num_windows == 1
         assert fastrl.ReplayBuffer.open("buffer").rows().actions.tolist() == list(range(step - 1))
     """
     on_a_small_disk(tmp_path, program)

@@ -80,6 +80,11 @@ class Files:
         return repr(str(self.path.parent))
 
     @property
+    def abandoned(self) -> bool:
+        """For a reader of linked rows: whether their last writer ended without closing them."""
+        return bool(self.head[UNFINISHED]) and self._access is not None and not self._access.writers
+
+    @property
     def closed(self) -> bool:
         return self.mapping.file < 0
 
@@ -160,7 +165,7 @@ class Files:
             if self._checked != self.head[WRITERS]:  # drops the private copy of what was repaired
                 mapping.replace(os.dup(mapping.file))
                 self._recover(writing=False)
-        elif self.head[UNFINISHED] and not access.writers:
+        elif self.abandoned:
             with access.setting_up():
                 self._recover(writing=False)
                 self.head[UNFINISHED] = 0

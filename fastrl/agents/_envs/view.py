@@ -179,7 +179,7 @@ class Envs(EnvSteps):
                 f"{self.name} must allow an action in a state that does not end the episode, but its "
                 f"info[{_MASK!r}] allows none."
             )
-        return mask | ~allows[:, None]
+        return mask | ~mask.any(axis=1, keepdims=True)
 
     # What `EnvSteps` calls.
 
