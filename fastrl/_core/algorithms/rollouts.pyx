@@ -133,9 +133,9 @@ cdef class RolloutMemory(Memory):
         for env in range(count if self.scales else 0):
             returns[env] = self.gamma * returns[env] + rewards[env]
             self.squares += returns[env] * returns[env]
+            self.count += flags(self.envs.valid)[env]
             if flags(self.envs.done)[env]:
                 returns[env] = 0
-        self.count += count * self.scales
         cdef double size = sqrt(self.squares / self.count) if self.scales and self.squares else 1
         for env in range(count):
             (<float*>data(self.rewards))[env] = <float>(rewards[env] / size)
