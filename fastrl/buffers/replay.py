@@ -103,6 +103,8 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
         with self._stored_in(path) as files:
             self._build(files, seed)
         self._batch = batch_type((*_STANDARD, *settings["extra_fields"].parts))
+        if files is not None and files.mapping.writable and not isinstance(path, Files):  # a restart
+            self._step_writer.episode_ends[:] = 0  # new environments begin with a real step
 
     def _build(self, files: Files | None, seed: Seed) -> None:
         settings = self._settings
@@ -134,6 +136,8 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
 
     def _repair(self, writing: bool) -> None:
         self._step_writer.repair(writing)
+        if not writing and (files := self._ring.files) is not None and files.abandoned:
+            self._step_writer.episode_ends[:] = 0  # the environments died with their writer
 
     @property
     def capacity(self) -> int:

@@ -283,3 +283,12 @@ def test_frames_that_find_no_room_are_refused_and_a_read_only_buffer_is_repaired
         assert fastrl.ReplayBuffer.open("buffer").rows().actions.tolist() == list(range(step - 1))
     """
     on_a_small_disk(tmp_path, program)
+
+
+def test_the_first_step_after_a_restart_is_no_reset_step(tmp_path):
+    options = {"num_envs": 1, "n_step": 2, "autoreset": "NextStep", "path": tmp_path / "buffer"}
+    for obs, terminated in ((1, True), (7, False)):
+        with ReplayBuffer(9, ((), int), ((), int), **options) as buffer:
+            buffer.add([obs], [0], [1], [obs + 1], [terminated], [False])
+            stored = buffer.rows().obs.tolist()
+    assert stored == [1, 7]
