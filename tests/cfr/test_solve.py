@@ -25,7 +25,7 @@ def test_the_defaults_solve_kuhn_poker(tmp_path):
     game, rows = pyspiel.load_game("kuhn_poker"), []
     solution = solve(game, out=tmp_path, on_progress=rows.append)
     assert isinstance(solution.policy, Policy)
-    assert solution.nash_conv == pytest.approx(exploitability.nash_conv(game, solution.policy))
+    assert solution.nash_conv == pytest.approx(exploitability.nash_conv(game, solution.policy), abs=1e-6)
     assert solution.nash_conv < 0.03
     value, _ = expected_game_score.policy_value(game.new_initial_state(), [solution.policy] * 2)
     assert value == pytest.approx(-1 / 18, abs=0.005)

@@ -145,7 +145,7 @@ def buffer(rng):
         with unless_refused(*other_fields):
             if "Replay" in kind.__name__:
                 loaded.add(observation(t + 6), [t, t], [1, 1], observation(t + 7), [t == 3, 0], [0, 0])
-            elif hasattr(loaded, "rows"):
+            elif hasattr(loaded, "rows") and hasattr(loaded, "extend"):
                 loaded.extend(*loaded.rows())
     return loaded
 
