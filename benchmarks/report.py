@@ -74,7 +74,7 @@ def write_page(results, hardware):
     write_part(PERFORMANCE, "results", tables(results))
     write_part(PERFORMANCE, "limits", limits_table(results))
     if avx512 := avx512_table(results):
-        write_part(PERFORMANCE, "AVX-512", f"{avx512}\n\n{hardware}")
+        write_part(PERFORMANCE, "AVX-512", avx512)
 
 
 def main():

@@ -26,7 +26,7 @@ jobs:
       # Ubuntu 24.04 denies an ordinary user the namespaces in which tests/network.py keeps Ray on loopback.
       - name: Allow user namespaces
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
-      - run: make check
+      - run: make check triton
 
   speed:
     if: github.event_name == 'pull_request'
