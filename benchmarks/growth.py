@@ -210,6 +210,8 @@ def cartpoles(scale):
 def rwa_games(scale):
     envs = fastrl.optical.OpticalVectorEnv("nsfnet", int(256 * scale), wavelengths=16, load=100)
     envs.reset(seed=0)
+    for _ in range(300 if scale >= 1 else 0):  # a release that starts empty has then filled its network too
+        envs.step(envs.heuristic_actions("ksp_ff"))
     # First fit serves nine requests in ten at this load, and each pays 1. After a reset, one step pays 0.
     return lambda: envs.step(envs.heuristic_actions("ksp_ff")), lambda step: step[1].mean() >= 0
 

@@ -93,6 +93,7 @@ cdef int check_legal(const Targets* job) except -1:
 @cython.freelist(4)
 @cython.internal
 @cython.no_gc
+@cython.freelist(2)
 cdef class Batch:
     """The checked arguments of one call. `step` points into them."""
 
@@ -177,6 +178,7 @@ cdef class Batch:
         return in_kind(self.result, first_tensor(target, rewards))
 
 
+@cython.binding(False)  # a built-in function, which the interpreter calls more directly
 def q_targets(rewards, terminated, next_q_target, next_q_online, gamma, legal, out):
     cdef Batch batch = Batch.__new__(Batch)
     cdef int axis = batch.read_target("next_q_target", next_q_target) - 1

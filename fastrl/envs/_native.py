@@ -129,10 +129,11 @@ class NativeVectorEnv(MembersVectorEnv):
         return self._stepper.observe()
 
     def step(self, actions: ArrayLike) -> Step:
-        if self.closed or not self._stepper.ready:
+        stepper = self._stepper
+        if self.closed or not stepper.ready:
             self._check_started()
-            check_none_done(self._stepper.done)
-        return self._stepper.step(actions)
+            check_none_done(stepper.done)
+        return stepper.step(actions)
 
     def __enter__(self) -> "NativeVectorEnv":
         return self

@@ -22,7 +22,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from fastrl._core.buffers.storage cimport Column, Storage
-from fastrl._core.checks cimport as_array, as_dtype, as_out, check_shape
+from fastrl._core.checks cimport as_array, as_dtype, as_out, check_shape, has_dims, is_ready
 from fastrl._core.cpu cimport simd_level
 from fastrl._core.results cimport new_result
 
@@ -129,6 +129,33 @@ cdef inline bint has_shape(const View* view, Py_ssize_t rows, const FieldInfo* i
         if view.dims[axis] != 1:
             return False
     return info.count == (view.dims[view.ndim - 1] if view.ndim else 1)
+
+
+cdef inline bint stage_plain_row(Layout layout, PyObject** values, Scratch* scratch) noexcept:
+    """The commonest case of `stage`, in one pass: ready arrays and plain numbers that obey the rules."""
+    cdef Py_ssize_t index, width = layout.width
+    cdef const FieldInfo* info = layout.infos
+    cdef char* data
+    if 2 * width > STACK_WORDS:
+        return False
+    for index in range(width):
+        if is_ready(<object>values[index], info.type_number):
+            if not has_dims(<cnp.ndarray>values[index], info.ndim, info.dims):
+                return False
+            data = cnp.PyArray_BYTES(<cnp.ndarray>values[index])
+        else:
+            data = <char*>(scratch.on_stack + width + index)
+            if info.ndim or not put_number(<object>values[index], info.type_number, data, 0):
+                return False
+        if info.rule == FINITE and info.count == 1:
+            if not isfinite((<float*>data)[0]):
+                return False
+        elif info.rule != ANY and not Layout.obeys_rule(layout, index, data, 1):
+            return False
+        scratch.on_stack[index] = data
+        info += 1
+    scratch.arrays = scratch.on_stack
+    return True
 
 
 cdef bint put_item(value, const FieldInfo* info, int axis, Py_ssize_t count, Py_ssize_t nbytes,
@@ -271,6 +298,8 @@ cdef class Layout:
         Each value has a leading axis of `rows`, unless that is ONE_ROW. Rules are not applied to rows whose
         `valid` is 0. The pointers hold while the caller keeps the values and the returned object.
         """
+        if rows == ONE_ROW and stage_plain_row(self, values, scratch):
+            return None
         owner = self.read(values, rows, scratch)
         if not self.has_rules:
             return owner

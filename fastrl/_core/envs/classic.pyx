@@ -23,6 +23,10 @@ cdef inline double square(double x) noexcept nogil:
     return product if product + 1.1 * error == product else pow(x, two)
 
 
+cdef extern from * nogil:
+    bint unlikely(bint condition)  # Cython's own macro
+
+
 cdef inline double clip(double x, double low, double high) noexcept nogil:
     """NaN stays NaN."""
     x = low if x < low else x
@@ -84,14 +88,19 @@ cdef class CartPole(Classic):
         cdef double turn = (p.gravity * sine - cosine * drive) / inertia
         cdef double speed = state[1] + p.tau * (drive - p.polemass_length * turn * cosine / p.total_mass)
         cdef double spin = state[3] + p.tau * turn
-        if p.kinematics_integrator:  # semi-implicit
-            state[1], state[3] = speed, spin
-        state[0] += p.tau * state[1]
-        state[2] += p.tau * state[3]
-        state[1], state[3] = speed, spin
-        cdef bint terminated = fabs(state[0]) > p.x_threshold or fabs(state[2]) > p.theta_threshold_radians
+        cdef double x = state[0] + p.tau * state[1], angle = state[2] + p.tau * state[3]
+        if unlikely(p.kinematics_integrator != 0):  # semi-implicit
+            x, angle = state[0] + p.tau * speed, state[2] + p.tau * spin
+        cdef bint terminated = fabs(x) > p.x_threshold or fabs(angle) > p.theta_threshold_radians
+        state[0], state[1], state[2], state[3] = x, speed, angle, spin
         reward[0] = -<int>terminated if p._sutton_barto_reward else 1
         return TERMINATED if terminated else RUNNING
+
+    cdef int observe_env(self, Py_ssize_t i, void* obs, uint8_t* mask) noexcept nogil:
+        cdef const double* state = &self.states[i, 0]
+        for j in range(4):  # unrolled, unlike the base's loop
+            (<float*>obs)[j] = <float>state[j]
+        return RUNNING
 
 
 cdef struct PendulumPhysics:

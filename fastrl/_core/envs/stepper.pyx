@@ -47,20 +47,22 @@ cdef class Stepper:
         cdef int64_t* elapsed = <int64_t*>cnp.PyArray_DATA(self.elapsed)
         cdef uint8_t* done = <uint8_t*>cnp.PyArray_DATA(self.done)
         cdef Py_ssize_t i, obs_bytes = self.obs_bytes, mask_size = self.dynamics.mask_size
-        cdef bint terminated, truncated
+        cdef Py_ssize_t action_bytes = self.action_bytes
+        cdef int64_t limit = self.limit
+        cdef bint terminated, truncated, same_step = self.same_step
         cdef int status
         for i in range(start, stop):
-            if done[i] and not self.same_step:
+            if done[i] and not same_step:
                 elapsed[i], out.rewards[i] = 0, 0
                 status = self.dynamics.reset_env(i, NULL)
             else:
                 elapsed[i] += 1
-                status = self.dynamics.step_env(i, actions + i * self.action_bytes, out.rewards + i)
+                status = self.dynamics.step_env(i, actions + i * action_bytes, out.rewards + i)
             if status == FAILED:
                 return i
-            terminated, truncated = status & TERMINATED, status & TRUNCATED != 0 or elapsed[i] >= self.limit
+            terminated, truncated = status & TERMINATED, status & TRUNCATED != 0 or elapsed[i] >= limit
             out.terminated[i], out.truncated[i], done[i] = terminated, truncated, terminated | truncated
-            if self.same_step and terminated | truncated:
+            if same_step and terminated | truncated:
                 elapsed[i] = 0
                 status = self.dynamics.observe_env(
                     i, out.final_obs + i * obs_bytes, out.final_masks + i * mask_size
