@@ -7,6 +7,7 @@ from typing_extensions import Self
 from fastrl._core.algorithms.learner import NativeLearner
 from fastrl._core.nn.adam import Adam
 from fastrl._core.nn.network import Network
+from fastrl._core.nn.team import SecondThread
 
 @final
 class PolicyGradient(NativeLearner):
@@ -20,4 +21,5 @@ class PolicyGradient(NativeLearner):
         clip: float | None,
         value_coef: float,
         entropy_coef: float,
+        second_thread: SecondThread | None,
     ) -> Self: ...

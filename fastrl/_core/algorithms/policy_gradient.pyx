@@ -6,6 +6,7 @@ from fastrl._core.algorithms.errors import diverged
 
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject
 from libc.math cimport M_PI, expf, isfinite, log
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
@@ -15,8 +16,12 @@ from fastrl._core.algorithms.distributions cimport categorical, log_softmax, sta
 from fastrl._core.algorithms.learner cimport NativeLearner, Pass
 from fastrl._core.checks cimport as_out
 from fastrl._core.nn.arrays cimport floats, total
+from fastrl._core.nn.team cimport SecondThread, Team
 
 cnp.import_array()
+
+cdef extern from "nn/team.h" nogil:
+    void team_share(Team* team, void (*task)(void* job, int part, int parts) noexcept nogil, void* job)
 
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
 cdef double LOG_SQRT_TWO_PI = 0.5 * log(2 * M_PI)
@@ -24,27 +29,39 @@ cdef double LOG_SQRT_TWO_PI = 0.5 * log(2 * M_PI)
 cdef enum:  # the metrics
     POLICY_LOSS, VALUE_LOSS, ENTROPY
 
+cdef struct Chunk:
+    PyObject* policy
+    PyObject* batch
+    const float* obs
+    Py_ssize_t start, size
+    double* sums
+
 
 @cython.final
 cdef class PolicyGradient(NativeLearner):
     """PPO, or without `clip` A2C.
 
     The network's outputs are logits. They are a Gaussian's means if `log_std` has its log standard deviations
-    and the array for their gradient.
+    and the array for their gradient. A `second_thread` takes the critic, and needs a `side_by_side` network.
     """
 
     cdef list log_std_arrays
     cdef const float* log_std  # NULL for a categorical policy
     cdef float* log_std_gradient
     cdef float* scratch  # one observation's probabilities, or the Gaussian's standard deviations
+    cdef SecondThread second_thread
+    cdef Team* team
     cdef bint clips
     cdef float clip, value_coef, entropy_coef
 
-    def __cinit__(self, network, adam, rng, log_std, *, clip, double value_coef, double entropy_coef):
+    def __cinit__(self, network, adam, rng, log_std, *, clip, double value_coef, double entropy_coef,
+                  SecondThread second_thread):
         if self.network.value_net is None or self.network.dueling:
             raise ValueError("network must have a value_net, and no dueling head.")
         self.clips, self.clip = clip is not None, clip or 0
         self.value_coef, self.entropy_coef = value_coef, entropy_coef
+        if second_thread is not None:
+            self.second_thread, self.team = second_thread, &second_thread.team
         self.scratch = self.network.reserve(self.network.num_actions)
         if log_std is not None:
             shape = (self.network.num_actions,)
@@ -88,16 +105,30 @@ cdef class PolicyGradient(NativeLearner):
     cdef void backward(self, Batch batch, Py_ssize_t start, Py_ssize_t size, double* sums) noexcept nogil:
         """The losses and their gradient, which the first chunk of a batch sets and the others add to."""
         cdef const float* obs = self.inputs(batch, batch.obs, start, size)
-        mask = mask_from(batch.mask, start * self.network.num_actions)
-        self.network.forward(obs, mask, size, True)
+        cdef Chunk chunk = Chunk(<PyObject*>self, <PyObject*>batch, obs, start, size, sums)
+        team_share(self.team, train_networks, &chunk)
+
+    cdef void train_actor(self, Batch batch, const Chunk* chunk) noexcept nogil:
+        mask = mask_from(batch.mask, chunk.start * self.network.num_actions)
+        self.network.forward(chunk.obs, mask, chunk.size, True)
         if self.log_std == NULL:
-            categorical_loss(self, batch, start, size, sums)
+            categorical_loss(self, batch, chunk.start, chunk.size, chunk.sums)
         else:
-            gaussian_loss(self, batch, start, size, sums)
-        self.network.backward(mask, size, start > 0)
-        self.network.forward_values(obs, size, True)
-        critic_loss(self, batch, start, size, sums)
-        self.network.backward_values(size, start > 0)
+            gaussian_loss(self, batch, chunk.start, chunk.size, chunk.sums)
+        self.network.backward(mask, chunk.size, chunk.start > 0)
+
+    cdef void train_critic(self, Batch batch, const Chunk* chunk) noexcept nogil:
+        self.network.forward_values(chunk.obs, chunk.size, True)
+        critic_loss(self, batch, chunk.start, chunk.size, chunk.sums)
+        self.network.backward_values(chunk.size, chunk.start > 0)
+
+
+cdef void train_networks(void* job, int part, int parts) noexcept nogil:
+    cdef const Chunk* chunk = <Chunk*>job
+    if part == 0:
+        (<PolicyGradient>chunk.policy).train_actor(<Batch>chunk.batch, chunk)
+    if part == parts - 1:
+        (<PolicyGradient>chunk.policy).train_critic(<Batch>chunk.batch, chunk)
 
 
 cdef void sample_categorical(PolicyGradient policy, Batch batch, Py_ssize_t start,
@@ -191,10 +222,12 @@ cdef void critic_loss(PolicyGradient policy, Batch batch, Py_ssize_t start, Py_s
                       double* sums) noexcept nogil:
     cdef Py_ssize_t i
     cdef float error, scale = 2 * policy.value_coef / batch.size
+    cdef double loss = 0
     for i in range(size):
         error = policy.network.values[i] - batch.returns[start + i]
-        sums[VALUE_LOSS] += error * error
+        loss += error * error
         policy.network.values[i] = scale * error
+    sums[VALUE_LOSS] += loss
 
 
 cdef int check_finite(const char* what, const float* x, Py_ssize_t count) except -1 nogil:

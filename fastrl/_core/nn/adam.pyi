@@ -27,4 +27,5 @@ class Adam:
         eps: float,
         max_grad_norm: float,
         second_thread: SecondThread | None = None,
+        its_own: range | None = None,
     ) -> Self: ...

@@ -39,18 +39,22 @@ cdef enum:
 cdef class Adam:
     """The update of `torch.optim.Adam`, with gradient clipping, on arrays of these `sizes`.
 
-    They lie in one vector, each on a cache line at its entry of `starts`. A `second_thread` takes the second
-    half of each large array, which is the half whose gradient it has computed.
+    They lie in one vector, each on a cache line at its entry of `starts`. A `second_thread` takes the
+    weights whose gradient it has computed: the arrays in the range `its_own`, or else the second half of each
+    large one.
     """
 
-    def __cinit__(self, sizes, *, double eps, double max_grad_norm, SecondThread second_thread=None):
+    def __cinit__(self, sizes, *, double eps, double max_grad_norm, SecondThread second_thread=None,
+                  its_own=None):
         self.starts, bounds, end = [], [0], 0
         for size in sizes:
             self.starts.append(end)
             lines = (as_int("size", size, 1) - 1) // MAX_FLOATS + 1
-            if size >= LARGE_ARRAY:
+            if size >= LARGE_ARRAY and its_own is None:
                 bounds += [end + lines // 2 * MAX_FLOATS, end + lines * MAX_FLOATS]
             end += lines * MAX_FLOATS
+        if its_own is not None:
+            bounds += [[*self.starts, end][index] for index in (its_own.start, its_own.stop)]
         self.weights, self.gradient, self.mean, self.square = [aligned_zeros(end) for _ in range(4)]
         self.bounds = np.array([*bounds, end], np.intp)
         self.eps, self.max_grad_norm = eps, max_grad_norm or INFINITY

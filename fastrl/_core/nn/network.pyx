@@ -29,13 +29,14 @@ cdef class Network:
             number, and `value_net` reads the rows' mean and maximum.
         dueling: An output is the state's value plus the action's centred advantage. Without candidates, that
             value is the last output of `action_net`.
+        side_by_side: One thread may run `action_net` while another runs `value_net`.
 
     A forward pass leaves its result in `outputs` or `values`. The loss overwrites that with its gradient, for
-    the backward pass to read. One thread at a time may use a network.
+    the backward pass to read. Otherwise one thread at a time may use a network.
     """
 
     def __cinit__(self, MLP action_net not None, MLP value_net, num_actions, *, bint candidates,
-                  bint dueling):
+                  bint dueling, bint side_by_side=False):
         self.action_net, self.value_net = action_net, value_net
         self.candidates, self.dueling = candidates, dueling
         self.num_actions = as_int("num_actions", num_actions, 1, 1 << 30)
@@ -56,8 +57,9 @@ cdef class Network:
         # The two take turns in the same memory, which spares the cache, unless one pass needs both.
         cdef Py_ssize_t for_actions = action_net.scratch_size(self.chunk * rows)
         cdef Py_ssize_t for_values = 0 if value_net is None else value_net.scratch_size(self.chunk)
-        self.action_scratch = self.reserve(for_actions if dueling else max(for_actions, for_values))
-        self.value_scratch = self.reserve(for_values) if dueling else self.action_scratch
+        apart = dueling or side_by_side
+        self.action_scratch = self.reserve(for_actions if apart else max(for_actions, for_values))
+        self.value_scratch = self.reserve(for_values) if apart else self.action_scratch
         if candidates:
             self.legal_rows = self.reserve(self.chunk * self.obs_size)
             self.pooled = self.reserve(self.chunk * 2 * features)

@@ -28,6 +28,7 @@ class NativeLearner:
     """A subclass makes the `kernel`, which holds its loss."""
 
     name = "native"
+    _critic_apart = False  # whether a second thread takes the critic, and not half of each wide layer
     kernel: Kernel
 
     def __init__(
@@ -39,11 +40,13 @@ class NativeLearner:
         self._extras = [name for name in weights if name not in architecture.shapes()]
         sizes = [weight.size for weight in weights.values()]
         self._second_thread = SecondThread() if _threads(settings, sum(sizes)) > 1 else None
+        actor, both = len(architecture.mlps[0].shapes()), len(architecture.shapes())
         self.optimizer = Adam(
             sizes,
             eps=settings.adam_eps,
             max_grad_norm=settings.max_grad_norm,
             second_thread=self._second_thread,
+            its_own=range(actor, both) if self._critic_apart else None,
         )
         self.weights = self._views(self.optimizer.weights)
         self.gradients = self._views(self.optimizer.gradient)
@@ -96,13 +99,15 @@ class NativeLearner:
 
     def _network(self, weights: Weights, gradients: Weights | None) -> Network:
         architecture = self._architecture
-        actor, *critic = (mlp.compile(weights, gradients, self._second_thread) for mlp in architecture.mlps)
+        second_thread = None if self._critic_apart else self._second_thread
+        actor, *critic = (mlp.compile(weights, gradients, second_thread) for mlp in architecture.mlps)
         return Network(
             actor,
             critic[0] if critic else None,
             architecture.actions.size,
             candidates=architecture.per_candidate,
             dueling=architecture.head is Head.DUELING,
+            side_by_side=self._critic_apart and self._second_thread is not None,
         )
 
 

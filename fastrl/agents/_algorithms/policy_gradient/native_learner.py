@@ -10,6 +10,8 @@ from fastrl.agents._nn.arrays import Weights
 
 
 class NativeActorCritic(NativeLearner):
+    _critic_apart = True
+
     def __init__(
         self,
         settings: PolicyGradientSettings,
@@ -26,4 +28,5 @@ class NativeActorCritic(NativeLearner):
             clip=settings._clip(),
             value_coef=settings.value_coef,
             entropy_coef=settings.entropy_coef,
+            second_thread=self._second_thread,
         )
