@@ -132,8 +132,8 @@ cdef inline bint has_shape(const View* view, Py_ssize_t rows, const FieldInfo* i
 
 
 cdef inline bint stage_plain_row(Layout layout, PyObject** values, Scratch* scratch) noexcept:
-    """The commonest case of `stage`, in one pass: ready arrays and plain numbers that obey the rules."""
-    cdef Py_ssize_t index, width = layout.width
+    """The commonest case of `stage`, in one pass: ready arrays, flat lists and numbers that obey the rules."""
+    cdef Py_ssize_t index, width = layout.width, used = 2 * width
     cdef const FieldInfo* info = layout.infos
     cdef char* data
     if 2 * width > STACK_WORDS:
@@ -143,6 +143,11 @@ cdef inline bint stage_plain_row(Layout layout, PyObject** values, Scratch* scra
             if not has_dims(<cnp.ndarray>values[index], info.ndim, info.dims):
                 return False
             data = cnp.PyArray_BYTES(<cnp.ndarray>values[index])
+        elif info.ndim == 1 and type(<object>values[index]) is list:
+            data, used = <char*>(scratch.on_stack + used), used + ((info.nbytes + 15) >> 4 << 1)
+            if used > STACK_WORDS or not put_list(<object>values[index], info.count, info, 1, info.count,
+                                                  info.nbytes, data):
+                return False
         else:
             data = <char*>(scratch.on_stack + width + index)
             if info.ndim or not put_number(<object>values[index], info.type_number, data, 0):

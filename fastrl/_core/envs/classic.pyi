@@ -8,6 +8,7 @@ from fastrl._core.envs.dynamics import ArrayDynamics, _Layout
 
 @disjoint_base
 class Classic(ArrayDynamics):
+    BRIEF_ENVS: ClassVar[int]
     PHYSICS: ClassVar[dict[str, float]]
     START: ClassVar[dict[str, float]]
     def __init__(

@@ -39,6 +39,8 @@ cdef class Classic(ArrayDynamics):
     A reset's options are the two numbers that bound the first state, by default those of `START`.
     """
 
+    BRIEF_ENVS = 256  # up to this many step with the GIL held
+
     cdef const double[:, ::1] physics
     cdef double[2] start
 

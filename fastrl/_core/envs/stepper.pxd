@@ -23,6 +23,7 @@ cdef class Stepper:
     cdef Py_ssize_t obs_bytes, action_bytes  # for one environment
     cdef Py_ssize_t reserved  # bytes, in the pool of results
     cdef bint same_step, manual
+    cdef bint brief  # whether a step is over before letting go of the GIL would pay
     cdef cnp.ndarray final_obs, final_masks
 
     cdef Py_ssize_t step_range(

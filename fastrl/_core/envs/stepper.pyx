@@ -29,6 +29,7 @@ cdef class Stepper:
         self.action_bytes = dynamics.actions_like.nbytes // dynamics.num_envs
         self.reserved = dynamics.obs_like.nbytes + dynamics.num_envs * dynamics.mask_size
         reserve(self.reserved)
+        self.brief = dynamics.num_envs <= getattr(dynamics, "BRIEF_ENVS", 0)
         if self.same_step:
             self.final_obs = np.empty_like(dynamics.obs_like, order="C")
             self.final_masks = np.zeros((dynamics.num_envs, dynamics.mask_size), BOOL)
@@ -154,8 +155,11 @@ cdef class Stepper:
                 if i:
                     PyErr_CheckSignals()
                 stop = min(i + CHUNK, num_envs)
-                with nogil:
+                if self.brief:
                     i = self.step_range(i, stop, action_data, out)
+                else:
+                    with nogil:
+                        i = self.step_range(i, stop, action_data, out)
                 if i < stop:
                     self.fail(i)
             info = final_info(self) if self.same_step and any_done(self) else {}

@@ -184,8 +184,25 @@ FASTRL_INLINE int has_columns(const Targets *job, int rows) {
     return !job->legal && job->rows >= rows && job->actions > 4 && job->actions <= INT32_MAX;
 }
 
+/* Eight rows of two actions at a time. The last eight overlap the ones before them. */
+FASTRL_TARGET_AVX2 FASTRL_INLINE void pick_of_two(const Targets *job) {
+    const float *chooser = job->chooser, *target = job->target;
+    float *out = job->out;
+    for (intptr_t i = 0, rows = job->rows; i < rows; i += 8) {
+        if (i + 8 > rows) i = rows - 8;
+        const __m256 q0 = _mm256_loadu_ps(chooser + 2 * i), q1 = _mm256_loadu_ps(chooser + 2 * i + 8);
+        const __m256 t0 = _mm256_loadu_ps(target + 2 * i), t1 = _mm256_loadu_ps(target + 2 * i + 8);
+        const __m256 first = _mm256_shuffle_ps(q0, q1, 0x88), second = _mm256_shuffle_ps(q0, q1, 0xdd);
+        __m256 value = _mm256_blendv_ps(_mm256_shuffle_ps(t0, t1, 0x88), _mm256_shuffle_ps(t0, t1, 0xdd),
+                                        _mm256_cmp_ps(second, first, _CMP_GT_OQ));
+        value = _mm256_blendv_ps(value, _mm256_set1_ps(NAN), _mm256_cmp_ps(first, second, _CMP_UNORD_Q));
+        _mm256_storeu_ps(out + i, (__m256)_mm256_permute4x64_pd((__m256d)value, 0xd8));
+    }
+}
+
 FASTRL_TARGET_AVX2 FASTRL_INLINE void pick_avx2(const Targets *job) {
-    if (job->legal || job->actions < 8 || job->actions > 32)
+    if (!job->legal && job->actions == 2 && job->rows >= 8) pick_of_two(job);
+    else if (job->legal || job->actions < 8 || job->actions > 32)
         has_columns(job, 8) ? pick_by_columns_256(job) : pick_any_float(job);
     else if (job->actions == 8) pick_by_vectors(job, 1);
     else if (job->actions <= 16) pick_by_vectors(job, 2);
