@@ -1,5 +1,6 @@
 """Builds every Cython module under fastrl/_core. The rest of the packaging is in pyproject.toml."""
 
+import multiprocessing
 import os
 import re
 import sys
@@ -54,6 +55,8 @@ setup(
     ext_modules=cythonize(
         extensions,
         build_dir="build/cython",
+        # A child that is not forked would run this script again.
+        nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,
         annotate=os.environ.get("FASTRL_ANNOTATE") == "1",
         compiler_directives={
             "language_level": 3,
