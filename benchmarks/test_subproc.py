@@ -7,8 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastrl._bench.cases import originals
-from fastrl._bench.cases.originals import ORIGINAL
-from fastrl._bench.rows import OPTICAL, Race
+from fastrl._bench.rows import OPTICAL, ORIGINAL, Race
 from fastrl.optical import RwaGame, SubprocEnv
 
 STEPS = 20

@@ -35,6 +35,7 @@ SECTIONS = [
 
 BASELINE = "NumPy"
 LIMIT = "limit"
+ORIGINAL = "original script"
 HELD_TO_AVX2 = "fastrl-avx2"
 TORCH_LEARNER = "torch learner"
 OWN_CONTESTANTS = {"fastrl", HELD_TO_AVX2, TORCH_LEARNER}

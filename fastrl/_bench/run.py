@@ -12,8 +12,8 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
-from fastrl._bench.cases.originals import ORIGINAL
 from fastrl._bench.results import Timing, results_of
+from fastrl._bench.rows import ORIGINAL
 from fastrl._bench.selection import Ending, Selection
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

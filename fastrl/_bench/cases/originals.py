@@ -7,8 +7,6 @@ from types import ModuleType
 
 import pytest
 
-ORIGINAL = "original script"
-
 
 def load(name, *, absent=()):
     """The script `name` as a module. The packages in `absent` are empty while it is imported."""

@@ -11,8 +11,7 @@ from numpy.testing import assert_array_equal
 
 import fastrl
 from fastrl._bench.cases import limits, originals
-from fastrl._bench.cases.originals import ORIGINAL
-from fastrl._bench.rows import ADDS, BASELINE, LIMIT, Race
+from fastrl._bench.rows import ADDS, BASELINE, LIMIT, ORIGINAL, Race
 
 CALLS, CAPACITY, ENVS = 256, 100_000, 16
 OBS, ACTION = ((17,), "float32"), ((6,), "float32")

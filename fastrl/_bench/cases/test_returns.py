@@ -8,8 +8,7 @@ from gymnasium import spaces
 
 import fastrl
 from fastrl._bench.cases import limits, originals, plain
-from fastrl._bench.cases.originals import ORIGINAL
-from fastrl._bench.rows import BASELINE, LIMIT, OURS, RETURNS, Race
+from fastrl._bench.rows import BASELINE, LIMIT, ORIGINAL, OURS, RETURNS, Race
 
 OBSERVATIONS, ACTIONS = spaces.Box(-5, 5, (4,)), spaces.Discrete(2)
 Batch = namedtuple("Batch", "obs actions values log_probs advantages returns")

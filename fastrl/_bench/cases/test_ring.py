@@ -7,8 +7,7 @@ import pytest
 
 import fastrl
 from fastrl._bench.cases import limits, originals, plain
-from fastrl._bench.cases.originals import ORIGINAL
-from fastrl._bench.rows import BASELINE, BUFFERS, LIMIT, Race
+from fastrl._bench.rows import BASELINE, BUFFERS, LIMIT, ORIGINAL, Race
 
 WIDTHS = {"state": 55, "mask": 5, "regrets": 5, "strategy": 5}
 ROW_BYTES = 4 * sum(WIDTHS.values())

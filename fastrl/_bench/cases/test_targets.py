@@ -9,9 +9,8 @@ import pytest
 
 import fastrl
 from fastrl._bench.cases import limits, originals, plain
-from fastrl._bench.cases.originals import ORIGINAL
 from fastrl._bench.cases.plain_buffers import NumpyReplay
-from fastrl._bench.rows import BASELINE, LIMIT, OURS, RETURNS, Race
+from fastrl._bench.rows import BASELINE, LIMIT, ORIGINAL, OURS, RETURNS, Race
 
 CALLS = 20
 SMALL = Race(RETURNS, "Double DQN targets, batch size 128, 2 actions", 10, limit=limits.COPY)

@@ -132,7 +132,7 @@ cdef inline bint has_shape(const View* view, Py_ssize_t rows, const FieldInfo* i
 
 
 cdef inline bint stage_plain_row(Layout layout, PyObject** values, Scratch* scratch) noexcept:
-    """The commonest case of `stage`, in one pass: ready arrays, flat lists and numbers that obey the rules."""
+    """The usual case of `stage`, in one pass: ready arrays, flat lists and numbers that obey the rules."""
     cdef Py_ssize_t index, width = layout.width, used = 2 * width
     cdef const FieldInfo* info = layout.infos
     cdef char* data
