@@ -7,7 +7,7 @@ from fastrl._core.algorithms.batch import Batch
 
 @disjoint_base
 class Learner:
-    def call(self, method: str, batch: Batch, learning_rate: float = 0) -> list[float]: ...
+    def call(self, method: str, batch: Batch, learning_rate: float = 0.0) -> list[float]: ...
 
 @final
 class PythonLearner(Learner):
