@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from fastrl.agents._envs.view import AnyEnv, Envs
+    from fastrl.envs._make import Wrapper
 
 
 def train(
@@ -35,6 +36,7 @@ def train(
     start_from: Policy | nn.Module | None = None,
     eval_env: str | AnyEnv | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[str | Wrapper] = (),
     out: StrPath | None = None,
     resume: bool = False,
     on_progress: Callable[[dict[str, float]], object] | None = None,
@@ -52,6 +54,8 @@ def train(
         eval_env: Where policies are evaluated. By default a second environment is made from the id; without
             an id, `env` itself serves, in a way that never cuts a training episode short.
         env_kwargs: Arguments for the environments that are made from an id.
+        wrappers: Go around each of those environments, the first innermost. Each is a callable that takes and
+            returns an environment, or its dotted name.
         out: A folder for the settings, metrics, learning curve, best policy and checkpoint. It must not hold
             another run.
         resume: Go on from the checkpoint in `out`. The other arguments must be as they were, except for the
@@ -64,6 +68,7 @@ def train(
     """
     from fastrl.agents._envs.opening import open_envs  # these load Gymnasium
     from fastrl.agents._envs.view import env_name
+    from fastrl.agents._envs.wrappers import resolve_wrappers
 
     algorithm = ALGORITHMS.get(getattr(settings, "algorithm", "")) if isinstance(settings, Settings) else None
     if algorithm is None:
@@ -71,15 +76,17 @@ def train(
         raise TypeError(f"settings must be {', '.join(others)} or {last}, got {describe(settings)}.")
     if env_kwargs is not None and not isinstance(env_kwargs, Mapping):
         raise TypeError(f"env_kwargs must be a dictionary, got {describe(env_kwargs)}.")
-    if env_kwargs and not isinstance(env, str) and not isinstance(eval_env, str):
-        raise ValueError("env_kwargs needs env to be an id, got an environment that is already made.")
+    wrap, wrapper_names = resolve_wrappers(wrappers)
+    if (env_kwargs or wrap) and not isinstance(env, str) and not isinstance(eval_env, str):
+        name = "env_kwargs" if env_kwargs else "wrappers"
+        raise ValueError(f"{name} needs env to be an id, got an environment that is already made.")
     kwargs = dict(env_kwargs or {})
 
     with ExitStack() as stack:
         run = Run(stack, out, resume, on_progress)
         eval_env = env if eval_env is None else eval_env
         envs, eval_envs, shared = open_envs(
-            stack, env, eval_env, settings.num_envs, kwargs, interleaved=settings.evaluations > 0
+            stack, env, eval_env, settings.num_envs, kwargs, wrap, interleaved=settings.evaluations > 0
         )
         settings = settings._adapted(envs.num_envs, run.saved.settings if run.saved else {})
         run_rng, learner_rng = np.random.default_rng(settings.seed).spawn(2)
@@ -92,7 +99,7 @@ def train(
         _scale_actions(envs, learner, network, start_from)
         stack.enter_context(learner.running(run.poll))
         memory = algorithm.memory(settings, envs, run_rng)
-        about = {"env": env_name(env), "env_kwargs": kwargs}
+        about = {"env": env_name(env), "env_kwargs": kwargs, "wrappers": wrapper_names}
         run.attach(settings, about | _task(envs, network), progress, learner, memory, progress.columns)
 
         progress.start(about | {"learner": learner.name})

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,23 +37,39 @@ def _command(kind: type[Settings]) -> Callable[..., None]:
         env_arg: Annotated[
             list[str] | None, typer.Option(metavar="NAME=VALUE", help="An argument of the environment.")
         ] = None,
+        wrapper: Annotated[
+            list[str] | None,
+            typer.Option(metavar="NAME", help="A wrapper of Gymnasium's, or module.name for your own."),
+        ] = None,
         as_json: AsJson = False,
         **options: Any,
     ) -> None:
         def work(out: Path, bar: Progress) -> Result:
             show = _show_progress(bar, settings)
-            return train(env, settings, env_kwargs=env_kwargs, out=out, resume=resume, on_progress=show)
+            return train(
+                env,
+                settings,
+                env_kwargs=env_kwargs,
+                wrappers=wrappers,
+                out=out,
+                resume=resume,
+                on_progress=show,
+            )
+
+        from fastrl.agents._envs.wrappers import recorded_wrappers  # loads Gymnasium
 
         with user_errors():
             changes = overrides(options)
             env_kwargs = dict(map(_env_argument, env_arg or []))
+            wrappers: Sequence[Any] = wrapper or ()
             if resume:  # what the command leaves out stays as it was
                 saved = saved_run(kind.algorithm, env, out)
                 out, changes = saved.out, saved.settings | kind.presets.get(preset or "", {}) | changes
                 env_kwargs = saved.task.get("env_kwargs", {}) | env_kwargs
+                wrappers = recorded_wrappers(saved.task["wrappers"], wrapper)
                 del saved
             settings = kind.preset("default" if preset is None else preset, **changes)
-            if ":" in env:  # finds a module in the current folder, as `python -m fastrl` does
+            if ":" in env or wrapper:  # finds a module in the current folder, as `python -m fastrl` does
                 sys.path.append(os.getcwd())
             result, status = run_in_folder(kind.algorithm, env, out, work)
         summary = _json(result, env, settings) if as_json else _text(result, bool(status))

@@ -1,6 +1,7 @@
 """Vector environments by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -8,7 +9,7 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from fastrl._core.checks import as_bool, as_int, describe
 from fastrl._core.memory import check_fits
@@ -34,6 +35,8 @@ _VECTOR_OPTIONS = ("autoreset_mode", "backend", "copy")
 _WORKER_OPTIONS = ("backend", "max_episode_steps", "render_mode")  # which our other compiled ids lack
 _ENV_BYTES = 4000  # about the least that a Python environment takes
 
+Wrapper = Callable[[gymnasium.Env[Any, Any]], gymnasium.Env[Any, Any]]
+
 
 def make_vec(
     env_id: str, num_envs: int, *, workers: int | None = None, **kwargs: Any
@@ -58,22 +61,54 @@ def make_vec(
     """
     if not isinstance(env_id, str):
         raise TypeError(f'env_id must be a name such as "CartPole-v1", got {describe(env_id)}.')
-    num_envs = as_int("num_envs", num_envs, 1)
+    return _make(env_id, as_int("num_envs", num_envs, 1), workers, kwargs, (), single=False)
+
+
+def make_envs(
+    env_id: str, count: int, kwargs: Mapping[str, Any], wrappers: Sequence[Wrapper] = ()
+) -> gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]:
+    """`make_vec` with `wrappers` around each environment, the first innermost.
+
+    One is a plain environment unless it is compiled or exists only as a vector, and has no reset steps.
+    """
+    kwargs = dict(kwargs)
+    return _make(env_id, count, kwargs.pop("workers", None), kwargs, wrappers, single=count == 1)
+
+
+def without_vector_options(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in kwargs.items() if name not in (*_VECTOR_OPTIONS, "workers")}
+
+
+def _make(
+    env_id: str,
+    num_envs: int,
+    workers: int | None,
+    kwargs: dict[str, Any],
+    wrappers: Sequence[Wrapper],
+    *,
+    single: bool,
+) -> Any:
     if workers is not None:
         as_int("workers", workers, 1)
     if kwargs.get("max_episode_steps") is not None:
         as_int("max_episode_steps", kwargs["max_episode_steps"], -1)
     spec = _find_spec(env_id)
-    if (compiled := _compiled(spec, kwargs)) is not None:
+    if spec.entry_point is None and wrappers:
+        raise ValueError(f"wrappers need an entry_point, but {spec.id} has only a vector_entry_point.")
+    if single and spec.entry_point is not None:
+        kwargs = {"autoreset_mode": AutoresetMode.SAME_STEP, **kwargs}
+    if not wrappers and (compiled := _compiled(spec, kwargs)) is not None:
         return compiled(num_envs)
     if spec.entry_point is None:
         return _from_vector_entry_point(spec, num_envs, kwargs)
+    if single:
+        return _wrapped(spec, without_vector_options(kwargs), wrappers)
     check_fits(f"num_envs={num_envs}", num_envs * _ENV_BYTES)
     if num_envs > MAX_ENVS:
         raise ValueError(f"num_envs must be at most {MAX_ENVS:,} for a Python environment, got {num_envs:,}.")
     options = {name: kwargs.pop(name) for name in _VECTOR_OPTIONS if name in kwargs}
     # A worker imports the module of "module:Name-v0" too, for whatever else that sets up.
-    factory = partial(gymnasium.make, env_id if ":" in env_id else spec, **kwargs)
+    factory = partial(_wrapped, env_id if ":" in env_id else spec, kwargs, wrappers)
     if options.get("backend") is None:
         options["backend"] = "process"
         if workers is None and {**spec.kwargs, **kwargs}.get("render_mode") != "human":  # a window each
@@ -93,10 +128,17 @@ def _workers_for(env_id: str, spec: EnvSpec, kwargs: Mapping[str, Any], num_envs
     return workers_that_pay(partial(gymnasium.make, plain, **kwargs), num_envs, harmless=harmless)
 
 
-def is_batched(env_id: str, kwargs: Mapping[str, Any]) -> bool:
-    """Whether `make_vec` is the way to make even one: it is compiled, or has only a `vector_entry_point`."""
-    spec = _find_spec(env_id)
-    return spec.entry_point is None or _compiled(spec, kwargs) is not None
+def _wrapped(
+    name: str | EnvSpec, kwargs: Mapping[str, Any], wrappers: Sequence[Wrapper]
+) -> gymnasium.Env[Any, Any]:
+    env = gymnasium.make(name, **kwargs)
+    with ExitStack() as unless_wrapped:
+        unless_wrapped.callback(env.close)
+        for wrapper in wrappers:
+            if not isinstance(env := wrapper(env), gymnasium.Env):
+                raise TypeError(f"Each of wrappers must return a gymnasium.Env, got {describe(env)}.")
+        unless_wrapped.pop_all()
+    return env
 
 
 def _find_spec(env_id: str) -> EnvSpec:

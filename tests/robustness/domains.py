@@ -70,6 +70,7 @@ DOMAINS = [
     ("", "threads", HUGE | NONE),
     ("", "final_value final_values", NONE | NANS),
     ("", "extra_fields env_kwargs", NONE | only({})),
+    ("", "wrappers", only([], ())),
     ("save|save_picture|write_levels", "path folder", only("x")),
     ("VectorEnv.reset", "seed", SEED | only([None])),
     ("reset", "options", NONE | DICT),

@@ -1,22 +1,20 @@
 """From what the user names to the environments that a run trains and evaluates in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.vector import AutoresetMode, VectorWrapper
+from gymnasium.vector import VectorWrapper
 
-import fastrl
 from fastrl._util.extras import MissingExtraError
 from fastrl.agents._envs import atari
 from fastrl.agents._envs.sharing import independent_copy, share_state
 from fastrl.agents._envs.view import AnyEnv, Envs
-from fastrl.envs._make import _find_spec, is_batched
+from fastrl.envs._make import Wrapper, make_envs, without_vector_options
 from fastrl.envs._native import NativeVectorEnv
 from fastrl.parallel import WorkerError, WorkerVectorEnv
 
-_VECTOR_OPTIONS = ("autoreset_mode", "backend", "copy", "workers")
 _MAX_EVAL_ENVS = 20  # as many as the last evaluation has episodes
 
 
@@ -26,6 +24,7 @@ def open_envs(
     eval_env: str | AnyEnv,
     count: int,
     kwargs: Mapping[str, Any],
+    wrappers: Sequence[Wrapper],
     *,
     interleaved: bool,
 ) -> tuple[Envs, Envs, bool]:
@@ -38,17 +37,17 @@ def open_envs(
     alike = isinstance(eval_env, str)
     same_id = alike and isinstance(env, str) and env == eval_env
     if isinstance(env, str):
-        env = stack.enter_context(closing(_make(env, count, kwargs)))
+        env = stack.enter_context(closing(make_from_id(env, count, kwargs, wrappers)))
     envs = Envs("env", env)
     envs.encoder.blank_padding = is_atari
     if isinstance(eval_env, str):
         # Episodes side by side pay in a compiled environment, but do not repay a second set of workers.
         count = 1 if isinstance(env, WorkerVectorEnv) else min(count, _MAX_EVAL_ENVS)
         count = _MAX_EVAL_ENVS if isinstance(env, NativeVectorEnv) and same_id else count
-        kwargs = _for_one(kwargs)
+        kwargs = without_vector_options(kwargs)
         if eval_env.startswith(atari.PREFIX):
             kwargs |= atari.FOR_EVALUATION
-        eval_env = stack.enter_context(closing(_make(eval_env, count, kwargs)))
+        eval_env = stack.enter_context(closing(make_from_id(eval_env, count, kwargs, wrappers)))
     eval_envs = Envs("eval_env", eval_env, envs)
     _refuse_running_statistics(env, eval_env)
     shared = share_state(env, eval_env)
@@ -85,19 +84,13 @@ def _has_wrapper_attr(env: Any, name: str) -> bool:
     return False
 
 
-def _for_one(kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in kwargs.items() if name not in _VECTOR_OPTIONS}
-
-
-def _make(env_id: str, count: int, kwargs: Mapping[str, Any]) -> AnyEnv:
+def make_from_id(env_id: str, count: int, kwargs: Mapping[str, Any], wrappers: Sequence[Wrapper]) -> AnyEnv:
     try:
-        if env_id.startswith(atari.PREFIX):
-            return atari.make_atari(env_id, count, kwargs)
-        if count == 1 and not is_batched(env_id, kwargs):
-            return gym.make(env_id, **_for_one(kwargs))
-        if count == 1 and _find_spec(env_id).entry_point is not None:  # a single one has no reset steps
-            kwargs = {"autoreset_mode": AutoresetMode.SAME_STEP, **kwargs}
-        return fastrl.make_vec(env_id, count, **kwargs)
+        if not env_id.startswith(atari.PREFIX):
+            return make_envs(env_id, count, kwargs, wrappers)
+        if wrappers:
+            raise ValueError(f"it is a vector environment. For wrappers, name the raw game ale_py:{env_id}.")
+        return atari.make_atari(env_id, count, kwargs)
     except MissingExtraError:
         raise
     except (

@@ -72,6 +72,7 @@ class Saved:
             self.settings, self.task = dict(description["settings"]), dict(description["task"])
             if isinstance(shapes := self.task.get("network"), dict):
                 self.task["network"] = uncompiled(shapes)
+            self.task.setdefault("wrappers", [])
             self.state: State = description["values"] | arrays
             self.steps = int(self.state["run.steps"])
             if not _BUFFER.fullmatch(description["buffer"]):
