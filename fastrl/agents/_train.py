@@ -11,7 +11,7 @@ import numpy as np
 from fastrl._core.algorithms.trainer import Trainer
 from fastrl._core.checks import describe
 from fastrl._util.files import StrPath
-from fastrl.agents._algorithms import ALGORITHMS
+from fastrl.agents._algorithms import ALGORITHMS, check_actions
 from fastrl.agents._algorithms.learner import Learner
 from fastrl.agents._nn.action_scaling import fitting_scaling
 from fastrl.agents._nn.arrays import uncompiled
@@ -45,10 +45,11 @@ def train(
 
     Args:
         env: A Gymnasium id, environment or vector environment. One that you pass in is left open.
-        settings: `DQNSettings`, `PPOSettings` or `A2CSettings`.
+        settings: `DQNSettings`, `PPOSettings`, `A2CSettings`, `SACSettings` or `TD3Settings`.
         network: Your own module in place of the built-in network; it is trained in place. From a float32
             batch of observations it returns (B, A) action values for DQN, and for PPO and A2C a pair: (B, A)
-            logits or means, and (B,) values.
+            logits or means, and (B,) values. For SAC and TD3 it is the actor, and returns what goes into the
+            tanh: (B, A) for TD3, and for SAC (B, 2A), the means beside the log standard deviations.
         start_from: Initial weights for the built-in network: a policy, or a module whose layers have its
             shapes in its order. They are copied.
         eval_env: Where policies are evaluated. By default a second environment is made from the id; without
@@ -88,6 +89,7 @@ def train(
         envs, eval_envs, shared = open_envs(
             stack, env, eval_env, settings.num_envs, kwargs, wrap, interleaved=settings.evaluations > 0
         )
+        check_actions(settings.algorithm, envs)
         settings = settings._adapted(envs.num_envs, run.saved.settings if run.saved else {})
         run_rng, learner_rng = np.random.default_rng(settings.seed).spawn(2)
         learner = algorithm.make_learner(
@@ -96,7 +98,9 @@ def train(
         progress = Progress(
             run, settings, envs, eval_envs, learner.policy, run_rng, shared=shared, metrics=algorithm.metrics
         )
-        _scale_actions(envs, learner, network, start_from)
+        if envs.decoder.scaling is None:  # unless the algorithm has set one
+            _scale_actions(envs, learner, network, start_from)
+        envs.compile_if_possible()
         stack.enter_context(learner.running(run.poll))
         memory = algorithm.memory(settings, envs, run_rng)
         about = {"env": env_name(env), "env_kwargs": kwargs, "wrappers": wrapper_names}
@@ -134,4 +138,3 @@ def _scale_actions(envs: Envs, learner: Learner, network: nn.Module | None, star
         actions.scaling = fitting_scaling(actions)
         if network is not None and actions.scaling is not None:
             actions.scaling = fitting_scaling(actions, learner.policy()._greedy(envs.obs.copy(), None))
-    envs.compile_if_possible()

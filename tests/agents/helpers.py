@@ -1,7 +1,7 @@
 import numpy as np
 
 from fastrl._core.algorithms.batch import Batch
-from fastrl.agents import A2CSettings, DQNSettings, PPOSettings, _algorithms
+from fastrl.agents import A2CSettings, DQNSettings, PPOSettings, SACSettings, TD3Settings, _algorithms
 from fastrl.agents._nn.encoding import ActionDecoder, ObsEncoder
 
 ALGORITHMS = ["dqn", "ppo", "a2c"]
@@ -14,6 +14,8 @@ def quick(algorithm, **changes):
         "dqn": (DQNSettings, {"learning_starts": 32, "train_every": 4, "updates": 1, "target_every": 16}),
         "ppo": (PPOSettings, {"rollout_steps": 64, "epochs": 4, "batch_size": 32}),
         "a2c": (A2CSettings, {"rollout_steps": 8, "num_envs": 1}),
+        "sac": (SACSettings, {"learning_starts": 32, "batch_size": 32}),
+        "td3": (TD3Settings, {"learning_starts": 32, "batch_size": 32, "action_noise": 0.5}),
     }[algorithm]
     shared = {"steps": 200, "hidden": (16,), "learning_rate": 0.02, "evaluations": 0}
     return kind(**shared | own | changes)

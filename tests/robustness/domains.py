@@ -90,7 +90,7 @@ DOMAINS = [
     ("Buffer.take", "indices", EMPTY | only(-1, 0)),
     ("Buffer", "autoreset", NONE),
     ("ReplayBuffer", "num_envs n_steps", NONE),
-    ("ReplayBuffer|DQNSettings", "share_observations optimize_memory_usage handle_timeout_termination", FLAG),
+    ("ReplayBuffer|Settings", "share_observations optimize_memory_usage handle_timeout_termination", FLAG),
     ("ReplayBuffer", "stacked", ZERO | NONE),  # the good space is no stack
     ("Buffer", "reward_shape", only([], (1, 2))),
     ("HindsightReplayBuffer.*", "compute_terminated", NONE),
@@ -126,12 +126,17 @@ DOMAINS = [
     ("set_attr", "value", ANYTHING),
     # Training
     ("Settings", "steps rollout_steps batch_size buffer_size epochs updates policy_updates", HUGE),
-    ("Settings", "train_every target_every eval_episodes eval_max_steps", HUGE),
+    ("Settings", "train_every target_every policy_delay eval_episodes eval_max_steps", HUGE),
     ("Settings", "seed evaluations learning_starts max_histories", COUNT),
     ("Settings", "anneal normalize_advantages scale_rewards prioritized double dueling warm_start", FLAG),
     ("Settings", "learning_rate adam_eps clip memory_mb", POSITIVE),
     ("Settings", "max_grad_norm checkpoint_every value_coef entropy_coef", NOT_NEGATIVE),
     ("Settings", "epsilon_end epsilon_fraction", FRACTION),
+    ("Settings", "tau", FRACTION),
+    ("Settings", "temperature", POSITIVE),
+    ("Settings", "learn_temperature", FLAG),
+    ("Settings", "target_entropy", REAL | NONE),
+    ("Settings", "action_noise target_noise noise_clip", NOT_NEGATIVE),
     ("Settings", "epsilon_start", only(True)),  # 0 is below epsilon_end
     ("Settings", "epsilon_decay", FRACTION | NONE),
     ("Settings", "stop_return", REAL | NONE),

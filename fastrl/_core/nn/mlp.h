@@ -63,7 +63,7 @@ typedef struct {
     const Layer* layer;
     ptrdiff_t batch;
     float *x, *y, *delta, *later_delta, *own;
-    int accumulate;
+    int accumulate, frozen; /* the weights of a frozen layer get no gradient */
 } LayerJob;
 
 static inline ptrdiff_t first_unit(const Layer* layer, int part, int parts) {
@@ -83,5 +83,6 @@ static inline void run_layer(Task task, LayerJob* job) {
 #define mlp_forward(level, ...) VARIANT(forward, level)(__VA_ARGS__)
 #define mlp_transpose_weights(level, ...) VARIANT(transpose_weights, level)(__VA_ARGS__)
 #define mlp_backward(level, ...) VARIANT(backward, level)(__VA_ARGS__)
+#define mlp_input_gradient(level, ...) VARIANT(input_gradient, level)(__VA_ARGS__)
 
 #endif

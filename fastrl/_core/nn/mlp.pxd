@@ -38,3 +38,5 @@ cdef class MLP:
                             bint training) noexcept nogil
     cdef void backward_chunk(self, const float* out_gradient, Py_ssize_t size, float* scratch,
                              bint accumulate) noexcept nogil
+    cdef void input_gradient(self, const float* out_gradient, Py_ssize_t size, float* scratch,
+                             Py_ssize_t count, float* out) noexcept nogil

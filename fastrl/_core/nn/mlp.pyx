@@ -21,6 +21,7 @@ cdef extern from "nn/mlp.h" nogil:
     void mlp_transpose_weights(int level, const MLPView*, float*)
     void mlp_forward(int level, const MLPView*, const float*, Py_ssize_t, float*, float*, bint)
     void mlp_backward(int level, const MLPView*, const float*, Py_ssize_t, float*, bint)
+    void mlp_input_gradient(int level, const MLPView*, const float*, Py_ssize_t, float*, Py_ssize_t, float*)
 
 cdef enum:
     BRIEF_WORK = 1 << 22  # parameters times samples; less than this keeps the GIL
@@ -131,6 +132,11 @@ cdef class MLP:
                              bint accumulate) noexcept nogil:
         """Writes `gradients`, or adds to them, from the activations that `forward_chunk` left."""
         mlp_backward(simd_level(), &self.view, out_gradient, size, scratch, accumulate)
+
+    cdef void input_gradient(self, const float* out_gradient, Py_ssize_t size, float* scratch,
+                             Py_ssize_t count, float* out) noexcept nogil:
+        """In place of `backward_chunk`: the (size, count) gradient of the last `count` inputs."""
+        mlp_input_gradient(simd_level(), &self.view, out_gradient, size, scratch, count, out)
 
 
 cdef void forward_range(MLP mlp, const float* x, Py_ssize_t start, Py_ssize_t end, float* out,

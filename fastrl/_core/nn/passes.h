@@ -125,7 +125,8 @@ TARGET static void AT_LEVEL(forward)(const MLPView* mlp, const float* in, ptrdif
     AT_LEVEL(transpose)(job.y, stride_for(batch), outputs, batch, out, outputs);
 }
 
-/* Backpropagates `delta` through the activation that gave `y`, if there is a `y`, and sums each row. */
+/* Backpropagates `delta` through the activation that gave `y`, if there is a `y`, and sums each row
+ * into `gradient`, if there is one. */
 TARGET static void AT_LEVEL(bias_gradient)(float* gradient, ptrdiff_t units, int tanh, const float* y,
                                            float* delta, ptrdiff_t stride, ptrdiff_t columns,
                                            int accumulate) {
@@ -146,6 +147,7 @@ TARGET static void AT_LEVEL(bias_gradient)(float* gradient, ptrdiff_t units, int
                 }
                 sums[k] += term;
             }
+        if (!gradient) continue;
         const Quad total = AT_LEVEL(sums_of)(sums);
         float* to = gradient + first;
         if (count == 4 && accumulate) *(Quad*)to += total;
@@ -170,9 +172,10 @@ TARGET static void AT_LEVEL(backward_layer)(void* given, int part, int parts) {
                                       .c_stride = stride, .rows = units, .columns = columns,
                                       .depth = next->outputs},
                            transposed + batch * stride_for(job->mlp->widest));
-    AT_LEVEL(bias_gradient)(layer->bias_gradient + first, units, job->mlp->tanh,
+    AT_LEVEL(bias_gradient)(job->frozen ? NULL : layer->bias_gradient + first, units, job->mlp->tanh,
                             job->later_delta ? job->y + first * stride : NULL, delta, stride, columns,
                             job->accumulate);
+    if (job->frozen) return;
 
     /* Transposing x back pays for whole vectors of inputs, unless there are only a few outputs. */
     const ptrdiff_t wide = layer->outputs > FEW_ROWS ? inputs & -FLOATS : 0;
@@ -190,19 +193,39 @@ TARGET static void AT_LEVEL(backward_layer)(void* given, int part, int parts) {
     }
 }
 
-/* The weights' gradients, from the gradient of the (batch, outputs) that `forward` has just given. With
- * `accumulate`, they are added to what is there. */
+/* Takes the gradient of the (batch, outputs) that `forward` has just given down to the first layer. */
+TARGET static void AT_LEVEL(backward_layers)(LayerJob* job, const float* out_gradient, float* scratch) {
+    const MLPView* mlp = job->mlp;
+    const ptrdiff_t stride = stride_for(job->batch), size = mlp->widest * stride, depth = mlp->depth;
+    float* deltas = scratch + mlp->units * stride;
+    job->own = deltas + 2 * size, job->x = deltas - mlp->layers[depth - 1].outputs * stride;
+    AT_LEVEL(transpose_padded)(out_gradient, job->batch, mlp->layers[depth - 1].outputs, deltas);
+    for (ptrdiff_t done = 0; done < depth; done++) {
+        job->layer = mlp->layers + depth - 1 - done;
+        job->later_delta = job->delta, job->delta = deltas + done % 2 * size;
+        job->y = job->x, job->x -= job->layer->inputs * stride;
+        run_layer(AT_LEVEL(backward_layer), job);
+    }
+}
+
+/* The weights' gradients. With `accumulate`, they are added to what is there. */
 TARGET static void AT_LEVEL(backward)(const MLPView* mlp, const float* out_gradient, ptrdiff_t batch,
                                       float* scratch, int accumulate) {
-    const ptrdiff_t stride = stride_for(batch), size = mlp->widest * stride, depth = mlp->depth;
-    float* deltas = scratch + mlp->units * stride;
-    LayerJob job = {.mlp = mlp, .batch = batch, .own = deltas + 2 * size, .accumulate = accumulate};
-    job.x = deltas - mlp->layers[depth - 1].outputs * stride;
-    AT_LEVEL(transpose_padded)(out_gradient, batch, mlp->layers[depth - 1].outputs, deltas);
-    for (ptrdiff_t done = 0; done < depth; done++) {
-        job.layer = mlp->layers + depth - 1 - done;
-        job.later_delta = job.delta, job.delta = deltas + done % 2 * size;
-        job.y = job.x, job.x -= job.layer->inputs * stride;
-        run_layer(AT_LEVEL(backward_layer), &job);
-    }
+    LayerJob job = {.mlp = mlp, .batch = batch, .accumulate = accumulate};
+    AT_LEVEL(backward_layers)(&job, out_gradient, scratch);
+}
+
+/* The (batch, count) gradient of the last `count` inputs, in place of that of the weights. */
+TARGET static void AT_LEVEL(input_gradient)(const MLPView* mlp, const float* out_gradient, ptrdiff_t batch,
+                                            float* scratch, ptrdiff_t count, float* out) {
+    const Layer* layer = mlp->layers;
+    const ptrdiff_t stride = stride_for(batch);
+    LayerJob job = {.mlp = mlp, .batch = batch, .frozen = 1};
+    AT_LEVEL(backward_layers)(&job, out_gradient, scratch);
+    AT_LEVEL(multiply)(&(Product){.a = layer->weight + layer->inputs - count, .a_stride = 1,
+                                  .a_step = layer->inputs, .b = job.delta, .b_stride = stride, .c = scratch,
+                                  .c_stride = stride, .rows = count, .columns = (batch + FLOATS - 1) & -FLOATS,
+                                  .depth = layer->outputs},
+                       job.own + batch * stride_for(mlp->widest));
+    AT_LEVEL(transpose)(scratch, stride, count, batch, out, count);
 }

@@ -38,6 +38,7 @@ class Algorithm(Generic[S, L, M]):
 
     Attributes:
         summary: Its line in the command's help.
+        needs: The action spaces that `fits` accepts, in words.
         metrics: Names of the values that a learner gives for each gradient step.
         architecture: The network's inputs and head. The last argument says whether the layers are built in.
         extra_weights: The initial values of whatever is trained beside the network.
@@ -46,6 +47,8 @@ class Algorithm(Generic[S, L, M]):
 
     settings: type[S]
     summary: str
+    needs: str = "any actions"
+    fits: Callable[[ActionDecoder], bool] = lambda actions: True
     metrics: tuple[str, ...]
     architecture: Callable[[S, ObsEncoder, ActionDecoder, bool], Architecture]
     extra_weights: Callable[[S, Architecture], Weights] = lambda settings, architecture: {}
@@ -66,14 +69,13 @@ class Algorithm(Generic[S, L, M]):
         """`network` and `start_from` are those of `train`."""
         architecture = self.architecture(settings, observations, actions, network is None)
         if network is None:
-            value_hidden = settings.hidden if settings.value_hidden is None else settings.value_hidden
             architecture = architecture.with_layers(
-                settings.architecture, settings.hidden, value_hidden, settings.activation
+                settings.architecture, settings.hidden, settings._critic_hidden, settings.activation
             )
-        given = {} if start_from is None else weights_from("start_from", start_from, architecture)
+        extras = self.extra_weights(settings, architecture)
+        given = {} if start_from is None else weights_from("start_from", start_from, architecture, extras)
         native = self._runs_native(settings, architecture)
-        weights = initial_weights(architecture, settings.init, rng)
-        weights |= self.extra_weights(settings, architecture) | given
+        weights = initial_weights(architecture, settings.init, rng) | extras | given
         if native and self.native_learner:
             return self.native_learner(settings, architecture, weights, rng)
         return self.torch_learner(settings, architecture, weights, rng, network)

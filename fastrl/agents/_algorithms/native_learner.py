@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from itertools import accumulate
 
@@ -92,10 +92,7 @@ class NativeLearner:
         return {key: list(map(self._views(vector).__getitem__, names)) for key, vector in moments.items()}
 
     def _views(self, vector: Array) -> Weights:
-        return {
-            name: vector[start : start + math.prod(shape)].reshape(shape)
-            for (name, shape), start in zip(self._shapes.items(), self.optimizer.starts, strict=True)
-        }
+        return views(vector, self._shapes, self.optimizer.starts)
 
     def _network(self, weights: Weights, gradients: Weights | None) -> Network:
         architecture = self._architecture
@@ -104,11 +101,19 @@ class NativeLearner:
         return Network(
             actor,
             critic[0] if critic else None,
-            architecture.actions.size,
+            architecture.outputs,
             candidates=architecture.per_candidate,
             dueling=architecture.head is Head.DUELING,
             side_by_side=self._critic_apart and self._second_thread is not None,
         )
+
+
+def views(vector: Array, shapes: Mapping[str, tuple[int, ...]], starts: Iterable[int]) -> Weights:
+    """The arrays that lie in a vector like one of Adam's."""
+    return {
+        name: vector[start : start + math.prod(shape)].reshape(shape)
+        for (name, shape), start in zip(shapes.items(), starts, strict=True)
+    }
 
 
 def _threads(settings: Settings, weights: int) -> int:

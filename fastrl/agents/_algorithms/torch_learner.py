@@ -20,7 +20,7 @@ from fastrl.agents._nn.policy import Policy
 from fastrl.agents._nn.torch.adam import Optimizer, training_threads
 from fastrl.agents._nn.torch.modules import make_module
 from fastrl.agents._nn.torch.user_module import PREFIX, UserModule, as_input, as_module
-from fastrl.agents._nn.torch.weights import load_weights, weights_of
+from fastrl.agents._nn.torch.weights import copy_of, load_weights, weights_of
 from fastrl.agents._run.checkpoint import State
 from fastrl.agents._run.settings import Settings
 
@@ -71,6 +71,7 @@ class TorchLearner:
             self.custom.check_trainable()
             self.acting, self.learning = self.custom.acting, self.custom.learning
             parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self._saved = {"network.": network}
         dtypes = {parameter.dtype for parameter in parameters}
         if not dtypes or not dtypes <= (_CPU_DTYPES if self.device.type == "cpu" else {torch.float32}):
             raise ValueError(
@@ -103,6 +104,14 @@ class TorchLearner:
     def kernel(self) -> PythonLearner:
         return PythonLearner(self)
 
+    def add_target(self) -> tuple[nn.Module, Forward]:
+        """A target network, which is saved with the other, and its `acting`."""
+        self._saved["target."] = target = copy_of(self.network)
+        target.eval()
+        for parameter in target.parameters():
+            parameter.detach_()
+        return target, UserModule(target, self._architecture).acting if self.custom else target.forward
+
     def compiled(self, obs: Array) -> CompiledNetwork | None:
         """The same weights in the compiled MLP, where that is the faster way to act on `obs`."""
         return self._compiled if len(obs) <= _SMALL_BATCH else None
@@ -131,7 +140,7 @@ class TorchLearner:
 
     def state(self) -> State:
         return {
-            **weights_of(self.network, "network."),
+            **{k: x for prefix, each in self._saved.items() for k, x in weights_of(each, prefix).items()},
             **self._extra_weights(),
             **{
                 name: to_numpy(name, torch.cat([part.flatten() for part in parts]))
@@ -143,7 +152,8 @@ class TorchLearner:
         }
 
     def restore(self, state: State) -> None:
-        load_weights(self.network, state, "network.")
+        for prefix, each in self._saved.items():
+            load_weights(each, state, prefix)
         for name, parts in (self._moments() | {name: [x] for name, x in self.extras.items()}).items():
             saved = torch.from_numpy(state[name]).split([part.numel() for part in parts])
             for part, values in zip(parts, saved, strict=True):

@@ -1,4 +1,4 @@
-"""Moving a Gaussian policy, which starts near 0 with a standard deviation near 1, into its Box."""
+"""Moving a policy into its Box: a squashed one, or a Gaussian that starts near 0 with a spread near 1."""
 
 import numpy as np
 
@@ -8,6 +8,18 @@ from fastrl.agents._nn.encoding import ActionDecoder
 
 _UNIT_WIDTHS = 0.5, 20.0  # an interval around 0 of such a width suits the Gaussian as it is
 _UNBOUNDED = 1e5  # a wider interval stands for one without limits, and says nothing of an action's size
+_NO_LIMIT = 1e30  # the largest float is often given for infinity
+
+
+def is_bounded_box(actions: ActionDecoder) -> bool:
+    limits = actions.space.limits
+    return limits is not None and bool((abs(np.array(limits, float)) < _NO_LIMIT).all())
+
+
+def onto_bounds(actions: ActionDecoder) -> Array:
+    """The `scaling` that maps [-1, 1] onto a bounded Box."""
+    low, high = actions.low[0].astype(float), actions.high[0].astype(float)
+    return np.array([(high + low) / 2, (high - low) / 2])
 
 
 def fitting_scaling(actions: ActionDecoder, means: Array | None = None) -> Array | None:
@@ -33,8 +45,8 @@ def fitting_scaling(actions: ActionDecoder, means: Array | None = None) -> Array
 
 
 def in_action_units(architecture: Architecture, weights: Weights) -> Weights:
-    """The weights of a built-in network that gives the same actions without a `scaling`."""
-    if architecture.actions.scaling is None or architecture.actor is None:
+    """The weights of a built-in Gaussian that gives the same actions without a `scaling`; others stay."""
+    if architecture.actions.scaling is None or architecture.actor is None or architecture.head.squashes:
         return weights
     offset, scale = architecture.actions.scaling
     *_, weight, bias = architecture.actor.shapes()

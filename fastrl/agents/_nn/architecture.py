@@ -11,6 +11,7 @@ from fastrl.agents._nn.images import Image, split_images
 from fastrl.agents._nn.mlp import ACTIVATIONS, MLPSpec, as_widths
 
 BUILT_IN = ("mlp", "candidates", "cnn")
+LOG_STD_RANGE = -20.0, 2.0  # to which those of a squashed Gaussian are clipped
 
 
 class Head(Enum):
@@ -20,6 +21,12 @@ class Head(Enum):
     DUELING = "dueling"
     CATEGORICAL = "categorical"  # logits
     GAUSSIAN = "gaussian"  # means
+    SQUASHED = "squashed"  # a Gaussian's means and then its log standard deviations, before a tanh
+    TANH = "tanh"  # actions, before a tanh
+
+    @property
+    def squashes(self) -> bool:
+        return self in (Head.SQUASHED, Head.TANH)
 
     @property
     def has_critic(self) -> bool:
@@ -50,7 +57,7 @@ class Architecture:
 
     def __post_init__(self) -> None:
         as_int("frame_stack", self.frame_stack, 1)
-        if self.actions.discrete == (self.head is Head.GAUSSIAN):
+        if self.actions.discrete == (self.head is Head.GAUSSIAN or self.head.squashes):
             raise ValueError(f"a {self.head.value} head does not fit these actions.")
 
     def with_layers(self, kind: str, hidden: object, value_hidden: object, activation: str) -> Architecture:
@@ -77,7 +84,7 @@ class Architecture:
         else:
             inputs = sum(image.features for image in images)
             inputs += self.frame_stack * sum(columns.stop - columns.start for columns in others)
-            critic_inputs, outputs = inputs, count + (head is Head.DUELING)
+            critic_inputs, outputs = inputs, self.outputs + (head is Head.DUELING)
 
         as_choice("activation", activation, ACTIVATIONS)
         actor = MLPSpec("scores.", (inputs, *as_widths("hidden", hidden), outputs), activation)
@@ -97,6 +104,11 @@ class Architecture:
         if self.actor is None:
             return "custom"
         return "candidates" if self.per_candidate else "cnn" if self.images else "mlp"
+
+    @property
+    def outputs(self) -> int:
+        """The numbers that the network gives for an observation, a state's value aside."""
+        return self.actions.size * (2 if self.head is Head.SQUASHED else 1)
 
     @property
     def input_shape(self) -> tuple[int, ...]:

@@ -97,8 +97,8 @@ class Policy:
                 trained under masks needs it.
 
         Returns:
-            The allowed action with the highest Q-value or logit, or the Gaussian's mean clipped to the
-            action space.
+            The allowed action with the highest Q-value or logit, or the Gaussian's mean, which is clipped or
+            squashed into the action space.
         """
         architecture = self._architecture
         encoder, decoder = architecture.observations, architecture.actions
@@ -137,8 +137,10 @@ class Policy:
 
     def _greedy(self, obs: Array, mask: Mask) -> Array:
         """From encoded observations to actions that are yet to be decoded."""
-        outputs = self._forward(obs)
-        return masked_argmax(outputs, mask) if self._architecture.actions.discrete else outputs
+        outputs, actions = self._forward(obs), self._architecture.actions
+        if self._architecture.head.squashes:
+            return np.tanh(outputs[:, : actions.size])
+        return masked_argmax(outputs, mask) if actions.discrete else outputs
 
     def _description(self) -> Description:
         return to_description(self._architecture) | {"rank": self._rank}

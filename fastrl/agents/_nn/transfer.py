@@ -5,13 +5,16 @@ import sys
 import numpy as np
 
 from fastrl._core.checks import describe, refuse_values
-from fastrl.agents._nn.architecture import Architecture, Head
+from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Weights
 from fastrl.agents._nn.policy import Policy
 
 
-def weights_from(name: str, source: object, architecture: Architecture) -> Weights:
-    """Refuses a `source` that would compute something else in `architecture` than it does now."""
+def weights_from(name: str, source: object, architecture: Architecture, extras: Weights) -> Weights:
+    """Refuses a `source` that would compute something else in `architecture` than it does now.
+
+    It may also have any of the `extras`, which are trained beside the network.
+    """
     if architecture.actor is None:
         raise ValueError(f"{name} must be None beside network, which starts from its own weights.")
     layers = None
@@ -35,9 +38,7 @@ def weights_from(name: str, source: object, architecture: Architecture) -> Weigh
     activation = architecture.actor.activation
     if others := activations - {activation}:
         raise ValueError(f"{name} must have the activation {activation!r}, got {min(others)!r}.")
-    shapes = architecture.shapes()
-    if architecture.head is Head.GAUSSIAN and "log_std" in weights:
-        shapes["log_std"] = (architecture.actions.size,)
+    shapes = architecture.shapes() | {key: x.shape for key, x in extras.items() if key in weights}
     for key in shapes | weights:
         expected, found = shapes.get(key), weights[key].shape if key in weights else None
         if found != expected:

@@ -72,5 +72,9 @@ class Settings(RunSettings):
         """For a run in this many environments. `saved` has the settings of the run that it resumes."""
         return replace(self, num_envs=num_envs)
 
+    @property
+    def _critic_hidden(self) -> tuple[int, ...]:
+        return self.hidden if self.value_hidden is None else self.value_hidden
+
     def learning_rate_at(self, steps: int) -> float:
         return self.learning_rate * max(0.0, 1 - steps / self.steps) if self.anneal else self.learning_rate

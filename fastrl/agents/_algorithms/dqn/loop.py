@@ -3,9 +3,10 @@
 from typing import Protocol
 
 from fastrl._core.algorithms.trainer import Trainer
-from fastrl.agents._algorithms.dqn.replay import Replay
 from fastrl.agents._algorithms.dqn.settings import DQNSettings
 from fastrl.agents._algorithms.learner import Learner
+from fastrl.agents._algorithms.off_policy.loop import update
+from fastrl.agents._algorithms.off_policy.replay import Replay
 from fastrl.agents._run.progress import Progress
 
 METRICS = ("loss", "epsilon")
@@ -23,15 +24,7 @@ def loop(
         before = envs.steps
         to_update, to_target = train_every - before % train_every, target_every - before % target_every
         trainer.collect(min(to_update, to_target, progress.next_report - before))
-
-        # Counting the multiples passed keeps the updates per transition the same for any number of envs.
-        after = envs.steps
-        if after <= settings.learning_starts:
-            continue
-        if after - before >= to_target:
-            learner.update_target()
-        if rounds := after // train_every - before // train_every:
-            last_step = max(0, after - envs.num_envs)
-            if settings.prioritized:
-                replay.beta = settings.beta_at(last_step)
-            trainer.update(rounds * settings.updates, settings.learning_rate_at(last_step))
+        if (after := envs.steps) > settings.learning_starts:
+            if after - before >= to_target:
+                learner.update_target()
+            update(settings, trainer, replay, before, after)

@@ -1,11 +1,11 @@
 """The settings and presets of DQN."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 from fastrl._core.algorithms.dqn import EpsilonSchedule
-from fastrl._core.checks import as_bool, as_int
+from fastrl._core.checks import as_bool
+from fastrl.agents._algorithms.off_policy.settings import OffPolicySettings
 from fastrl.agents._run.fields import (
     choice,
     count,
@@ -15,11 +15,10 @@ from fastrl.agents._run.fields import (
     setting,
 )
 from fastrl.agents._run.settings import Settings
-from fastrl.buffers.replay import MAX_FRAME_STACK, MAX_N_STEP
 
 
 @dataclass(frozen=True, kw_only=True)
-class DQNSettings(Settings):
+class DQNSettings(OffPolicySettings):
     """Double Dueling DQN (van Hasselt et al., 2016; Wang et al., 2016).
 
     Presets: "original" has the settings of the original script, "sb3" the defaults of Stable-Baselines3,
@@ -49,20 +48,6 @@ class DQNSettings(Settings):
     }  # fmt: skip
 
     learning_rate: float = inherited(Settings, "learning_rate", 2.3e-3)
-    buffer_size: int = setting(100_000, count, "Transitions that the replay buffer holds.")
-    batch_size: int = setting(128, count, "Transitions in a gradient step.")
-    replace: bool = setting(True, as_bool, "Sample each batch with replacement.")
-    prioritized: bool = setting(False, as_bool, "Sample transitions by their last TD error.")
-    alpha: float = setting(0.6, fraction, "How much priorities count, from 0 to 1.")
-    beta: float = setting(0.4, fraction, "The initial exponent of importance weights; it rises to 1.")
-    n_step: int = setting(1, partial(count, high=MAX_N_STEP), "Steps of reward in a target.")
-    share_observations: bool = setting(False, as_bool, "Store each observation once.")
-    frame_stack: int = setting(
-        1, partial(count, high=MAX_FRAME_STACK), "Observations that the network sees at a time."
-    )
-    learning_starts: int = setting(1000, as_int, "Steps of random actions before the first update.")
-    train_every: int = setting(256, count, "Steps between rounds of updates.")
-    updates: int = setting(64, count, "Gradient steps in a round.")
     target_every: int = setting(256, count, "Steps between copies to the target network.")
     double: bool = setting(True, as_bool, "Let the online network choose the next action of a target.")
     dueling: bool = setting(True, as_bool, "Give the built-in network a dueling head.")
@@ -80,16 +65,6 @@ class DQNSettings(Settings):
             raise ValueError(
                 f"epsilon_end must be at most epsilon_start ({self.epsilon_start}), got {self.epsilon_end}."
             )
-        if self.prioritized and not self.replace:
-            raise ValueError("prioritized sampling needs replace to be True, got False.")
-        if not self.replace and self.batch_size > min(self.buffer_size, self.learning_starts + 1):
-            raise ValueError(
-                f"batch_size must fit in buffer_size ({self.buffer_size}) and learning_starts "
-                f"({self.learning_starts}) when sampling without replacement, got {self.batch_size}."
-            )
-
-    def beta_at(self, steps: int) -> float:
-        return min(1.0, self.beta + (1 - self.beta) * steps / self.steps)
 
     @property
     def epsilon_at(self) -> EpsilonSchedule:

@@ -14,9 +14,6 @@ from fastrl.agents._algorithms.torch_learner import Forward, TorchLearner
 from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Array, Mask, Weights
 from fastrl.agents._nn.inference import masked_argmax
-from fastrl.agents._nn.torch.user_module import UserModule
-from fastrl.agents._nn.torch.weights import copy_of, load_weights, weights_of
-from fastrl.agents._run.checkpoint import State
 from fastrl.targets import q_targets
 
 
@@ -30,13 +27,7 @@ class TorchQLearner(TorchLearner):
         network: nn.Module | None,
     ) -> None:
         super().__init__(settings, architecture, weights, rng, network)
-        self.target = copy_of(self.network)
-        self.target.eval()
-        for parameter in self.target.parameters():
-            parameter.detach_()
-        self._target: Forward = self.target.forward
-        if self.custom:
-            self._target = UserModule(self.target, architecture).acting
+        self.target, self._target = self.add_target()
         self._actions = architecture.actions.size
         self._double, self.epsilon_at = settings.double, settings.epsilon_at
         self._loss = huber_loss if settings.loss == "huber" else mse_loss
@@ -79,13 +70,6 @@ class TorchQLearner(TorchLearner):
 
     def update_target(self) -> None:
         self.target.load_state_dict(self.network.state_dict())
-
-    def state(self) -> State:
-        return super().state() | weights_of(self.target, "target.")
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        load_weights(self.target, state, "target.")
 
     def _q_values(self, network: Forward, obs: Array) -> Array:
         with torch.no_grad():

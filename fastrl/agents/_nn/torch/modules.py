@@ -82,16 +82,22 @@ class Network(nn.Module):
             else:
                 outputs = obs.new_zeros(mask.shape).masked_scatter(mask, self.scores(obs[mask]))
             return outputs, torch.cat((obs.mean(1), obs.amax(1)), 1)
+        features = self.features(obs)
+        return self.scores(features), features
+
+    def features(self, obs: Tensor) -> Tensor:
         features = obs.flatten(1)
         if self.convolves:
             stacks = features.unflatten(1, (self.frames, -1))
             blocks = [encoder(stacks) for encoder in self.images]
             blocks += [stacks[:, :, start:stop].flatten(1) for start, stop in self.other_columns]
             features = torch.cat(blocks, 1)
-        return self.scores(features), features
+        return features
 
 
 class QNetwork(Network):
+    """Without a dueling head it gives what `scores` does, and so also serves as an actor."""
+
     def forward(self, obs: Tensor, mask: Tensor | None = None) -> Tensor:
         advantages, features = self.outputs(obs, mask)
         if not self.dueling:

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from fastrl._core.checks import describe
 from fastrl._core.tensors import to_numpy, to_tensor
-from fastrl.agents._nn.architecture import Architecture
+from fastrl.agents._nn.architecture import Architecture, Head
 from fastrl.agents._nn.arrays import Array, Weights
 from fastrl.agents._nn.torch.weights import copy_of, load_weights, weights_of
 
 PREFIX = "network."  # of its weights in a policy
+_OUTPUTS = {Head.SQUASHED: "means beside log standard deviations, in a tensor", Head.TANH: "actions"}
 
 
 class UserModule:
@@ -69,12 +70,13 @@ class UserModule:
                 f"network must accept {str(self._dtype).removeprefix('torch.')} observations of shape "
                 f"{(rows, *self._architecture.input_shape)} in evaluation mode: {error}"
             ) from error
-        shape = (len(obs), self._architecture.actions.size)
+        shape = (len(obs), self._architecture.outputs)
         if self._architecture.head.has_critic:
             expected = f"a pair of tensors with shapes {shape} and ({rows},)"
             fits = _shapes(output) in ([shape, (rows,)], [shape, (rows, 1)])
         else:
-            expected, fits = f"action values of shape {shape}", _shapes(output) == shape
+            what = _OUTPUTS.get(self._architecture.head, "action values")
+            expected, fits = f"{what} of shape {shape}", _shapes(output) == shape
         if not fits and rows > 1:  # `squeeze()` takes the batch axis from a single row, which does no harm
             raise ValueError(f"network must return {expected} for a batch of {rows}, got {_shapes(output)}.")
 
@@ -82,6 +84,8 @@ class UserModule:
         """Also refuse now what would fail later: acting on one observation, saving, and copying."""
         self.check()
         self.check(rows=1)
+        if self._architecture.head.squashes:
+            self._refuse_own_tanh()
         weights_of(self.module, PREFIX)
         twin, obs = UserModule(copy_of(self.module), self._architecture), self._zeros(2)
         before = twin.actor_output(obs)
@@ -105,6 +109,18 @@ class UserModule:
             output = self.acting(obs)
         return output[0] if self._architecture.head.has_critic else output
 
+    def _refuse_own_tanh(self) -> None:
+        """A second tanh would leave a quarter of the Box out of reach."""
+        with torch.enable_grad():
+            step = self.acting(self._zeros(2)).grad_fn
+        while step is not None and step.name().startswith(("Add", "Mul", "ToCopy", "View")):
+            step = next((earlier for earlier, _ in step.next_functions if earlier is not None), None)
+        if step is not None and step.name().startswith("Tanh"):
+            raise ValueError(
+                "network must give its actions before the tanh, which fastrl applies and scales to the "
+                "action space, got a module that ends with a tanh of its own."
+            )
+
     def _zeros(self, rows: int) -> Tensor:
         return torch.zeros(rows, *self._architecture.input_shape, dtype=torch.float32, device=self.device)
 
@@ -113,7 +129,7 @@ class UserModule:
         return self.module(obs.to(self._dtype))
 
     def _outputs(self, obs: Tensor) -> Any:
-        output, shape = self._call(obs), (len(obs), self._architecture.actions.size)
+        output, shape = self._call(obs), (len(obs), self._architecture.outputs)
         if self._architecture.head.has_critic:
             return output[0].float().reshape(shape), output[1].float()
         return output.float().reshape(shape)

@@ -1,4 +1,4 @@
-"""DQN's replay buffer, with the options that its settings ask for."""
+"""The replay buffer of a run, with the options that its settings ask for."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from fastrl._core.algorithms.replay import ReplayMemory
 from fastrl._core.checks import as_real
-from fastrl.agents._algorithms.dqn.settings import DQNSettings
 from fastrl.agents._algorithms.memory import BufferMemory
+from fastrl.agents._algorithms.off_policy.settings import OffPolicySettings
 from fastrl.agents._run.checkpoint import State
 from fastrl.buffers.replay import PrioritizedReplayBuffer, ReplayBuffer
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Replay(BufferMemory, ReplayMemory):
     """Takes and gives encoded observations, and stores each leaf in a dtype of its own."""
 
-    def __init__(self, settings: DQNSettings, envs: Envs, rng: np.random.Generator) -> None:
+    def __init__(self, settings: OffPolicySettings, envs: Envs, rng: np.random.Generator) -> None:
         encoder = None if envs.encoder.plain else envs.encoder
         envs.stack_frames(settings.frame_stack)
         super().__init__(envs, settings.batch_size, replace=settings.replace, encoder=encoder)
