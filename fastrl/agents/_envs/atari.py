@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
 
 from fastrl._core.checks import as_bool
 from fastrl._core.cores import usable_cores
@@ -26,6 +27,12 @@ def make_atari(env_id: str, count: int, kwargs: Mapping[str, Any]) -> VectorEnv[
     env = gym.make_vec(env_id, count, "vector_entry_point", **options)
     env = _EpisodicLife(env) if any(by_lives) else env
     return _SingleFrames(env) if options["stack_num"] == 1 else env
+
+
+def picture(env: VectorEnv[Any, Any, Any], obs: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The newest frame of an observation, in RGB."""
+    frame = obs if isinstance(env, _SingleFrames) else obs[-1]
+    return frame if frame.ndim == 3 else np.dstack([frame] * 3)
 
 
 class _EpisodicLife(VectorWrapper):

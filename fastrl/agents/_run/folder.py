@@ -18,7 +18,7 @@ from fastrl.agents._nn.policy_file import FILE_NAME
 from fastrl.agents._run import checkpoint
 from fastrl.agents._run.tensorboard import Board
 
-SETTINGS, METRICS, TENSORBOARD = "settings.json", "metrics.csv", "tensorboard"
+SETTINGS, METRICS, RESULT, TENSORBOARD = "settings.json", "metrics.csv", "result.json", "tensorboard"
 FORMAT = Format[dict[str, Any]]("run folder")
 
 Row = dict[str, float]  # of metrics. The first is the run's position, and one that was not measured is NaN.
@@ -41,8 +41,8 @@ class Plot(NamedTuple):
 
 def check_unused(path: Path) -> None:
     """What a run leaves that was killed before it had anything to save does not count."""
-    names = [FILE_NAME, f"{checkpoint.FOLDER}/{checkpoint.STATE}"]
-    if not _has_our_settings(path) or last_logged(path):
+    names = [FILE_NAME, f"{checkpoint.FOLDER}/{checkpoint.STATE}", RESULT]
+    if "fastrl" not in _about(path) or lists_seeds(path) or last_logged(path):
         names = [SETTINGS, METRICS, *names, "learning_curve.png"]
     for name in names:
         if (path / name).exists():
@@ -52,10 +52,25 @@ def check_unused(path: Path) -> None:
             )
 
 
-def _has_our_settings(path: Path) -> bool:
+def lists_seeds(path: Path) -> bool:
+    """Whether the folder has a run for each of several seeds, and none of its own."""
+    return "seeds" in _about(path)
+
+
+def _about(path: Path) -> dict[str, Any]:
     with suppress(OSError, RecursionError, TypeError, ValueError):
-        return (path / SETTINGS).is_file() and "fastrl" in json.loads((path / SETTINGS).read_bytes())
-    return False
+        if (path / SETTINGS).is_file():
+            return dict(json.loads((path / SETTINGS).read_bytes()))
+    return {}
+
+
+def write_settings(path: Path, about: Mapping[str, Any]) -> None:
+    write_json(path / SETTINGS, {"version": FORMAT.version, "fastrl": __version__, **about})
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with atomic_write(path) as file:
+        file.write(f"{json.dumps(content, indent=2, default=repr, skipkeys=True)}\n".encode())
 
 
 def last_logged(path: Path) -> int:
@@ -79,9 +94,8 @@ class RunFolder:
         path = path.resolve()
         self._board: Board | None = None
         self._path, self._columns, self._rows, self._plot = path, columns, rows, plot
-        about = {"version": FORMAT.version, "fastrl": __version__, **about}
-        with atomic_write(path / SETTINGS) as file:
-            file.write(f"{json.dumps(about, indent=2, default=repr, skipkeys=True)}\n".encode())
+        (path / RESULT).unlink(missing_ok=True)  # a run that goes on has not finished
+        write_settings(path, about)
         self.write_metrics()
         if plot is not None:
             try:  # now, so that Ctrl-C does not wait for the import

@@ -15,7 +15,7 @@ from fastrl._util.files import StrPath, as_path
 from fastrl.agents._nn.policy_file import FILE_NAME
 from fastrl.agents._run.checkpoint import Checkpoints, Memory, Saved, Stateful
 from fastrl.agents._run.fields import RunSettings
-from fastrl.agents._run.folder import Plot, Row, RunFolder, check_unused
+from fastrl.agents._run.folder import RESULT, Plot, Row, RunFolder, check_unused, write_json
 from fastrl.agents._run.lock import locked
 from fastrl.agents._run.signals import deferring_signals
 
@@ -177,6 +177,11 @@ class Run:
     def save_policy(self, policy: Savable) -> None:
         if self._place is not None:
             policy.save(self._place / FILE_NAME)
+
+    def save_result(self, result: Mapping[str, Any]) -> None:
+        """Mark the run as finished, unless it was interrupted."""
+        if self._place is not None and not self.interrupted:
+            write_json(self._place / RESULT, result)
 
     def save_checkpoint(self) -> None:
         if self._checkpoints is not None:

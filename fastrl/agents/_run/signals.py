@@ -16,6 +16,16 @@ class Interruptible(Protocol):
     interrupted: int
 
 
+_runs: list[tuple[threading.Thread, Interruptible]] = []
+
+
+def interrupt(thread: threading.Thread) -> None:
+    """Ask what is running in that thread to stop, as Ctrl-C would."""
+    for owner, run in _runs.copy():
+        if owner is thread:
+            run.interrupted = run.interrupted or signal.SIGINT
+
+
 @contextmanager
 def deferring_signals(run: Interruptible) -> Iterator[None]:
     """Let the first signal end the run between two steps. A later one breaks into a step that is stuck.
@@ -43,10 +53,12 @@ def deferring_signals(run: Interruptible) -> Iterator[None]:
 
     for number in before:
         signal.signal(number, handle)
+    _runs.append(entry := (threading.current_thread(), run))
     try:
         yield
     finally:
         restore()
+        _runs.remove(entry)
 
 
 def _is_default(handler: object) -> bool:
