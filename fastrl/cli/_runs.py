@@ -13,13 +13,24 @@ from typing import Annotated, Any, TypeVar
 import typer
 from rich.progress import Progress
 
+from fastrl._util.files import as_path
 from fastrl.agents import Interrupted
 from fastrl.agents._run.checkpoint import Saved
 from fastrl.agents._run.run import failed_in_a_run
-from fastrl.cli._output import deferred_progress_bar, print_json, stdout_to_stderr
+from fastrl.cli._output import deferred_progress_bar, print_json, stdout_to_stderr, user_errors
+
+
+def _as_out(text: str) -> Path:
+    """`Path("")` would be the current folder."""
+    with user_errors():
+        return as_path("--out", text)
+
 
 Out = Annotated[
-    Path | None, typer.Option(help="Folder for the run's files.", show_default="a new one in runs/")
+    Path | None,
+    typer.Option(
+        parser=_as_out, metavar="DIR", help="Folder for the run's files.", show_default="a new one in runs/"
+    ),
 ]
 Resume = Annotated[
     bool, typer.Option("--resume", help="Go on with the run in --out, or the latest in runs/.")
@@ -35,7 +46,7 @@ def saved_run(
     algorithm: str, subject: str, out: Path | None, fits: Callable[[Path], bool] = Path.is_dir
 ) -> Saved:
     """The checkpoint in `out`, or in the latest folder of this algorithm and subject that `fits`."""
-    saved = Saved(out or _latest_folder(f"{algorithm}-{subject}", fits))
+    saved = Saved(out or latest_folder(f"{algorithm}-{subject}", fits))
     saved.check_algorithm(algorithm)
     return saved
 
@@ -88,7 +99,7 @@ def _stem(name: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name)[:100]
 
 
-def _latest_folder(name: str, fits: Callable[[Path], bool]) -> Path:
+def latest_folder(name: str, fits: Callable[[Path], bool]) -> Path:
     """Of the folders that `_new_folder` made for this name, the one that changed last."""
     pattern = re.compile(rf"{re.escape(_stem(name))}-\d+")
     folders = [path for path in _RUNS.glob("*") if pattern.fullmatch(path.name) and fits(path)]

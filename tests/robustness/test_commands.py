@@ -17,9 +17,7 @@ VALUES = ["", "-1", "nan", "9" * 400, "a b\n", "\udcff", "file/x", "file", "empt
 FOLDERS = {"-1", "nan", "a b\n", "empty"}
 # Those of VALUES that an option takes, in all commands or in one. It must refuse the others.
 DOMAINS = {
-    "--out": FOLDERS | {"", "\udcff"},  # "" is the current folder
-    "levels --out": FOLDERS | {"\udcff"},
-    "rwa --out": FOLDERS | {"\udcff"},
+    "--out": FOLDERS | {"\udcff"},
     "rwa --seed": {"9" * 400},
     "--hidden": {""},
     "--value-hidden": {""},
