@@ -20,6 +20,7 @@ from fastrl.agents._result import Result, interruption
 from fastrl.agents._run.progress import Progress
 from fastrl.agents._run.run import Run
 from fastrl.agents._run.settings import Settings
+from fastrl.agents._run.unrecorded import unrecorded
 
 if TYPE_CHECKING:
     from torch import nn
@@ -85,6 +86,7 @@ def train(
 
     with ExitStack() as stack:
         run = Run(stack, out, resume, on_progress)
+        lacking = unrecorded(env, kwargs, network=network, start_from=start_from, eval_env=eval_env)
         eval_env = env if eval_env is None else eval_env
         envs, eval_envs, shared = open_envs(
             stack, env, eval_env, settings.num_envs, kwargs, wrap, interleaved=settings.evaluations > 0
@@ -106,14 +108,16 @@ def train(
         about = {"env": env_name(env), "env_kwargs": kwargs, "wrappers": wrapper_names}
         run.attach(settings, about | _task(envs, network), progress, learner, memory, progress.columns)
 
-        progress.start(about | {"learner": learner.name})
+        progress.start(about | {"learner": learner.name} | lacking)
         with run.saving(progress.save):
             trainer = Trainer(learner.kernel, memory, progress.updates, run.poll)
             trainer.update(0, memory.learning_rate)  # those that an interrupted run left due
             algorithm.loop(settings, progress, trainer, learner, memory)
         eval_return = progress.final_return()
+        figures: dict[str, Any] = {"eval_return": eval_return, "steps": envs.steps, "seconds": run.seconds}
+        run.save_result(figures | {"learner": learner.name})
 
-    result = Result(progress.policy, eval_return, envs.steps, run.seconds, learner.name, run.metrics, run.out)
+    result = Result(progress.policy, **figures, learner=learner.name, metrics=run.metrics, out=run.out)
     if run.interrupted:
         raise interruption(result, run.interrupted)
     return result

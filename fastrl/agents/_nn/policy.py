@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastrl._core.checks import as_numbers
-from fastrl._util.files import StrPath
+from fastrl._core.checks import as_bool, as_int, as_numbers
+from fastrl._util.extras import require
+from fastrl._util.files import StrPath, as_path, atomic_write
 from fastrl._util.tensor_files import Description, blaming, read_tensors, write_tensors
 from fastrl.agents._nn.action_scaling import in_action_units
 from fastrl.agents._nn.architecture import Architecture
@@ -18,6 +19,7 @@ from fastrl.agents._nn.encoding import ActionDecoder, ObsEncoder
 from fastrl.agents._nn.inference import CompiledNetwork, masked_argmax
 from fastrl.agents._nn.mlp import check_weights
 from fastrl.agents._nn.policy_file import FORMAT, find_policy, from_description, to_description
+from fastrl.agents._nn.sampling import with_noise
 
 if TYPE_CHECKING:
     from torch import nn
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Policy:
-    """Chooses the best action that a trained network knows. Comes from `train` or `Policy.load`."""
+    """Chooses actions with a trained network. Comes from `train` or `Policy.load`."""
 
     def __init__(
         self, architecture: Architecture, weights: Weights, network: nn.Module | None = None
@@ -87,7 +89,28 @@ class Policy:
 
         return make_module(self._architecture, in_action_units(self._architecture, self._weights))
 
-    def act(self, obs: Any, action_mask: Any = None) -> Any:
+    def export(self, path: StrPath) -> None:
+        """Write an ONNX model that gives the deterministic actions of `act`, for a batch of any size.
+
+        Its input is "obs", or one such as "obs.goal" for each part of a Dict or Tuple, and "action_mask" if
+        the policy was trained under masks. Its output is "action". Needs the `onnx` extra.
+        """
+        path = as_path("path", path)
+        require("onnx", extra="onnx", purpose="Exporting a policy")
+        from fastrl.agents._nn.onnx.policy import to_onnx
+
+        model = to_onnx(self._architecture, self._weights, None if self._module is None else self.to_module())
+        with atomic_write(path) as file:
+            file.write(model.SerializeToString())
+
+    def act(
+        self,
+        obs: Any,
+        action_mask: Any = None,
+        *,
+        deterministic: bool = True,
+        rng: np.random.Generator | int | None = None,
+    ) -> Any:
         """The action for one observation, or an array of actions for a vector environment's batch.
 
         Args:
@@ -95,12 +118,17 @@ class Policy:
                 With a `frame_stack` above 1, as Gymnasium's `FrameStackObservation` gives it.
             action_mask: (A,), or (N, A) for a batch; true where an action is allowed. A policy that was
                 trained under masks needs it.
+            deterministic: False samples from the policy's distribution, as training does. DQN and TD3 have
+                none, and act alike either way.
+            rng: Draws those samples: a generator, a seed for this one call, or None for fresh entropy.
 
         Returns:
             The allowed action with the highest Q-value or logit, or the Gaussian's mean, which is clipped or
             squashed into the action space.
         """
         architecture = self._architecture
+        if not (rng is None or isinstance(rng, np.random.Generator)):
+            rng = as_int("rng", rng)
         encoder, decoder = architecture.observations, architecture.actions
         if architecture.per_candidate:
             obs = as_numbers("obs", obs)
@@ -132,12 +160,21 @@ class Policy:
             if not lead:
                 raise ValueError("action_mask must allow at least one action, got one that allows none.")
             mask = mask | ~allows  # a vector environment needs an action for an episode that is over
-        actions = self._greedy(rows, mask)
+        if as_bool("deterministic", deterministic):
+            actions = self._greedy(rows, mask)
+        else:
+            actions = self._sample(rows, mask, np.random.default_rng(rng))
         return decoder.many(actions) if lead else decoder.one(actions)
 
     def _greedy(self, obs: Array, mask: Mask) -> Array:
         """From encoded observations to actions that are yet to be decoded."""
-        outputs, actions = self._forward(obs), self._architecture.actions
+        return self._best(self._forward(obs), mask)
+
+    def _sample(self, obs: Array, mask: Mask, rng: np.random.Generator) -> Array:
+        return self._best(with_noise(self._architecture, self._weights, self._forward(obs), rng), mask)
+
+    def _best(self, outputs: Array, mask: Mask) -> Array:
+        actions = self._architecture.actions
         if self._architecture.head.squashes:
             return np.tanh(outputs[:, : actions.size])
         return masked_argmax(outputs, mask) if actions.discrete else outputs

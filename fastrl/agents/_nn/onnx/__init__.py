@@ -1,0 +1,1 @@
+"""A policy as an ONNX model. Importing these modules needs the `onnx` extra."""
