@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fastrl import agents as agents
     from fastrl import distance as distance
     from fastrl import envs as envs
+    from fastrl import experiments as experiments
     from fastrl import integrations as integrations
     from fastrl import levels as levels
     from fastrl import optical as optical
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from fastrl.targets import regret_matching as regret_matching
     from fastrl.targets import soft_targets as soft_targets
 
-_SUBMODULES = ("agents", "distance", "envs", "integrations", "levels", "optical", "parallel")
+_SUBMODULES = ("agents", "distance", "envs", "experiments", "integrations", "levels", "optical", "parallel")
 _HOMES = {
     "CFRBuffer": "buffers.cfr",
     "HindsightReplayBuffer": "buffers.hindsight",

@@ -1,22 +1,43 @@
 """`fastrl train`. Its options are made from the fields of each algorithm's settings."""
 
-import json
 import math
-import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from rich.progress import Progress
+from typer import Option
 
+from fastrl._core.checks import as_int
+from fastrl._util.files import as_path
 from fastrl.agents import Result, train
 from fastrl.agents._algorithms import ALGORITHMS
+from fastrl.agents._run.folder import lists_seeds
 from fastrl.agents._run.settings import Settings
+from fastrl.cli._environment import EnvArgs, Wrappers, env_options, recorded_kwargs
 from fastrl.cli._options import overrides, with_options
 from fastrl.cli._output import user_errors
-from fastrl.cli._runs import AsJson, Out, Resume, finish, log, run_in_folder, saved_run
+from fastrl.cli._runs import AsJson, Out, Resume, finish, latest_folder, log, run_in_folder, saved_run
+from fastrl.cli._seeds import finish_seeds, run_json, show_seeds
+from fastrl.experiments import SeedResults, train_seeds
+from fastrl.experiments._config import MAX_SEEDS, Config, read_config
+
+_SEEDS = "With --seeds"
+
+
+class _Stored(NamedTuple):
+    """What a file says of a run, and the command need not repeat."""
+
+    settings: dict[str, Any]
+    env_kwargs: dict[str, Any]
+    wrappers: object = ()
+    seeds: list[int] | None = None
+
+    def under(self, other: "_Stored") -> "_Stored":
+        settings, kwargs = self.settings | other.settings, self.env_kwargs | other.env_kwargs
+        return _Stored(settings, kwargs, other.wrappers or self.wrappers, other.seeds or self.seeds)
 
 
 def register(app: typer.Typer) -> None:
@@ -27,66 +48,89 @@ def register(app: typer.Typer) -> None:
 
 
 def _command(kind: type[Settings]) -> Callable[..., None]:
-    presets = f"Settings to start from: {', '.join(kind.presets)}."
+    presets, algorithm = f"Settings to start from: {', '.join(kind.presets)}.", kind.algorithm
 
     def command(
-        env: Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id, or module:id for your own.")],
+        env: Annotated[
+            str | None, typer.Argument(metavar="ENV", help="A Gymnasium id, or module:id for your own.")
+        ] = None,
         out: Out = None,
         resume: Resume = False,
-        preset: Annotated[str | None, typer.Option(help=presets)] = None,
-        env_arg: Annotated[
-            list[str] | None, typer.Option(metavar="NAME=VALUE", help="An argument of the environment.")
+        preset: Annotated[str | None, Option(help=presets)] = None,
+        config: Annotated[
+            str | None, Option(metavar="FILE", help="A run's settings.json to repeat. Options override it.")
         ] = None,
-        wrapper: Annotated[
-            list[str] | None,
-            typer.Option(metavar="NAME", help="A wrapper of Gymnasium's, or module.name for your own."),
+        env_args: EnvArgs = None,
+        wrappers: Wrappers = None,
+        seeds: Annotated[int | None, Option(help="Train this many seeds, from --seed up.")] = None,
+        workers: Annotated[
+            int | None, Option(help=f"{_SEEDS}: how many train at a time.", show_default="one for each core")
+        ] = None,
+        backend: Annotated[
+            str | None, Option(help=f"{_SEEDS}: process, thread or ray.", show_default="process")
         ] = None,
         as_json: AsJson = False,
         **options: Any,
     ) -> None:
-        def work(out: Path, bar: Progress) -> Result:
+        def one(out: Path, bar: Progress) -> Result:
             show = _show_progress(bar, settings)
-            return train(
-                env,
-                settings,
-                env_kwargs=env_kwargs,
-                wrappers=wrappers,
-                out=out,
-                resume=resume,
-                on_progress=show,
+            return train(name, settings, out=out, resume=resume, on_progress=show, **task)
+
+        def many(out: Path, bar: Progress) -> SeedResults:
+            pool: dict[str, Any] = {"workers": workers, "backend": "process" if backend is None else backend}
+            show = show_seeds(bar, settings, len(numbers))
+            return train_seeds(
+                name, settings, numbers, out=out, resume=resume, on_progress=show, **pool, **task
             )
 
-        from fastrl.agents._envs.wrappers import recorded_wrappers  # loads Gymnasium
-
         with user_errors():
-            changes = overrides(options)
-            env_kwargs = dict(map(_env_argument, env_arg or []))
-            wrappers: Sequence[Any] = wrapper or ()
+            changes, stored = overrides(options), _Stored({}, {})
+            if config is not None:
+                file = read_config(as_path("--config", config), algorithm)
+                env, stored = file.trusted_env("as ENV") if env is None else env, _from_config(file, env_args)
+            if env is None:
+                raise ValueError("Name the environment as ENV, such as CartPole-v1, or give --config.")
+            name: str = env
             if resume:  # what the command leaves out stays as it was
-                saved = saved_run(kind.algorithm, env, out)
-                out, changes = saved.out, saved.settings | kind.presets.get(preset or "", {}) | changes
-                env_kwargs = saved.task.get("env_kwargs", {}) | env_kwargs
-                wrappers = recorded_wrappers(saved.task["wrappers"], wrapper)
-                del saved
-            settings = kind.preset("default" if preset is None else preset, **changes)
-            if ":" in env or wrapper:  # finds a module in the current folder, as `python -m fastrl` does
-                sys.path.append(os.getcwd())
-            result, status = run_in_folder(kind.algorithm, env, out, work)
-        summary = _json(result, env, settings) if as_json else _text(result, bool(status))
-        finish(summary, result.out, status=status, resumable=settings.checkpoint_every > 0)
+                out = out or latest_folder(
+                    f"{algorithm}-{name}", Path.is_dir if seeds is None else lists_seeds
+                )
+                stored = _saved(algorithm, name, out, env_args).under(stored)
+            task = env_options(name, env_args, wrappers, stored.env_kwargs, stored.wrappers)
+            values = stored.settings | kind.presets.get(preset or "", {}) | changes
+            settings = kind.preset("default" if preset is None else preset, **values)
+            numbers = stored.seeds or []
+            if seeds is not None or (numbers and settings.seed != stored.settings.get("seed", settings.seed)):
+                count = len(numbers) if seeds is None else as_int("seeds", seeds, 1, MAX_SEEDS)
+                numbers = list(range(settings.seed, settings.seed + count))
+            if numbers:
+                runs, status = run_in_folder(algorithm, name, out, many)
+            elif workers is not None or backend is not None:
+                raise ValueError(f"--{'backend' if workers is None else 'workers'} needs --seeds.")
+            else:
+                result, status = run_in_folder(algorithm, name, out, one)
+        if numbers:
+            return finish_seeds(runs, numbers, name, algorithm, status, as_json)
+        summary = run_json(result, name, algorithm, settings.seed) if as_json else _text(result, bool(status))
+        return finish(summary, result.out, status=status, resumable=settings.checkpoint_every > 0)
 
     return with_options(command, kind)
 
 
-def _env_argument(text: str) -> tuple[str, Any]:
-    """A value that reads as JSON, or as Python's True, False or None, is that value. Any other is text."""
-    name, equals, value = text.partition("=")
-    if not equals or not name.isidentifier():
-        raise ValueError(f"--env-arg must look like NAME=VALUE, got {text!r}.")
-    try:
-        return name, json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
-    except (RecursionError, ValueError):
-        return name, value
+def _from_config(config: Config, env_args: list[str] | None) -> _Stored:
+    if lacks := [name for name in ("network", "start_from", "eval_env") if name in config.unrecorded]:
+        print(
+            f"Warning: This run lacks the {' and '.join(lacks)} that Python gave that one.", file=sys.stderr
+        )
+    return _Stored(config.settings, recorded_kwargs(config, env_args), config.wrappers, config.seeds)
+
+
+def _saved(algorithm: str, env: str, out: Path, env_args: list[str] | None) -> _Stored:
+    if lists_seeds(out):
+        config = read_config(out, algorithm)
+        return _Stored(config.settings, recorded_kwargs(config, env_args), config.wrappers, config.seeds)
+    saved = saved_run(algorithm, env, out)
+    return _Stored(saved.settings, saved.task.get("env_kwargs", {}), saved.task["wrappers"])
 
 
 def _show_progress(bar: Progress, settings: Settings) -> Callable[[dict[str, float]], None]:
@@ -101,11 +145,6 @@ def _show_progress(bar: Progress, settings: Settings) -> Callable[[dict[str, flo
         bar.start()
 
     return show
-
-
-def _json(result: Result, env: str, settings: Settings) -> dict[str, Any]:
-    fields = {name: getattr(result, name) for name in ("learner", "steps", "seconds", "eval_return")}
-    return {"algorithm": settings.algorithm, "env": env, "seed": settings.seed, **fields}
 
 
 def _text(result: Result, interrupted: bool) -> list[str]:

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
+from fastrl.agents import A2CSettings, train
 from fastrl.cli import make_app
-from tests.robustness.calls import LEVEL
+from tests.robustness.calls import LEVEL, TINY_RUN
 
 ROOT = get_command(make_app())
 VALUES = ["", "-1", "nan", "9" * 400, "a b\n", "\udcff", "file/x", "file", "empty", "/dev/null"]
@@ -18,6 +19,7 @@ FOLDERS = {"-1", "nan", "a b\n", "empty"}
 # Those of VALUES that an option takes, in all commands or in one. It must refuse the others.
 DOMAINS = {
     "--out": FOLDERS | {"\udcff"},
+    "--config": FOLDERS | {"\udcff"},  # by then, --out has left a run in each
     "rwa --seed": {"9" * 400},
     "--hidden": {""},
     "--value-hidden": {""},
@@ -35,6 +37,9 @@ GOOD = {
     "levels": {"files": "level", "--workers": "1"},
     "rwa": {"topology": "nsfnet", "--requests": "1", "--warmup": "0", "--policy": "sp_ff"},
     "train": TRAIN,
+    "eval": {"run": "run", "--episodes": "1", "--max-steps": "1"},
+    "export": {"run": "run", "file": "policy.onnx"},
+    "compare": {"runs": "run"},
     "cfr": {
         "game": "kuhn_poker",
         "--iterations": "1",
@@ -102,6 +107,8 @@ def test_an_option_takes_its_domain_and_refuses_all_else_by_name(
     Path("file").write_bytes(bytes(range(256)))
     Path("empty").mkdir()
     good, faults = GOOD.get(words[0], {}), []
+    if "run" in good.values():
+        train("CartPole-v1", A2CSettings(**TINY_RUN), out="run")
     assert run(flat(good))[0] == 0
     for name, value, arguments in variations(command, good):
         before = set(Path().rglob("*")) if name == "--out" else None

@@ -1,0 +1,10 @@
+"""Training over many seeds, and comparing runs.
+
+Importing this package loads neither torch nor Gymnasium.
+"""
+
+from fastrl.experiments._compare import compare
+from fastrl.experiments._comparison import Comparison, Summary
+from fastrl.experiments._seeds import SeedResults, train_seeds
+
+__all__ = ["Comparison", "SeedResults", "Summary", "compare", "train_seeds"]
