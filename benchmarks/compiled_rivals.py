@@ -1,4 +1,4 @@
-"""Times whole PPO runs in compiled environments, beside RLtools and Rejax at their own settings.
+"""Times whole PPO and SAC runs in compiled environments, beside RLtools and Rejax at their own settings.
 
 Each contestant has a process of its own on one core, and they take turns, a seed at a time. The peers use the
 Python that is given as the argument; `make rivals` installs them there.
@@ -31,6 +31,11 @@ ON_CARTPOLE = {
     "activation": "tanh", "gamma": 0.99, "lam": 0.95, "learning_rate": 2.5e-4, "entropy_coef": 0.01,
     "scale_rewards": False,
 }  # fmt: skip
+SAC_ON_PENDULUM = {
+    "steps": 10_000, "learning_starts": 100, "batch_size": 100, "hidden": (64, 64), "learning_rate": 1e-3,
+    "tau": 0.005, "temperature": 0.5, "buffer_size": 10_000,
+}  # fmt: skip
+RLTOOLS_PENDULUM = {"path": str(ROOT / "benchmarks" / "rltools_pendulum"), "action_dim": 1}
 
 
 def swing_reset(state, rng):
@@ -52,12 +57,12 @@ def swing_observe(state, obs):
 # Each of these returns a function that trains from a seed, and returns the policy as a function of one `obs`.
 
 
-def fastrl(env, settings):
+def fastrl(env, settings, algorithm="PPO"):
     """The closing evaluation, which no peer has, is cut to one step."""
-    from fastrl.agents import PPOSettings, train
-
+    agents = import_module("fastrl.agents")
+    kind = getattr(agents, f"{algorithm}Settings")
     others = {"anneal": False, "threads": 1, "evaluations": 0, "eval_max_steps": 1}
-    return lambda seed: train(env, PPOSettings(**settings, **others, seed=seed)).policy.act
+    return lambda seed: agents.train(env, kind(**settings, **others, seed=seed)).policy.act
 
 
 def fastrl_numba():
@@ -69,12 +74,17 @@ def fastrl_numba():
     return fastrl(envs, ON_PENDULUM)
 
 
-def rltools():
-    module = import_module("rltools").PPO(
-        {"path": str(ROOT / "benchmarks" / "rltools_pendulum")}, interface_name="fastrl_pendulum",
-        enable_evaluation=False, TOTAL_STEP_LIMIT=PENDULUM_STEPS, EPISODE_STEP_LIMIT=200, N_ENVIRONMENTS=4,
-        ON_POLICY_RUNNER_STEPS_PER_ENV=1024, N_EPOCHS=2, BATCH_SIZE=256, GAMMA=0.9, INITIAL_ACTION_STD=2.0,
-        ACTION_ENTROPY_COEFFICIENT=0.0,
+def rltools_ppo():
+    return rltools(
+        "PPO", TOTAL_STEP_LIMIT=PENDULUM_STEPS, N_ENVIRONMENTS=4, ON_POLICY_RUNNER_STEPS_PER_ENV=1024,
+        N_EPOCHS=2, BATCH_SIZE=256, GAMMA=0.9, INITIAL_ACTION_STD=2.0, ACTION_ENTROPY_COEFFICIENT=0.0,
+    )  # fmt: skip
+
+
+def rltools(algorithm, **settings):
+    module = getattr(import_module("rltools"), algorithm)(
+        RLTOOLS_PENDULUM, interface_name="fastrl_pendulum", enable_evaluation=False, EPISODE_STEP_LIMIT=200,
+        **settings,
     )  # fmt: skip
 
     def run(seed):
@@ -108,11 +118,28 @@ def rejax():
 
 # Each contestant's environment, how it is prepared, its peer, and how many times faster it should be.
 CONTESTANTS = {
-    "RLtools": ("Pendulum-v1", rltools, None, None),
-    "fastrl, Pendulum-v1 by id": ("Pendulum-v1", lambda: fastrl("Pendulum-v1", ON_PENDULUM), "RLtools", 1.4),
-    "fastrl, a Pendulum written in Numba": ("Pendulum-v1", fastrl_numba, "RLtools", 1.3),
-    "Rejax": ("CartPole-v1", rejax, None, None),
-    "fastrl, CartPole-v1 by id": ("CartPole-v1", lambda: fastrl("CartPole-v1", ON_CARTPOLE), "Rejax", 4),
+    "RLtools, PPO": ("Pendulum-v1", rltools_ppo, None, None),
+    "fastrl, PPO on Pendulum-v1 by id": (
+        "Pendulum-v1",
+        lambda: fastrl("Pendulum-v1", ON_PENDULUM),
+        "RLtools, PPO",
+        1.4,
+    ),
+    "fastrl, PPO on a Pendulum written in Numba": ("Pendulum-v1", fastrl_numba, "RLtools, PPO", 1.3),
+    "RLtools, SAC": ("Pendulum-v1", lambda: rltools("SAC"), None, None),  # its defaults
+    "fastrl, SAC on Pendulum-v1 by id": (
+        "Pendulum-v1",
+        lambda: fastrl("Pendulum-v1", SAC_ON_PENDULUM, "SAC"),
+        "RLtools, SAC",
+        1.5,
+    ),
+    "Rejax, PPO": ("CartPole-v1", rejax, None, None),
+    "fastrl, PPO on CartPole-v1 by id": (
+        "CartPole-v1",
+        lambda: fastrl("CartPole-v1", ON_CARTPOLE),
+        "Rejax, PPO",
+        4,
+    ),
 }
 LEAST_RETURNS = {"Pendulum-v1": -260, "CartPole-v1": 400}
 
@@ -173,10 +200,10 @@ def main():
             sys.exit(f"{who} did not learn: its median return is {reached:.0f}.")
         if peer is not None:
             ratio = median(seconds[peer] / seconds[who])
-            gain = f"{ratio:.2f}x {peer}"
+            gain = f"{ratio:.2f}x {peer.split(',')[0]}"
             print(f"{who}: {gain}; the target is {target}x")
         rows.append([who, f"{median(seconds[who]):.2f} s", gain, f"{reached:.0f}"])
-    print(written := table(["A whole PPO run", "Time", "Speed", "Return"], rows))
+    print(written := table(["A whole run", "Time", "Speed", "Return"], rows))
     write_part(COMPARISON, "compiled rivals", written)
 
 

@@ -7,14 +7,16 @@ import math
 from dataclasses import replace
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 from benchmarks.trainers import Job, make_sb3, train_fastrl
 from fastrl._bench.rows import TORCH_LEARNER, TRAINING, Race
+from fastrl.agents._nn.torch.adam import training_threads
 
 pytestmark = pytest.mark.usefixtures("one_torch_thread")
 TARGETS = {"DQN": 100, "PPO": 70}  # in the compiled CartPole
-LOSSES = {"DQN": "loss", "PPO": "policy_loss"}
+LOSSES = {"DQN": "loss", "PPO": "policy_loss", "SAC": "critic_loss", "TD3": "critic_loss"}
 ONE_THREAD = "fastrl on one thread"
 THREE = ["fastrl", TORCH_LEARNER, "SB3"]
 each_algorithm = pytest.mark.parametrize("algorithm", TARGETS)
@@ -91,6 +93,33 @@ def test_mujoco(race_job, who):
     pytest.importorskip("mujoco")
     row = Race(TRAINING, "PPO on Hopper-v5, per step", peer_targets={"SB3": 1})
     race_job(row, who, Job("PPO", "Hopper-v5", 4096), rounds=3)
+
+
+@pytest.mark.parametrize("who", ["fastrl", "SB3"])
+@pytest.mark.parametrize(("threads", "target"), [(1, 1.5), (2, 2.4)])
+@pytest.mark.parametrize("algorithm", ["SAC", "TD3"])
+def test_twin_critics(race, sized, algorithm, threads, target, who):
+    """Each step after the first hundred has an update. SB3's TD3 gets the noise that it otherwise lacks."""
+    pytest.importorskip("mujoco")
+    job, options = Job(algorithm, "Hopper-v5", sized(600, 104, compared=250), 256), {}
+    if who == "SB3" and algorithm == "TD3":
+        options["action_noise"] = pytest.importorskip("stable_baselines3.common.noise").NormalActionNoise(
+            np.zeros(3), np.full(3, 0.1)
+        )
+
+    def run(job):
+        if who == "fastrl":
+            result = train_fastrl(job, job.env, threads=threads)
+            assert math.isfinite(result.metrics[-1][LOSSES[algorithm]])
+            return result.steps
+        pytest.importorskip("stable_baselines3")
+        with training_threads(threads):
+            return make_sb3(job, gym.make(job.env), **options).learn(job.steps).num_timesteps
+
+    run(replace(job, steps=101, width=8))  # imports stay out of the timing
+    work = f"{algorithm} on Hopper-v5, 2 × 256 units, batch size 256" + ", on two threads" * (threads == 2)
+    row = Race(TRAINING, f"{work}, per step", target, parallel=threads == 2)
+    assert race(row, who, lambda: run(job), items=job.steps, rounds=3) == job.steps
 
 
 @pytest.mark.parametrize("who", THREE)

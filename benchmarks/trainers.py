@@ -26,13 +26,13 @@ class Job:
 
 def train_fastrl(job, env, seed=0, learner="native", eval_env=None, threads=1):
     """The result has the last policy. The closing evaluation, which no peer has, is cut to 20 steps."""
-    from fastrl.agents import DQNSettings, PPOSettings, train
+    from fastrl import agents
 
-    settings = {"DQN": DQNSettings, "PPO": PPOSettings}[job.algorithm].preset(
+    settings = getattr(agents, f"{job.algorithm}Settings").preset(
         "sb3", steps=job.steps, hidden=(job.width,) * 2, seed=seed, learner=learner,
         threads=threads, evaluations=0, eval_max_steps=1, **job.changes,
     )  # fmt: skip
-    return train(env, settings, eval_env=eval_env)
+    return agents.train(env, settings, eval_env=eval_env)
 
 
 def make_sb3(job, env, seed=0, package="stable_baselines3", **options):

@@ -29,8 +29,10 @@ static float* random_floats(ptrdiff_t count, double scale) {
     return x;
 }
 
-/* Checks one row's outputs, and adds its part of the gradients to `sums`: each layer's weights, then biases. */
-static void check_row(const MLPView* mlp, const float* in, const float* out, const float* out_grad, double** sums) {
+/* Checks one row's outputs, and adds its part of the gradients to `sums`: each layer's weights, then biases.
+ * `in_grad` is that of the last inputs, all but the first half. */
+static void check_row(const MLPView* mlp, const float* in, const float* out, const float* out_grad,
+                      const float* in_grad, double** sums) {
     double x[DEPTH + 1][WIDEST], delta[DEPTH + 1][WIDEST] = {{0}};
     for (int i = 0; i < mlp->layers[0].inputs; i++) x[0][i] = in[i];
     for (int l = 0; l < DEPTH; l++) {
@@ -54,6 +56,8 @@ static void check_row(const MLPView* mlp, const float* in, const float* out, con
             }
         }
     }
+    for (int half = mlp->layers[0].inputs / 2, i = half; sums && i < mlp->layers[0].inputs; i++)
+        expect(in_grad[i - half], delta[0][i]);
 }
 
 static void check_mlp(int level, const int* widths, int rows, int uses_tanh) {
@@ -75,10 +79,17 @@ static void check_mlp(int level, const int* widths, int rows, int uses_tanh) {
         float *in = random_floats(rows * inputs, 2), *out_grad = random_floats(rows * outputs, 1);
         float *out = random_floats(rows * outputs, NAN);
         float* scratch = random_floats(scratch_floats(&mlp, rows), NAN);
+        const int last = inputs - inputs / 2;
+        float* in_grad = random_floats(rows * last, NAN);
+        if (pass > 0) {
+            mlp_forward(level, &mlp, in, rows, out, scratch, 1);
+            mlp_input_gradient(level, &mlp, out_grad, rows, scratch, last, in_grad);
+        }
         mlp_forward(level, &mlp, in, rows, out, scratch, pass > 0);
         if (pass > 0) mlp_backward(level, &mlp, out_grad, rows, scratch, pass > 1);
         for (int r = 0; r < rows; r++)
-            check_row(&mlp, in + r * inputs, out + r * outputs, out_grad + r * outputs, pass > 0 ? sums : NULL);
+            check_row(&mlp, in + r * inputs, out + r * outputs, out_grad + r * outputs, in_grad + r * last,
+                      pass > 0 ? sums : NULL);
     }
     for (int l = 0; l < DEPTH; l++) {
         const int size = widths[l] * widths[l + 1];
@@ -117,7 +128,7 @@ static void check_float_mode(void) {
 int main(void) {
     const char* names[FASTRL_LEVELS] = {"scalar", "neon", "avx2", "avx512"};
     const int shapes[][DEPTH + 1] = {{4, 64, 64, 2}, {1, 1, 7, 1}, {37, 8, 19, 13}, {113, 5, 16, 33}};
-    const int wide[] = {3, 261, WIDEST, 5}, rows[] = {1, 4, 5, 17, 32, 64, 113, 270};
+    const int wide[] = {3, 261, WIDEST, 5}, rows[] = {1, 4, 5, 17, 36, 64, 113, 270};
     for (int level = 0; level < FASTRL_LEVELS; level++) {
         if (!runs(level)) continue;
         team_init(&team);

@@ -24,12 +24,13 @@ enum {
 };
 
 /* c[i][j] = start + the sum over t < depth of a[i][t] b[t][j], for i < rows and j < columns. `start` is
- * c[i][j] with `accumulate`, and otherwise bias[i], or 0. a[i][t] lies at i * a_stride + t * a_step. */
+ * c[i][j] with `accumulate`, and otherwise bias[i], or 0. a[i][t] lies at i * a_stride + t * a_step.
+ * `multiply` then applies ReLU with `rectify`, or its derivative at `gate`, which is laid out like c. */
 typedef struct {
-    const float *a, *b, *bias;
+    const float *a, *b, *bias, *gate;
     float* c;
     ptrdiff_t rows, columns, depth, a_stride, a_step, b_stride, c_stride;
-    int accumulate;
+    int accumulate, rectify;
 } Product;
 
 static inline ptrdiff_t lesser(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }

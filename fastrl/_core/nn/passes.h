@@ -95,14 +95,14 @@ TARGET static void AT_LEVEL(forward_layer)(void* given, int part, int parts) {
     const ptrdiff_t stride = stride_for(job->batch), columns = (job->batch + FLOATS - 1) & -FLOATS;
     const ptrdiff_t first = first_unit(layer, part, parts);
     const ptrdiff_t units = first_unit(layer, part + 1, parts) - first;
+    const int hidden = layer < job->mlp->layers + job->mlp->depth - 1, tanh = job->mlp->tanh;
     float* y = job->y + first * stride;
     AT_LEVEL(multiply)(&(Product){.a = layer->weight + first * layer->inputs, .a_stride = layer->inputs,
                                   .a_step = 1, .b = job->x, .b_stride = stride, .c = y, .c_stride = stride,
                                   .bias = layer->bias + first, .rows = units, .columns = columns,
-                                  .depth = layer->inputs},
+                                  .depth = layer->inputs, .rectify = hidden && !tanh},
                        NULL);
-    if (layer < job->mlp->layers + job->mlp->depth - 1)
-        AT_LEVEL(activate)(job->mlp->tanh, y, stride, units, columns);
+    if (hidden && tanh) AT_LEVEL(activate)(tanh, y, stride, units, columns);
 }
 
 /* (batch, outputs) from (batch, inputs). With `training`, `scratch` is left as `backward` needs it. */
@@ -125,12 +125,12 @@ TARGET static void AT_LEVEL(forward)(const MLPView* mlp, const float* in, ptrdif
     AT_LEVEL(transpose)(job.y, stride_for(batch), outputs, batch, out, outputs);
 }
 
-/* Backpropagates `delta` through the activation that gave `y`, if there is a `y`, and sums each row
- * into `gradient`, if there is one. */
-TARGET static void AT_LEVEL(bias_gradient)(float* gradient, ptrdiff_t units, int tanh, const float* y,
-                                           float* delta, ptrdiff_t stride, ptrdiff_t columns,
-                                           int accumulate) {
-    const Floats zero = floats_all(0.0f), one = floats_all(1.0f);
+/* Backpropagates `delta` through the tanh that gave `y`, and sums each row into `gradient`. Either may be
+ * NULL. */
+TARGET static void AT_LEVEL(bias_gradient)(float* gradient, ptrdiff_t units, const float* y, float* delta,
+                                           ptrdiff_t stride, ptrdiff_t columns, int accumulate) {
+    const Floats one = floats_all(1.0f);
+    if (!gradient && !y) return;
     for (ptrdiff_t first = 0; first < units; first += 4) {
         const ptrdiff_t count = lesser(4, units - first);
         Floats sums[4] = {0};
@@ -140,10 +140,7 @@ TARGET static void AT_LEVEL(bias_gradient)(float* gradient, ptrdiff_t units, int
                 Floats term = floats_at(delta + j + k * stride);
                 if (y) {
                     const Floats output = floats_at(y + j + k * stride);
-                    const __typeof__(zero < zero) active = zero < output;
-                    term = tanh ? term * floats_fma(-output, output, one)
-                                : (Floats)(active & (__typeof__(active))term);
-                    floats_at(delta + j + k * stride) = term;
+                    floats_at(delta + j + k * stride) = term *= floats_fma(-output, output, one);
                 }
                 sums[k] += term;
             }
@@ -166,15 +163,15 @@ TARGET static void AT_LEVEL(backward_layer)(void* given, int part, int parts) {
     const ptrdiff_t units = first_unit(layer, part + 1, parts) - first;
     float* delta = job->delta + first * stride;
     float* transposed = job->own + part * private_floats(job->mlp, batch);
+    const float* y = job->later_delta ? job->y + first * stride : NULL;
     if (job->later_delta)
         AT_LEVEL(multiply)(&(Product){.a = next->weight + first, .a_stride = 1, .a_step = next->inputs,
                                       .b = job->later_delta, .b_stride = stride, .c = delta,
                                       .c_stride = stride, .rows = units, .columns = columns,
-                                      .depth = next->outputs},
+                                      .depth = next->outputs, .gate = job->mlp->tanh ? NULL : y},
                            transposed + batch * stride_for(job->mlp->widest));
-    AT_LEVEL(bias_gradient)(job->frozen ? NULL : layer->bias_gradient + first, units, job->mlp->tanh,
-                            job->later_delta ? job->y + first * stride : NULL, delta, stride, columns,
-                            job->accumulate);
+    AT_LEVEL(bias_gradient)(job->frozen ? NULL : layer->bias_gradient + first, units,
+                            job->mlp->tanh ? y : NULL, delta, stride, columns, job->accumulate);
     if (job->frozen) return;
 
     /* Transposing x back pays for whole vectors of inputs, unless there are only a few outputs. */
@@ -224,8 +221,8 @@ TARGET static void AT_LEVEL(input_gradient)(const MLPView* mlp, const float* out
     AT_LEVEL(backward_layers)(&job, out_gradient, scratch);
     AT_LEVEL(multiply)(&(Product){.a = layer->weight + layer->inputs - count, .a_stride = 1,
                                   .a_step = layer->inputs, .b = job.delta, .b_stride = stride, .c = scratch,
-                                  .c_stride = stride, .rows = count, .columns = (batch + FLOATS - 1) & -FLOATS,
-                                  .depth = layer->outputs},
+                                  .c_stride = stride, .rows = count, .depth = layer->outputs,
+                                  .columns = (batch + FLOATS - 1) & -FLOATS},
                        job.own + batch * stride_for(mlp->widest));
     AT_LEVEL(transpose)(scratch, stride, count, batch, out, count);
 }

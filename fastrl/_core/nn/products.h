@@ -64,6 +64,18 @@ TARGET FASTRL_INLINE void AT_LEVEL(tile)(const Product* p, ptrdiff_t i, ptrdiff_
             UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = floats_fma(factor, terms[v], sums[r][v]);
         }
     }
+    const Floats zero = floats_all(0.0f);
+    if (p->rectify) {
+        UNROLLED for (int r = 0; r < rows; r++)
+            UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = floats_max(zero, sums[r][v]);
+    } else if (p->gate) {
+        const float* gate = p->gate + i * c_stride + j;
+        UNROLLED for (int r = 0; r < rows; r++)
+            UNROLLED for (int v = 0; v < vectors; v++) {
+                const __typeof__(zero < zero) active = zero < floats_at(gate + r * c_stride + v * FLOATS);
+                sums[r][v] = (Floats)(active & (__typeof__(active))sums[r][v]);
+            }
+    }
     UNROLLED for (int r = 0; r < rows; r++)
         UNROLLED for (int v = 0; v < vectors; v++) floats_at(c + r * c_stride + v * FLOATS) = sums[r][v];
 }
@@ -74,6 +86,7 @@ TARGET FASTRL_INLINE void AT_LEVEL(tile)(const Product* p, ptrdiff_t i, ptrdiff_
         ptrdiff_t j = 0;                                                                                \
         if (rows * 4 <= REGISTERS * 3 / 4)                                                              \
             for (; j + 4 * FLOATS <= p->columns; j += 4 * FLOATS) AT_LEVEL(tile)(p, i, j, rows, 4);     \
+        if (REGISTERS == 32 && j + 3 * FLOATS == p->columns) return AT_LEVEL(tile)(p, i, j, rows, 3);   \
         for (; j + 2 * FLOATS <= p->columns; j += 2 * FLOATS) AT_LEVEL(tile)(p, i, j, rows, 2);         \
         if (j < p->columns) AT_LEVEL(tile)(p, i, j, rows, 1);                                           \
     }
@@ -98,6 +111,7 @@ TARGET static void AT_LEVEL(multiply)(const Product* whole, float* panel) {
         Product part = *whole;
         part.a += t * part.a_step, part.b += t * part.b_stride, part.accumulate |= t > 0;
         part.depth = lesser(DEPTH_BLOCK, whole->depth - t);
+        if (t + DEPTH_BLOCK < whole->depth) part.rectify = 0, part.gate = NULL;
         if (part.a_step < FAR_APART) {
             AT_LEVEL(bands)(&part);
             continue;
@@ -106,6 +120,7 @@ TARGET static void AT_LEVEL(multiply)(const Product* whole, float* panel) {
             Product near = part;
             near.a = panel, near.a_stride = stride_for(DEPTH_BLOCK), near.a_step = 1;
             near.c += i * near.c_stride, near.rows = lesser(PANEL_ROWS, part.rows - i);
+            if (near.gate) near.gate += i * near.c_stride;
             AT_LEVEL(transpose)(part.a + i, part.a_step, part.depth, near.rows, panel, near.a_stride);
             AT_LEVEL(bands)(&near);
         }
