@@ -10,7 +10,7 @@ import pytest
 
 CORE = Path(__file__).parents[1] / "fastrl" / "_core"
 # A folder may import itself, the modules directly in _core, and the folders listed here.
-STANDS_ON = {"algorithms": {"buffers", "envs", "nn"}, "optical": {"envs"}}
+STANDS_ON = {"algorithms": {"buffers", "envs", "nn"}, "levels": {"envs"}, "optical": {"envs"}}
 IMPORT = re.compile(r"^ *((?:from +[\w.]+ +)?)c?import +(\([^)]*\)|[\w., *]+(?:#.*)?$)", re.MULTILINE)
 
 

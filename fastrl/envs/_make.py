@@ -147,7 +147,9 @@ def _find_spec(env_id: str) -> EnvSpec:
     if module:
         import_module(module)
     if full_name.startswith("fastrl/"):
-        import_module("fastrl.optical")  # registers its ids
+        import_module(
+            "fastrl.levels" if full_name.startswith("fastrl/Levels") else "fastrl.optical"
+        )  # for its id
     namespace, name, version = parse_env_id(full_name)
     if version is None:
         version = find_highest_version(namespace, name)

@@ -49,8 +49,8 @@ class _SubEnv:
             setattr(self, name, value)
         return setting
 
-    def render(self) -> None:
-        """There is no render mode."""
+    def render(self) -> Any:
+        return self._envs._render(self._index)
 
 
 class NativeVectorEnv(MembersVectorEnv):
@@ -198,6 +198,9 @@ class NativeVectorEnv(MembersVectorEnv):
                 'backend="process" gives ordinary environments.'
             )
         self._user_attrs.setdefault(name, {})[index] = value
+
+    def _render(self, index: int) -> Any:
+        """Nothing, unless a subclass has render modes."""
 
     def _seed_of(self, index: int) -> int:
         """As in Gymnasium, an environment that has no seed yet draws one when asked."""

@@ -52,4 +52,4 @@ class SingleEnv(gym.Env[Any, Any]):
 
 
 def _first(info: dict[str, Any]) -> dict[str, Any]:
-    return {"action_mask": info["action_mask"][0]} if info else {}
+    return {name: values[0] for name, values in info.items() if name[0] != "_"}

@@ -1,8 +1,12 @@
 """Mario-style tile levels: a simulator, a player, diversity metrics and rewards for level generators.
 
 An independent implementation of the behaviour of the Mario AI Framework and of NCERL's evaluation.
+Importing this registers "fastrl/Levels-v0" with Gymnasium.
 """
 
+import gymnasium
+
+from fastrl.levels._env import GeneratorVectorEnv
 from fastrl.levels._evaluation import PRESETS, evaluate
 from fastrl.levels._files import example_levels, read_levels, write_levels
 from fastrl.levels._game import Button, Failure, Playthrough, is_playable, play, replay
@@ -35,6 +39,7 @@ __all__ = [
     "Failure",
     "Fun",
     "GameplaySACN",
+    "GeneratorVectorEnv",
     "HistoricalDeviation",
     "Level",
     "LevelSACN",
@@ -62,3 +67,10 @@ __all__ = [
     "trace_divergence",
     "write_levels",
 ]
+
+gymnasium.register(
+    "fastrl/Levels-v0",
+    entry_point="fastrl.levels._env:GeneratorEnv",
+    vector_entry_point="fastrl.levels:GeneratorVectorEnv",
+    kwargs={"decode": None},
+)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastrl._core.checks import as_choice, as_floats, describe, is_iterable
 from fastrl.levels._game import Simulator
-from fastrl.levels._level import Level
+from fastrl.levels._level import SEGMENT_WIDTH, Level
 from fastrl.levels._survey import Survey, survey
 from fastrl.levels._terms import Fun, GameplaySACN, HistoricalDeviation, LevelSACN, Playability, Term
 
@@ -44,11 +44,11 @@ def evaluate(
     if isinstance(level, Survey) and simulator is not None:
         raise ValueError("simulator must be None when level is a Survey, which has been played already.")
     played = level if isinstance(level, Survey) else survey(level, simulator=simulator)
-    return {term.name: _rewards(term, played) for term in terms}
+    return {term.name: rewards_of(term, played) for term in terms}
 
 
-def _rewards(term: Term, played: Survey) -> list[float]:
-    name, count = f"The values of {term.name}", len(played.segment_playable) - 1
+def rewards_of(term: Term, played: Survey) -> list[float]:
+    name, count = f"The values of {term.name}", (played.level.width - 1) // SEGMENT_WIDTH
     values = as_floats(name, term.values(played), np.dtype(np.float64))
     if values.shape != (count,):
         raise ValueError(

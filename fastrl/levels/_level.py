@@ -156,13 +156,13 @@ def as_levels(name: str, values: object, *, at_least: int = 0) -> list[Level]:
         raise TypeError(f"{name} must be a list of levels, got {describe(values)}.")
     if shape := tuple(getattr(values, "shape", ())):
         check_fits(f"{name} of shape {shape}", prod(shape))
-    levels = [_as_member(f"{name}[{index}]", value) for index, value in enumerate(values)]
+    levels = [as_member(f"{name}[{index}]", value) for index, value in enumerate(values)]
     if len(levels) < at_least:
         raise ValueError(f"{name} must hold at least {at_least}, got {len(levels)}.")
     return levels
 
 
-def _as_member(name: str, value: object) -> Level:
+def as_member(name: str, value: object) -> Level:
     return from_tiles(from_classes(name, value)) if getattr(value, "ndim", 0) else as_level(name, value)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastrl._util.extras import require
 from fastrl._util.files import StrPath, atomic_write
@@ -28,6 +29,7 @@ _COLOURS = {
 _SMALL = "ogEGkKrRyYMF"  # drawn with a margin, since they fill no cell
 _PALETTE = [SKY, PATH, FAILURE, *_COLOURS.values()]
 _TILE_PIXELS = 8
+_LINE_GAP = 16  # video encoders want sizes that are multiples of 16
 _MAX_IMAGE_WIDTH = 32_768
 
 
@@ -41,6 +43,13 @@ def save_picture(level: Level | str | Survey, path: StrPath, game: Playthrough |
     """
     if game is not None and not isinstance(game, Playthrough):
         raise TypeError(f"game must be a Playthrough, got {type(game).__name__}.")
+    image = draw(level, game)
+    with atomic_write(path) as file:
+        image.save(file, "PNG", compress_level=3)
+
+
+def draw(level: Level | str | Survey, game: Playthrough | None = None) -> Any:
+    """A Pillow image with a palette."""
     games = [] if game is None else [(0, game)]
     if isinstance(level, Survey):
         games += zip([0, *level.restarts], level.attempts, strict=False)
@@ -57,8 +66,18 @@ def save_picture(level: Level | str | Survey, path: StrPath, game: Playthrough |
     pen = drawing.Draw(image)
     for column, each in games:
         _draw_game(pen, image.size, scale, column, each)
-    with atomic_write(path) as file:
-        image.save(file, "PNG", compress_level=3)
+    return image
+
+
+def wrapped(played: Survey, columns: int, lines: int) -> NDArray[np.uint8]:
+    """An RGB picture of a level that is broken, like text, into `lines` of `columns`. The rest is white."""
+    pixels = np.asarray(draw(played).convert("RGB"))
+    height, width = pixels.shape[0] + _LINE_GAP, columns * _TILE_PIXELS
+    page = np.full((lines, height, width, 3), 255, np.uint8)
+    for line, start in zip(page, range(0, pixels.shape[1], width), strict=False):
+        part = pixels[:, start : start + width]
+        line[: part.shape[0], : part.shape[1]] = part
+    return page.reshape(-1, width, 3)
 
 
 def _sprites(scale: int) -> Any:

@@ -15,7 +15,7 @@ from fastrl.levels._game import BUDGET, Simulator, as_simulator, is_playable, pl
 from fastrl.levels._level import Level, as_level, as_levels
 from fastrl.levels._metrics import References, dtw, hamming
 from fastrl.levels._terms import Term
-from fastrl.levels._tiles import IS_FOOTING
+from fastrl.levels._tiles import FOOTING
 from fastrl.parallel._workers.backends import MAX_WORKERS
 
 _COMMANDS = ("evaluate", "check_playable", "mnd_item", "mpd")
@@ -40,7 +40,7 @@ class _Commands:
     def check_playable(self, args: Any) -> tuple[bool, Any]:
         level, item = _pair("check_playable's argument", "(level, item)", args)
         level = as_level(f"level {describe(item)}", level)
-        has_footing = bool(IS_FOOTING[level.tiles[:, 0]].any())
+        has_footing = any(tile in FOOTING for tile in level.tiles[:, 0].tolist())
         return has_footing and is_playable(level, simulator=self._simulator), item
 
     def mnd_item(self, level: Any) -> tuple[float, float]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrl._core.checks import as_floats, describe
+from fastrl._core.levels.simulator import split_trace
 from fastrl.levels._game import Playthrough, Simulator, as_simulator, status_of
 from fastrl.levels._level import SEGMENT_WIDTH, Level, as_level
 
@@ -59,12 +60,12 @@ def survey(level: Level | str, *, simulator: Simulator | None = None) -> Survey:
         traces.append(np.add(trace, (16 * offset, 0)))
         if won:
             break
-        offset += max(1, _last_column(trace))
+        offset += max(1, last_column(trace))
         restarts.append(offset)
         if offset >= level.width - 1:
             break
     trace = np.concatenate(traces)
-    return Survey(level, attempts, restarts, trace, *_by_segment(trace, restarts, level.width))
+    return Survey(level, attempts, restarts, trace, *by_segment(trace, restarts, level.width))
 
 
 def as_survey(value: object) -> Survey:
@@ -84,21 +85,23 @@ def as_trace(name: str, value: object) -> Trace:
     return trace
 
 
-def _last_column(trace: Trace) -> int:
-    return math.ceil(trace[-1, 0] / 16) if len(trace) else 0
+def last_column(trace: Trace) -> int:
+    return math.ceil(trace.item(-1, 0) / 16) if len(trace) else 0
 
 
-def _by_segment(trace: Trace, restarts: list[int], width: int) -> tuple[list[Trace], list[bool]]:
-    """A segment takes points until the first that is past it, and with each at most one restart."""
-    end = _last_column(trace)
-    boundaries = [min(start + SEGMENT_WIDTH, end) for start in range(0, width, SEGMENT_WIDTH)]
-    stops = np.searchsorted(np.maximum.accumulate(trace[:, 0]), 16.0 * np.array(boundaries, np.float64))
-    pieces, playable, start, blamed = [], [], 0, 0
-    for boundary, stop in zip(boundaries, stops.tolist(), strict=True):
-        piece = trace[start:stop].copy()
-        piece[:, 0] -= trace[start, 0] if stop > start else 0
-        failures = min(stop - start, bisect_left(restarts, boundary) - blamed)
-        pieces.append(piece)
+def by_segment(
+    trace: Trace, restarts: list[int], width: int, left: int = 0
+) -> tuple[list[Trace], list[bool]]:
+    """Each segment from column `left` on takes points until one is past it, and at most a restart each."""
+    end = last_column(trace)
+    boundaries = [min(start + SEGMENT_WIDTH, end) for start in range(left, width, SEGMENT_WIDTH)]
+    pieces, playable, blamed = (
+        split_trace(np.ascontiguousarray(trace), boundaries),
+        [],
+        bisect_left(restarts, left),
+    )
+    for boundary, piece in zip(boundaries, pieces, strict=True):
+        failures = min(len(piece), bisect_left(restarts, boundary) - blamed)
         playable.append(failures == 0)
-        start, blamed = stop, blamed + failures
+        blamed += failures
     return pieces, playable

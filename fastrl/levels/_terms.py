@@ -1,21 +1,22 @@
 """Reward terms. Each gives a value for every segment after the first, which is given and not generated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastrl._core.checks import as_int, as_real, as_text, describe
+from fastrl._core.levels.counts import Patterns
 from fastrl.levels._level import SEGMENT_WIDTH
 from fastrl.levels._metrics import trace_dtw
-from fastrl.levels._patterns import Floats, Patterns, as_size
+from fastrl.levels._patterns import Piece, as_size, kl
 from fastrl.levels._survey import Survey, as_survey
 
-Indices = NDArray[np.intp]
+Scorer: TypeAlias = Callable[[int], float]  # from a segment's index to its value
 _count = partial(as_int, low=1, high=1000)
 
 
@@ -54,15 +55,35 @@ class Term(ABC):
 
 
 @dataclass(frozen=True)
-class Playability(Term):
+class SegmentTerm(Term):
+    """A term that scores one segment at a time, and so can follow a level as it grows."""
+
+    _reads_play = False
+
+    def values(self, survey: Survey) -> NDArray[np.float64] | Sequence[float]:
+        score = self._scorer(as_survey(survey))
+        return np.array([score(i) for i in range(1, len(survey.segment_playable))], np.float64)
+
+    @abstractmethod
+    def _scorer(self, survey: Survey) -> Scorer:
+        """For segment i, it reads nothing of `survey` to the right of that segment."""
+
+
+@dataclass(frozen=True)
+class Playability(SegmentTerm):
     """-1 for a segment in which the player had to restart, and otherwise 0."""
 
+    _reads_play = True
+
     def values(self, survey: Survey) -> Sequence[float]:
-        return [0.0 if playable else -1.0 for playable in as_survey(survey).segment_playable[1:]]
+        return list(map(float, super().values(survey)))
+
+    def _scorer(self, survey: Survey) -> Scorer:
+        return lambda i: 0.0 if survey.segment_playable[i] else -1.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class _HistoryTerm(Term):
+class _HistoryTerm(SegmentTerm):
     """A term that compares each segment with the `n` before it."""
 
     n: int = 5
@@ -75,10 +96,9 @@ class _HistoryTerm(Term):
     def history(self) -> int:
         return self.n
 
-    def _pairs(self, survey: Survey) -> tuple[Indices, Indices]:
-        """Each segment i, with each k for which it is compared with segment i - k."""
-        i, k = _lags(survey, SEGMENT_WIDTH, self.n)
-        return i[k > 0], k[k > 0]
+    def _lags(self, i: int) -> range:
+        """Each k for which segment i is compared with segment i - k."""
+        return range(1, min(i, self.n) + 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,10 +109,14 @@ class _NoveltyTerm(_HistoryTerm):
         super().__post_init__()
         self._set(goal=_goal(self.goal))
 
-    def _novelty(self, survey: Survey, i: Indices, k: Indices, divergences: Floats) -> Floats:
-        """Nearness of each divergence to the goal, with a cap that falls the further back the segment is."""
-        caps = 1 - k / (self.n + 1)
-        return _ratio(survey, i, np.minimum(caps, 1 - abs(divergences - self.goal) / self.goal), caps)
+    def _novelty(self, divergences: Mapping[int, float]) -> float:
+        """Nearness of each lag's divergence to the goal, with a cap that falls as the lag grows."""
+        total = caps = 0.0
+        for k, divergence in divergences.items():
+            cap, nearness = 1 - k / (self.n + 1), 1 - abs(divergence - self.goal) / self.goal
+            total += nearness if nearness < cap else cap
+            caps += cap
+        return total / caps if caps else 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,10 +130,16 @@ class LevelSACN(_NoveltyTerm):
         super().__post_init__()
         self._set(size=as_size(self.size))
 
-    def values(self, survey: Survey) -> Floats:
-        patterns, (i, k) = Patterns([as_survey(survey).level], self.size), self._pairs(survey)
-        pieces = patterns.pieces(SEGMENT_WIDTH * i), patterns.pieces(SEGMENT_WIDTH * (i - k))
-        return self._novelty(survey, i, k, patterns.js(*pieces))
+    def _scorer(self, survey: Survey) -> Scorer:
+        patterns = Patterns([survey.level.tiles], self.size)
+
+        def score(i: int) -> float:
+            own = _segment(patterns, i)
+            return self._novelty(
+                {k: patterns.divergence(own, _segment(patterns, i - k)) for k in self._lags(i)}
+            )
+
+        return score
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,23 +151,24 @@ class GameplaySACN(_NoveltyTerm):
 
     goal: float = 0.30
     window: int = 10
+    _reads_play = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(window=as_int("window", self.window))
 
-    def values(self, survey: Survey) -> Floats:
-        traces, (i, k) = as_survey(survey).segment_traces, self._pairs(survey)
-        entered = np.array([len(trace) > 0 for trace in traces])
-        both = entered[i] & entered[i - k]
-        i, k = i[both], k[both]
-        pairs = zip(i.tolist(), (i - k).tolist(), strict=True)
-        divergences = [trace_dtw(traces[a], traces[b], self.window) for a, b in pairs]
-        return self._novelty(survey, i, k, np.array(divergences))
+    def _scorer(self, survey: Survey) -> Scorer:
+        traces = survey.segment_traces
+
+        def score(i: int) -> float:
+            lags = [k for k in self._lags(i) if len(traces[i]) and len(traces[i - k])]
+            return self._novelty({k: trace_dtw(traces[i], traces[i - k], self.window) for k in lags})
+
+        return score
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fun(Term):
+class Fun(SegmentTerm):
     """Minus the squared distance from `band` of the segment's mean pattern KL from windows behind it.
 
     The windows begin 0 to `windows` times `stride` columns back, so the first is the segment itself. As in
@@ -160,15 +191,17 @@ class Fun(Term):
     def history(self) -> int:
         return -(-self.windows * self.stride // SEGMENT_WIDTH)
 
-    def values(self, survey: Survey) -> Floats:
-        patterns, (i, k) = (
-            Patterns([as_survey(survey).level], 2),
-            _lags(survey, self.stride, self.windows),
-        )
-        kl = patterns.kl(
-            patterns.pieces(SEGMENT_WIDTH * i), patterns.pieces(SEGMENT_WIDTH * i - k * self.stride)
-        )
-        return _band_penalty(_mean(survey, i, kl), *self.band)
+    def _scorer(self, survey: Survey) -> Scorer:
+        patterns = Patterns([survey.level.tiles], 2)
+
+        def score(i: int) -> float:
+            own, starts = _segment(patterns, i), range(SEGMENT_WIDTH * i, -1, -self.stride)
+            windows = [patterns.piece(start, SEGMENT_WIDTH) for start in starts[: self.windows + 1]]
+            patterns.forget()
+            kls = [kl(patterns, own, window, patterns.see(window)) for window in windows]
+            return _band_penalty(_mean(kls), *self.band)
+
+        return score
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,12 +218,17 @@ class HistoricalDeviation(_HistoryTerm):
         super().__post_init__()
         self._set(m=_count("m", self.m))
 
-    def values(self, survey: Survey) -> Floats:
-        patterns, (i, k) = Patterns([as_survey(survey).level], 2), self._pairs(survey)
-        pieces = patterns.pieces(SEGMENT_WIDTH * i), patterns.pieces(SEGMENT_WIDTH * (i - k))
-        kl = patterns.kl(*pieces, known=patterns.cumulative_distinct(i))
-        ascending = kl[np.lexsort((kl, i))]
-        return _mean(survey, i[k <= self.m], ascending[k <= self.m])
+    def _scorer(self, survey: Survey) -> Scorer:
+        patterns = Patterns([survey.level.tiles], 2)
+        known: list[int] = []  # how many patterns occur up to each segment
+
+        def score(i: int) -> float:
+            known.extend(patterns.see(_segment(patterns, j)) for j in range(len(known), i + 1))
+            own = _segment(patterns, i)
+            kls = [kl(patterns, own, _segment(patterns, i - k), known[i]) for k in self._lags(i)]
+            return _mean(sorted(kls)[: self.m])
+
+        return score
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -208,14 +246,16 @@ class MeanDivergenceFun(_HistoryTerm):
         super().__post_init__()
         self._set(goal=_goal(self.goal), stride=_count("stride", self.stride))
 
-    def values(self, survey: Survey) -> Floats:
-        segments = np.arange(1, len(as_survey(survey).segment_traces))
-        oldest = SEGMENT_WIDTH * np.maximum(segments - self.n, 0)
-        starts = np.add.outer(oldest, np.arange(0, SEGMENT_WIDTH * min(self.n, len(segments)), self.stride))
-        inside = starts <= SEGMENT_WIDTH * (segments[:, None] - 1)
-        patterns, i = Patterns([survey.level], 2), 1 + inside.nonzero()[0]
-        js = patterns.js(patterns.pieces(SEGMENT_WIDTH * i), patterns.pieces(starts[inside]))
-        return _band_penalty(_mean(survey, i, js), 0.26 * self.goal / 0.6, 0.94 * self.goal / 0.6)
+    def _scorer(self, survey: Survey) -> Scorer:
+        patterns = Patterns([survey.level.tiles], 2)
+
+        def score(i: int) -> float:
+            own = _segment(patterns, i)
+            starts = range(SEGMENT_WIDTH * max(i - self.n, 0), SEGMENT_WIDTH * (i - 1) + 1, self.stride)
+            js = [patterns.divergence(own, patterns.piece(start, SEGMENT_WIDTH)) for start in starts]
+            return _band_penalty(_mean(js), 0.26 * self.goal / 0.6, 0.94 * self.goal / 0.6)
+
+        return score
 
 
 def _goal(goal: float) -> float:
@@ -224,24 +264,14 @@ def _goal(goal: float) -> float:
     return goal
 
 
-def _lags(survey: Survey, stride: int, max_lag: int) -> tuple[Indices, Indices]:
-    """Each segment i after the first, with each k from 0 to `most` for which k strides back is inside."""
-    starts = SEGMENT_WIDTH * np.arange(1, len(survey.segment_traces))
-    i, k = (np.subtract.outer(starts, stride * np.arange(max_lag + 1)) >= 0).nonzero()
-    return i + 1, k
+def _segment(patterns: Patterns, i: int) -> Piece:
+    return patterns.piece(SEGMENT_WIDTH * i, SEGMENT_WIDTH)
 
 
-def _ratio(survey: Survey, i: Indices, numerators: Floats, denominators: Floats) -> Floats:
-    """For each segment after the first, the ratio of two sums over its entries in `i`; 0 if it has none."""
-    top, bottom = (
-        np.bincount(i, values, len(survey.segment_traces))[1:] for values in (numerators, denominators)
-    )
-    return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
+def _mean(values: Sequence[float]) -> float:
+    return sum(values) / len(values)
 
 
-def _mean(survey: Survey, i: Indices, values: Floats) -> Floats:
-    return _ratio(survey, i, values, np.ones(len(i)))
-
-
-def _band_penalty(values: Floats, low: float, high: float) -> Floats:
-    return -np.square(values - values.clip(low, high))
+def _band_penalty(value: float, low: float, high: float) -> float:
+    outside = max(low - value, 0.0, value - high)
+    return -outside * outside

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrl._core.checks import as_numbers
+from fastrl._core.levels.generator import tiles_of
 from fastrl._core.levels.simulator import MAX_HEIGHT, MAX_WIDTH
 
 Tiles: TypeAlias = NDArray[np.uint8]  # (H, W) ASCII codes
@@ -15,7 +16,6 @@ CHARACTERS = "-X#DSQ!C@?UL12%|otT<>[]Bb*gEkrKRyGYMF"
 CLASSES = "XS-%tTbBoQ@UL12gkrKRy"
 # By the character of a class, the others that have it. `*` is a muzzle here, and a base where it is lower.
 _ALSO = {"X": "#D", "-": "|MF", "t": "<>[]", "B": "*", "o": "C", "Q": "!", "@": "?", "g": "EG", "y": "Y"}
-_GROUND_ROW = 14  # above it, class 0 is a stair block
 _FOR_BATCHES = (
     "For a batch of levels, call Level.from_array on each, or pass the batch where a list of levels is taken."
 )
@@ -26,8 +26,7 @@ def _codes(characters: str) -> Tiles:
 
 
 # What stalks grow down to, and what the pool's check_playable wants in the first column.
-IS_FOOTING = np.zeros(256, np.bool_)
-IS_FOOTING[_codes("X#StT%Q@<>[]")] = True
+FOOTING = b"X#StT%Q@<>[]"
 
 _CLASS_OF = np.full(256, -1, np.int64)
 for _class, _character in enumerate(CLASSES):
@@ -50,38 +49,33 @@ def to_classes(tiles: Tiles) -> NDArray[np.int64]:
 
 
 def from_classes(name: str, value: object) -> Tiles:
-    tiles = _codes(CLASSES)[_as_classes(name, value)]
-    stairs = tiles[:_GROUND_ROW]
-    stairs[stairs == ord("X")] = ord("#")
-    _grow_stalks(tiles)
-    return tiles
-
-
-def _as_classes(name: str, value: object) -> NDArray[np.intp]:
     array, count = as_numbers(name, value), len(CLASSES)
     if array.ndim == 3 and count in (array.shape[0], array.shape[2]):
-        return _best_classes(name, array)
+        array = _best_classes(name, array)
     if array.ndim != 2:
         raise ValueError(
             f"{name} must have shape (H, W), ({count}, H, W) or (H, W, {count}), got {array.shape}."
             + (f" {_FOR_BATCHES}" if array.ndim > 2 else "")
         )
     check_size(name, *array.shape)
-    wrong = ~np.isin(array, range(count))
-    if wrong.any():
-        row, column = np.argwhere(wrong)[0]
+    whole = array.dtype.kind != "f" or np.isin(array, range(count)).all()
+    tiles = tiles_of(array.astype(np.intp, "C"), CLASSES.encode(), FOOTING) if whole else None
+    if tiles is None:
+        row, column = np.argwhere(~np.isin(array, range(count)))[0]
         raise ValueError(
             f"{name} must hold classes from 0 to {count - 1}, "
             f"got {array[row, column]} in row {row} and column {column}."
         )
-    return array.astype(np.intp)
+    return tiles
 
 
 def _best_classes(name: str, array: NDArray[Any]) -> NDArray[np.intp]:
     """The class with the highest score in each cell, for (21, H, W) or (H, W, 21)."""
     layouts = [np.moveaxis(array, axis, 0) for axis in (0, 2) if array.shape[axis] == len(CLASSES)]
     check_size(name, *layouts[0].shape[1:])
-    if np.isnan(array.max()):
+    if (lowest := array.min()) < 0 and array.dtype.kind == "f":  # logits; NaN would be the minimum
+        return layouts[0].argmax(axis=0)
+    if np.isnan(lowest):
         raise ValueError(f"{name} must hold a score for each class, got NaN.")
     scores = next(filter(_is_one_hot, layouts), None)
     if scores is None and (array.dtype.kind != "f" or _looks_like_classes(layouts[0])):
@@ -101,18 +95,3 @@ def _looks_like_classes(scores: NDArray[Any]) -> bool:
     if not (scores.min() >= 0 and 1 < scores.max() < len(CLASSES) and (scores == scores.round()).all()):
         return False
     return np.count_nonzero(scores == scores.max(axis=0)) > scores[0].size
-
-
-def _grow_stalks(tiles: Tiles) -> None:
-    """Stalks hold up all of a platform one or two cells long, and all but the ends of a longer one."""
-    platform = tiles == ord("%")
-    if not platform.any():
-        return
-    padded = np.pad(platform, ((0, 0), (2, 2)))
-    far_left, left, right, far_right = (padded[:, shift:][:, : tiles.shape[1]] for shift in (0, 1, 3, 4))
-    roots = platform & ((left & right) | ~((left & far_left) | (right & far_right)))
-    growing = np.zeros(tiles.shape[1], np.bool_)
-    for row, new in zip(tiles, roots, strict=True):
-        growing &= ~IS_FOOTING[row]
-        row[growing & (row == AIR)] = ord("|")
-        growing |= new

@@ -175,6 +175,8 @@ GOOD = {
         "survey": Made(lambda _: levels.survey(LEVEL)),
     },
     "*.levels.*Pool": {"backend": "thread", "verbose": False, "refs": [], "test": False, "simulator": None},
+    "*.GeneratorVectorEnv": {"decode": None, "segments": 2},
+    "*.GeneratorVectorEnv.step": {"actions": np.zeros((1, 20))},
     "*.read_levels": {"path": written(LEVEL)},
     "*.trace_divergence": {"a": ROW, "b": ROW},
     "*.optical.*": {

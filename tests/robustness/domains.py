@@ -161,7 +161,7 @@ DOMAINS = [
     ("NumbaVectorEnv", "mask observe state_size", NONE),
     ("envs.register", "id", only("x") | {"a long text"}),
     ("NumbaVectorEnv", "max_episode_steps", HUGE | NONE),
-    ("NumbaVectorEnv.reset", "options", only(None, {})),
+    ("(Numba|Generator)VectorEnv.reset", "options", only(None, {})),
     (
         "(WorkerVector|Vec)Env.step_async",
         "actions",
@@ -184,6 +184,7 @@ DOMAINS = [
     ("levels..*", "magnitude", REAL),
     ("levels..*", "goal", POSITIVE),
     ("levels..*", "name", TEXT),
+    ("GeneratorVectorEnv.(call|get_attr)", "name", set()),
     ("levels..*", "band", PAIR),
     ("levels..*", "level text", only("x") | {"a long text"}),  # a path's marks
     ("levels.segment_js", "a b", only("x") | {"a long text"}),
@@ -191,7 +192,7 @@ DOMAINS = [
     ("levels..*Pool", "refs", EMPTY | only(["x"]) | {"a cube"}),
     ("Level.join|write_levels", "levels", only(["x"]) | {"a cube"}),
     ("mean_pairwise_distance", "levels", {"a cube"}),
-    ("levels..*", "clock_ms game", NONE),
+    ("levels..*", "clock_ms game decode render_mode", NONE),
     ("levels.replay", "mode lives", ZERO),
     ("levels.replay", "buttons", only([], (1, 2))),
     ("put", "args", ANYTHING),  # the task's error comes in get

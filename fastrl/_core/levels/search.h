@@ -145,7 +145,17 @@ static int run_search(Search *search, int nodes) {
     return SEARCHING;
 }
 
-/* Search from a game that has just started. Call close_search whether or not this succeeds. */
+/* The tick of the last saved game on the best path that has Mario left of `x`, or 0 if there is none. */
+static int32_t last_tick_before(Search *search, float x) {
+    for (uint32_t node = search->best.from;;) {
+        load_node(search, node);
+        if (search->game->state.mario.at.x < x) return search->game->state.ticks;
+        if (node == ROOT) return 0;
+        memcpy(&node, search->arena + node + offsetof(Step, from), sizeof(node));
+    }
+}
+
+/* Search from the game as it stands. Call close_search whether or not this succeeds. */
 static bool open_search(Search *search, Game *game, int64_t budget) {
     size_t capacity = budget * BYTES_PER_MOVE > SMALLEST_ARENA ? budget * BYTES_PER_MOVE : SMALLEST_ARENA;
     *search =

@@ -11,7 +11,7 @@ cnp.import_array()
 
 cdef extern from "frame.h" nogil:
     enum:
-        RUNNING, MAX_ROWS, MAX_COLUMNS, MAX_BODIES
+        RUNNING, WIN, MAX_ROWS, MAX_COLUMNS, MAX_BODIES
 
     ctypedef struct Motion:
         float x, y, vx, vy
@@ -26,7 +26,7 @@ cdef extern from "frame.h" nogil:
 
     ctypedef struct State:
         Mario mario
-        int32_t ticks, coins, lives, count
+        int32_t clock, ticks, coins, lives, count, newest_edit
         int32_t kills[4]
         uint8_t status
         Body* bodies
@@ -45,6 +45,8 @@ cdef extern from "frame.h" nogil:
     void start_game(Game* game, int mode, int32_t lives, int32_t clock)
     void play_frame(Game* game, int buttons)
     float exact_vy(const Mario* mario)
+    size_t state_size(const State* state)
+    void load_game(Game* game, const void* saved)
 
 
 cdef extern from "search.h" nogil:
@@ -60,6 +62,7 @@ cdef extern from "search.h" nogil:
 
     bint open_search(Search* search, Game* game, int64_t budget)
     int run_search(Search* search, int nodes)
+    int32_t last_tick_before(Search* search, float x)
     void close_search(Search* search)
 
 
@@ -146,11 +149,75 @@ cdef tuple totals(State* state):
 
 def search(cnp.ndarray tiles not None, int budget):
     """The buttons of a win or else of the best attempt, and whether there was nothing left to try."""
+    return search_from(tiles, budget, None, 0)[:2]
+
+
+def play_on(cnp.ndarray tiles not None, int budget, bytes saved, float x):
+    """Search from the start, or from a game that this function saved on the left part of the same level.
+
+    Returns the (F, 2) float64 trace from there, and whether it wins. Then the game at the end of the last
+    move left of `x`, and how many frames lead to it; `saved` and 0 if there is no such move. Blocks and coins
+    are not saved with a game.
+    """
+    cdef int32_t tick
+    buttons, _, tick = search_from(tiles, budget, saved, x)
+    cdef const uint8_t* masks = buttons
+    cdef cnp.npy_intp[2] shape = [len(buttons), 2]
+    cdef cnp.ndarray trace = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0)
+    cdef Py_ssize_t frame, kept = 0
+    cdef Game* game = open_game(tiles)
+    try:
+        begin(game, saved)
+        for frame in range(shape[0]):
+            play_frame(game, masks[frame])
+            (<double*>trace.data)[2 * frame] = game.state.mario.at.x
+            (<double*>trace.data)[2 * frame + 1] = game.state.mario.at.y
+            if game.state.ticks == tick:
+                game.state.newest_edit = 0
+                saved, kept = (<char*>&game.state)[:state_size(&game.state)], frame + 1
+        return trace, game.state.status == WIN, saved, kept
+    finally:
+        close_game(game)
+
+
+def split_trace(cnp.ndarray trace not None, list boundaries not None):
+    """Cut contiguous (F, 2) float64 points where they first reach each of some columns, in rising order.
+
+    Returns a piece before each cut, with x counted from its first point.
+    """
+    cdef const double* points = <double*>trace.data
+    cdef cnp.npy_intp[2] shape = [0, 2]
+    cdef Py_ssize_t i, left = trace.shape[0]
+    cdef cnp.ndarray piece
+    cdef double x
+    pieces = []
+    for column in boundaries:
+        x, shape[0] = 16.0 * column, 0
+        while shape[0] < left and points[2 * shape[0]] < x:
+            shape[0] += 1
+        piece = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0)
+        for i in range(shape[0]):
+            (<double*>piece.data)[2 * i] = points[2 * i] - points[0]
+            (<double*>piece.data)[2 * i + 1] = points[2 * i + 1]
+        pieces.append(piece)
+        points, left = points + 2 * shape[0], left - shape[0]
+    return pieces
+
+
+cdef void begin(Game* game, bytes saved) noexcept:
+    cdef int32_t clock = standard_clock(&game.board)
+    start_game(game, 0, 0, clock)
+    if saved is not None:
+        load_game(game, <const char*>saved)
+        game.state.clock = clock
+
+
+cdef tuple search_from(cnp.ndarray tiles, int budget, bytes saved, float x):
     cdef Search search
     cdef int outcome = SEARCHING
     cdef Game* game = open_game(tiles)
     try:
-        start_game(game, 0, 0, standard_clock(&game.board))
+        begin(game, saved)
         if not open_search(&search, game, min(max(budget, 1), <int>MAX_BUDGET)):
             raise MemoryError
         while outcome == SEARCHING:
@@ -160,7 +227,8 @@ def search(cnp.ndarray tiles not None, int budget):
             check_crowding(game)
         if outcome == OUT_OF_MEMORY:
             raise MemoryError
-        return search.buttons.data[:search.buttons.count], outcome == OUT_OF_OPTIONS
+        tick = last_tick_before(&search, x) if x > 0 else 0
+        return search.buttons.data[:search.buttons.count], outcome == OUT_OF_OPTIONS, tick
     finally:
         close_search(&search)
         close_game(game)
