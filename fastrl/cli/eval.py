@@ -1,6 +1,7 @@
 """`fastrl eval`."""
 
 import math
+import os
 from typing import Annotated
 
 import typer
@@ -57,6 +58,9 @@ def eval_command(
             )
         if max_steps is None:
             max_steps = config.all_settings()["eval_max_steps"] if config else _MAX_STEPS
+        if video is not None:  # pygame would look for a screen and a sound card, and complain of having none
+            for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
+                os.environ.setdefault(driver, "dummy")
         result = evaluate(
             policy,
             env,

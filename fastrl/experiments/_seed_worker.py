@@ -1,5 +1,6 @@
 """A worker's side of `train_seeds`: it trains one seed a task, and stops when its caller does."""
 
+import gc
 import sys
 import threading
 import warnings
@@ -47,6 +48,10 @@ class SeedWorker:
                 return train(**arguments, out=out, resume=resume), [str(each.message) for each in caught]
             except Interrupted:
                 raise InterruptedError("A signal stopped the run.") from None
+
+    def close(self) -> None:
+        if self._alone:
+            gc.freeze()  # or the caller would wait for the interpreter's last collections
 
 
 @contextmanager

@@ -16,7 +16,7 @@ import networkx as nx
 import numpy as np
 from gymnasium import spaces
 
-from fastrl import agents, levels, optical
+from fastrl import agents, experiments, levels, optical
 from fastrl.agents import cfr
 from fastrl.parallel import WorkerError
 from tests.public_api import PINNED
@@ -33,6 +33,7 @@ RECORDS = (
     "Survey",
     "Term",
 )
+RECORDS += ("Evaluation", "SeedResults", "Summary")
 RECORDS += ("AveragePolicy", "Solution")
 UNCALLED = ("fastrl.levels.Term.*", "fastrl.agents.cfr.Game*", "fastrl.agents.cfr.State*")
 
@@ -100,6 +101,12 @@ def policy():
     return agents.train("CartPole-v1", agents.A2CSettings(**TINY_RUN)).policy
 
 
+def run_folder(_=None):
+    if not Path("run").exists():
+        agents.train("CartPole-v1", agents.A2CSettings(**TINY_RUN), out="run")
+    return ["run"]
+
+
 GOOD = {
     "*": {
         **dict.fromkeys(["capacity", "steps", "steps_per_update", "buffer_size", "wavelengths"], 2),
@@ -151,6 +158,16 @@ GOOD = {
     "*.agents.*Settings": {"steps": 1000},
     "*.agents.*Settings.preset": {"name": "default"},
     "*.agents.train": {"env": "CartPole-v1", "settings": agents.A2CSettings(**TINY_RUN)},
+    "*.agents.evaluate": {"policy": Made(lambda _: policy()), "env": "CartPole-v1", "max_steps": 1},
+    "*.train_seeds": {
+        "env": "CartPole-v1",
+        "settings": agents.A2CSettings(**TINY_RUN),
+        "seeds": 1,
+        "backend": "thread",
+    },
+    "*.experiments.compare": {"folders": Made(run_folder)},
+    "*.Policy.export": {"path": "policy.onnx"},
+    "*.experiments.Comparison.save": {"folder": "saved"},
     "*.Policy.act": {"obs": [0, 0, 0, 0]},
     "*.cfr.*": {"game": "kuhn_poker", "settings": TINY_CFR},
     "*.action_probabilities": {"state": Made(lambda it: it.game.new_initial_state().child(0).child(1))},
@@ -218,7 +235,8 @@ BEFORE = {
 SUBJECTS = {
     "Policy": policy,
     "AveragePolicy": lambda: cfr.solve("kuhn_poker", TINY_CFR).policy,
-    "Comparison": lambda: optical.compare("nsfnet", wavelengths=1, loads=[1], requests=1, warmup=0),
+    "experiments.Comparison": lambda: experiments.compare(run_folder()),
+    "optical.Comparison": lambda: optical.compare("nsfnet", wavelengths=1, loads=[1], requests=1, warmup=0),
 }
 
 
@@ -246,7 +264,8 @@ class Call:
             return None
         subject = used
         if not hasattr(used, "step_wait"):
-            subject = SUBJECTS.get(self.owner.rpartition(".")[2], lambda: Call(self.owner)(None))()
+            makers = (make for name, make in SUBJECTS.items() if self.owner.endswith(f".{name}"))
+            subject = next(makers, lambda: Call(self.owner)(None))()
         elif self.last == "step_async":
             with suppress(WorkerError):  # the actions were sent, and the environment refused them
                 used.step_wait()

@@ -147,11 +147,19 @@ DOMAINS = [
     ("Settings", "threads", ZERO),
     ("CFRSettings", "threads", set()),
     ("CFRSettings", "traversals", {"2**40"}),
-    ("train|solve", "out", only(None, "x")),
-    ("train|solve", "resume", ZERO),  # True needs out
-    ("train", "start_from eval_env", NONE),
+    ("train|train_seeds|solve", "out", only(None, "x")),
+    ("train|train_seeds|solve", "resume", ZERO),  # True needs out
+    ("train|train_seeds", "start_from eval_env", NONE),
     ("solve", "settings", NONE),
     ("act", "action_mask", NONE),
+    ("act", "rng", COUNT | NONE),
+    ("act|evaluate", "deterministic", FLAG),
+    ("export", "path", only("x")),
+    ("agents.evaluate", "seed", ZERO | {"2**40"}),
+    ("agents.evaluate", "video", NONE),
+    ("agents.evaluate", "max_steps", HUGE),
+    ("train_seeds", "seeds", only((1, 2), {1})),
+    ("train_seeds", "workers", HUGE | NONE),
     ("action_probabilities", "player_id", NONE | ZERO),
     # Environments and workers
     ("make_vec", "backend", NONE),
