@@ -155,7 +155,9 @@ def from_parts(parts: list[Json], depth: int = 0) -> Space:
 
 
 def action_to_json(leaf: Leaf) -> Json:
-    """A Discrete or Box action space as a policy knows it."""
+    """A Discrete, MultiDiscrete or Box action space as a policy knows it."""
+    if leaf.bounds is not None and leaf.shape:
+        return {name: value for name, value in to_parts(leaf)[0].items() if name != "path"}
     if leaf.bounds is not None:
         first, last = leaf.bounds.tolist()
         return {"count": last - first + 1, "start": first}
@@ -164,6 +166,8 @@ def action_to_json(leaf: Leaf) -> Json:
 
 
 def action_from_json(data: Json) -> Leaf:
+    if "counts" in data:
+        return as_leaf("the stored actions", from_parts([data | {"path": []}]))
     if "count" in data:
         start = as_int("start", data["start"], -(1 << 62), 1 << 62)
         return _discrete(start, as_int("count", data["count"], 1, 1 << 62), _INT64)

@@ -88,11 +88,15 @@ def train(
         run = Run(stack, out, resume, on_progress)
         lacking = unrecorded(env, kwargs, network=network, start_from=start_from, eval_env=eval_env)
         eval_env = env if eval_env is None else eval_env
+        saved = run.saved.settings if run.saved else {}
+        name = env_name(env)
+        planned = settings._tuned(name, saved)
         envs, eval_envs, shared = open_envs(
-            stack, env, eval_env, settings.num_envs, kwargs, wrap, interleaved=settings.evaluations > 0
+            stack, env, eval_env, planned.num_envs, kwargs, wrap, interleaved=planned.evaluations > 0
         )
         check_actions(settings.algorithm, envs)
-        settings = settings._adapted(envs.num_envs, run.saved.settings if run.saved else {})
+        settings = settings._tuned(name, saved, (envs.encoder, envs.decoder), envs.num_envs)
+        settings = settings._adapted(envs.num_envs, saved)
         run_rng, learner_rng = np.random.default_rng(settings.seed).spawn(2)
         learner = algorithm.make_learner(
             settings, envs.encoder, envs.decoder, learner_rng, network, start_from
@@ -105,7 +109,9 @@ def train(
         envs.compile_if_possible()
         stack.enter_context(learner.running(run.poll))
         memory = algorithm.memory(settings, envs, run_rng)
-        about = {"env": env_name(env), "env_kwargs": kwargs, "wrappers": wrapper_names}
+        if settings.scale_rewards:
+            memory.scale_rewards(settings.gamma)
+        about = {"env": name, "env_kwargs": kwargs, "wrappers": wrapper_names}
         run.attach(settings, about | _task(envs, network), progress, learner, memory, progress.columns)
 
         progress.start(about | {"learner": learner.name} | lacking)

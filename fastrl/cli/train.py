@@ -73,12 +73,12 @@ def _command(kind: type[Settings]) -> Callable[..., None]:
         **options: Any,
     ) -> None:
         def one(out: Path, bar: Progress) -> Result:
-            show = _show_progress(bar, settings)
+            show = _show_progress(bar, planned)
             return train(name, settings, out=out, resume=resume, on_progress=show, **task)
 
         def many(out: Path, bar: Progress) -> SeedResults:
             pool: dict[str, Any] = {"workers": workers, "backend": "process" if backend is None else backend}
-            show = show_seeds(bar, settings, len(numbers))
+            show = show_seeds(bar, planned, len(numbers))
             return train_seeds(
                 name, settings, numbers, out=out, resume=resume, on_progress=show, **pool, **task
             )
@@ -99,6 +99,7 @@ def _command(kind: type[Settings]) -> Callable[..., None]:
             task = env_options(name, env_args, wrappers, stored.env_kwargs, stored.wrappers)
             values = stored.settings | kind.presets.get(preset or "", {}) | changes
             settings = kind.preset("default" if preset is None else preset, **values)
+            planned = settings._tuned(name, stored.settings if resume else None)
             numbers = stored.seeds or []
             if seeds is not None or (numbers and settings.seed != stored.settings.get("seed", settings.seed)):
                 count = len(numbers) if seeds is None else as_int("seeds", seeds, 1, MAX_SEEDS)

@@ -8,7 +8,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,7 @@ from fastrl.agents._run.lock import locked
 from fastrl.agents._run.run import failed_in_a_run
 from fastrl.agents._run.settings import Settings
 from fastrl.agents._run.signals import deferring_signals
+from fastrl.agents._run.tuned import Spaces
 from fastrl.agents._run.unrecorded import unrecorded
 from fastrl.experiments._config import MAX_SEEDS, as_seeds
 from fastrl.experiments._seed_folder import SeedsFolder, seed_folder
@@ -125,8 +126,14 @@ def train_seeds(
         if runs.out is not None:
             stack.enter_context(locked(runs.out))
             folder = SeedsFolder(runs.out, runs.seeds, settings.algorithm, resume)
-            num_envs = settings.num_envs if isinstance(env, str) else getattr(env, "num_envs", 1)
-            settings = settings._adapted(num_envs, folder.saved.settings if folder.saved else {})
+        saved = folder.saved.settings if folder and folder.saved else {}
+        num_envs = (
+            settings._tuned(env, saved).num_envs if isinstance(env, str) else getattr(env, "num_envs", 1)
+        )
+        if settings._pending():
+            spaces = _spaces(env, about["env_kwargs"], wrappers)
+            settings = settings._tuned(about["env"], saved, spaces, num_envs)
+        settings, runs.steps = settings._adapted(num_envs, saved), settings.steps
         stack.enter_context(deferring_signals(runs))
         if folder is not None:
             folder.start(settings, about)
@@ -159,6 +166,18 @@ def _about(env: Any, env_kwargs: object, wrappers: object, objects: dict[str, An
     return {"env": name, "env_kwargs": kwargs, "wrappers": names} | unrecorded(env, kwargs, **objects)
 
 
+def _spaces(env: str | AnyEnv, kwargs: Mapping[str, Any], wrappers: Sequence[str | Wrapper]) -> Spaces:
+    from fastrl.agents._envs.opening import make_from_id
+    from fastrl.agents._envs.view import Envs
+    from fastrl.agents._envs.wrappers import resolve_wrappers
+
+    with ExitStack() as stack:
+        if isinstance(env, str):
+            env = stack.enter_context(closing(make_from_id(env, 1, kwargs, resolve_wrappers(wrappers)[0])))
+        envs = Envs("env", env)
+    return envs.encoder, envs.decoder
+
+
 class _Runs:
     """What has become of each seed.
 
@@ -170,7 +189,7 @@ class _Runs:
     def __init__(self, seeds: list[int], out: Path | None, steps: int, on_progress: Any) -> None:
         if on_progress is not None and not callable(on_progress):
             raise TypeError(f"on_progress must be a function, got {describe(on_progress)}.")
-        self.seeds, self.out, self._steps, self._on_progress = seeds, out, steps, on_progress
+        self.seeds, self.out, self.steps, self._on_progress = seeds, out, steps, on_progress
         self.interrupted, self.started = 0, False
         self._results: dict[int, Result] = {}
         self._failures: dict[int, BaseException] = {}
@@ -182,7 +201,7 @@ class _Runs:
             return dict.fromkeys(self.seeds, False)
         for seed in self.seeds:
             try:
-                if (result := folder.finished(seed, self._steps, network)) is not None:
+                if (result := folder.finished(seed, self.steps, network)) is not None:
                     self._results[seed] = result
             except (OSError, ValueError) as error:
                 self._failures[seed] = error
@@ -247,10 +266,10 @@ class _Runs:
             )
 
     def _report(self, pending: dict[Future[Any], int]) -> None:
-        steps = self._steps * len(self._results)
+        steps = self.steps * len(self._results)
         for future, seed in pending.items():
             if self.out is not None and future.running():
-                steps += min(last_logged(seed_folder(self.out, seed)), self._steps)
+                steps += min(last_logged(seed_folder(self.out, seed)), self.steps)
         if self._on_progress is not None and (steps or self.started):
             self.started = True
             self._on_progress({"steps": steps, "finished": len(self._results), "failed": len(self._failures)})

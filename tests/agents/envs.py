@@ -145,3 +145,22 @@ class Recall(gym.Env):
     def step(self, action):
         done, self.dark = self.dark, True
         return np.zeros((4, 6, 1), np.uint8), float(done and action == self.side), done, False, {}
+
+
+class Dials(gym.Env):
+    """Pays the sum of two dials, whose highest settings are forbidden. The last mask allows nothing."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.MultiDiscrete([3, 2])
+
+    def __init__(self, form=tuple, second=(1, 0)):
+        self.form, self.second = form, second
+
+    def reset(self, *, seed=None, options=None):
+        return np.ones(1, np.float32), {"action_mask": self.form([np.int8([1, 1, 0]), np.int8(self.second)])}
+
+    def step(self, action):
+        assert action[0] < 2
+        assert action[1] < 1
+        mask = self.form([np.zeros(3, np.int8), np.zeros(2, np.int8)])
+        return np.ones(1, np.float32), float(action.sum()), True, False, {"action_mask": mask}

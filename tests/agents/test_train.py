@@ -279,7 +279,7 @@ def test_a_reward_that_is_not_a_number_ends_the_run(algorithm):
             Bandit(spaces.Discrete(2), spaces.MultiBinary(2)),
             quick("ppo"),
             {},
-            "action space must be Discrete or",
+            "action space must be Discrete, Multi",
         ),
         (
             "CartPole-v1",

@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space
 from torch import nn
 
 from fastrl.agents import Policy, train
-from tests.agents.envs import NESTED, Bandit, Shop
+from tests.agents.envs import NESTED, Bandit, Dials, Shop
 from tests.agents.helpers import quick
 from tests.experiments.envs import like_pong
 from tests.released import RELEASED, cases
@@ -26,6 +26,8 @@ DTYPES = {
     "tensor(bool)": bool,
 }
 BOX = spaces.Box(np.array([[-0.1, 50, -3]]), np.array([[0.1, 90, 3]]), dtype=np.float64)
+CAMERA = spaces.Dict(picture=spaces.Box(0, 255, (4, 4), np.uint8), joints=spaces.Box(5, 6, (2,)))
+NORMALIZED = {"normalize_observations": True}
 
 
 def exported(policy, folder):
@@ -88,6 +90,14 @@ def test_released_policies(name, tmp_path):
             BOX,
             {"architecture": "cnn"},
         ),
+        ("ppo", NESTED, BOX, NORMALIZED),
+        ("dqn", spaces.Box(30_000, 30_002, (3,)), spaces.Discrete(5), NORMALIZED | {"frame_stack": 2}),
+        (
+            "a2c",
+            CAMERA,
+            spaces.MultiDiscrete([[3, 2]], start=[[4, -1]]),
+            NORMALIZED | {"architecture": "cnn"},
+        ),
         ("td3", spaces.Box(-9, 9, (3,)), spaces.Box(-2, 2, (2,)), {}),
     ],
 )
@@ -98,13 +108,19 @@ def test_each_head_and_kind_of_space(algorithm, observations, actions, changes, 
 
 @pytest.mark.parametrize("architecture", ["mlp", "candidates"])
 def test_masks_and_any_number_of_candidates(architecture, tmp_path):
-    policy = train(Shop(), quick("dqn", steps=40, architecture=architecture)).policy
+    policy = train(Shop(), quick("dqn", steps=40, architecture=architecture, **NORMALIZED)).policy
     assert_agrees(policy, Shop(), tmp_path, masked=True)
     act = exported(policy, tmp_path)
     assert act.inputs == ["obs", "action_mask"]
     if architecture == "candidates":
         obs, mask = np.random.default_rng(0).normal(size=(20, 9, 2)), np.ones((20, 9), bool)
         assert np.array_equal(act(obs, mask), policy.act(obs, mask))
+
+
+def test_each_entry_of_a_multi_discrete_has_its_own_mask(tmp_path):
+    policy = train(Dials(), quick("a2c", steps=8)).policy
+    obs, mask = np.ones((40, 1), np.float32), np.random.default_rng(0).random((40, 5)) < 0.4
+    assert np.array_equal(exported(policy, tmp_path)(obs, mask), policy.act(obs, mask))
 
 
 def test_the_blank_frames_of_ataris_stacks_are_replaced(tmp_path):
@@ -141,7 +157,9 @@ class Branching(nn.Linear):
 
 def test_a_users_module_is_exported_as_it_acts_or_refused(tmp_path):
     torch.manual_seed(0)
-    policy = train("Pendulum-v1", quick("a2c", steps=16, eval_max_steps=1), network=Own().double()).policy
+    policy = train(
+        "Pendulum-v1", quick("a2c", steps=16, eval_max_steps=1, **NORMALIZED), network=Own().double()
+    ).policy
     assert_agrees(policy, gym.make("Pendulum-v1"), tmp_path)
     policy = train("CartPole-v1", quick("dqn", steps=1, eval_max_steps=1), network=Branching(4, 2)).policy
     with pytest.raises(ValueError, match="cannot export the policy's module"):

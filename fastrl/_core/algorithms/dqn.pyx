@@ -13,7 +13,7 @@ from fastrl._core.nn.network cimport Network
 from fastrl._core.targets cimport Targets, compute_targets
 
 cdef enum:  # the metrics
-    LOSS, EPSILON
+    LOSS, EPSILON, MEAN_Q
 
 
 @cython.final
@@ -66,6 +66,7 @@ cdef class QLearning(NativeLearner):
         self.check_actions(batch)
         self.run(<Pass>QLearning.backward, batch, metrics)
         metrics[LOSS] /= batch.size
+        metrics[MEAN_Q] /= batch.size
         metrics[EPSILON] = self.epsilon.at(batch.steps)
         return self.minimize(metrics[LOSS], learning_rate)
 
@@ -94,10 +95,11 @@ cdef class QLearning(NativeLearner):
         cdef float* q_values = self.network.outputs
         cdef float[CHUNK] targets, gradients
         cdef float td_error, gradient, weight, scale = 1.0 / batch.size
-        cdef double loss = 0
+        cdef double loss = 0, q_sum = 0
         self.td_targets(batch, start, size, targets)
         self.network.forward(self.inputs(batch, batch.obs, start, size), NULL, size, True)
         for i in range(size):
+            q_sum += q_values[i * num_actions + actions[i]]
             td_error, weight = q_values[i * num_actions + actions[i]] - targets[i], 1
             if batch.weights != NULL:
                 weight, batch.td_errors[start + i] = batch.weights[start + i], fabsf(td_error)
@@ -109,6 +111,7 @@ cdef class QLearning(NativeLearner):
                 loss += weight * td_error * td_error
             gradients[i] = weight * gradient * scale
         sums[LOSS] += loss
+        sums[MEAN_Q] += q_sum
         memset(q_values, 0, 4 * size * num_actions)
         for i in range(size):
             q_values[i * num_actions + actions[i]] = gradients[i]

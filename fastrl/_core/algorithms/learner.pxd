@@ -1,5 +1,6 @@
 from fastrl._core.algorithms.batch cimport Batch
 from fastrl._core.algorithms.distributions cimport bitgen_t
+from fastrl._core.algorithms.normalizer cimport Normalizer
 from fastrl._core.nn.adam cimport Adam
 from fastrl._core.nn.network cimport Network
 
@@ -8,6 +9,7 @@ cdef enum:
 
 
 cdef class Learner:
+    cdef public Normalizer normalizer  # between a batch's observations and the network, or None
     cdef bint in_python
     cdef bint values_when_acting  # whether `act` fills a batch's values too
 
@@ -28,7 +30,7 @@ cdef class NativeLearner(Learner):
     cdef Adam adam
     cdef object bit_generator
     cdef bitgen_t* rng
-    cdef float* widened  # a chunk of uint8 observations, as float32
+    cdef float* widened  # a chunk of observations that were uint8, or are normalised
 
     cdef const float* inputs(self, Batch batch, const char* obs, Py_ssize_t start,
                              Py_ssize_t size) noexcept nogil

@@ -44,27 +44,34 @@ cdef class PythonLearner(Learner):
 
     Its `act(obs, mask, steps)` returns the actions, log-probabilities and values, or the first of those in a
     tuple. `values(obs)` returns values. `learn(batch, learning_rate)` returns the metrics, and fills
-    `batch.td_errors` if there are any.
+    `batch.td_errors` if there are any. Observations reach it normalised, if there is a `normalizer`.
     """
 
     cdef object learner
 
-    def __cinit__(self, learner):
+    def __cinit__(self, learner, normalizer=None):
         self.learner, self.in_python, self.values_when_acting = learner, True, True
+        self.normalizer = normalizer
+
+    cdef observations(self, obs):
+        return obs.copy() if self.normalizer is None else self.normalizer(obs)
 
     cdef int act(self, Batch batch) except -1 with gil:
         arrays = batch.arrays
         mask = None if batch.mask == NULL else arrays["mask"].copy()
-        results = self.learner.act(arrays["obs"].copy(), mask, batch.steps)
+        results = self.learner.act(self.observations(arrays["obs"]), mask, batch.steps)
         for name, result in zip(("actions", "log_probs", "values"), results):
             arrays[name][...] = result
 
     cdef int predict_values(self, Batch batch) except -1 with gil:
-        batch.arrays["values"][:batch.size] = self.learner.values(batch.arrays["obs"][:batch.size].copy())
+        obs = self.observations(batch.arrays["obs"][:batch.size])
+        batch.arrays["values"][:batch.size] = self.learner.values(obs)
 
     cdef int learn(self, Batch batch, double learning_rate, double* metrics) except -1 with gil:
         cdef Py_ssize_t i
-        fields = {name: array[:batch.size].copy() for name, array in batch.arrays.items()}
+        fields = {name: array[:batch.size] for name, array in batch.arrays.items()}
+        for name, array in fields.items():
+            fields[name] = self.observations(array) if name in ("obs", "next_obs") else array.copy()
         values = self.learner.learn(SimpleNamespace(**fields, steps=batch.steps), learning_rate)
         for i, value in enumerate(values[:MAX_METRICS]):
             metrics[i] = value
@@ -88,8 +95,12 @@ cdef class NativeLearner(Learner):
 
     cdef const float* inputs(self, Batch batch, const char* obs, Py_ssize_t start,
                              Py_ssize_t size) noexcept nogil:
-        """A chunk of the batch's `obs` or `next_obs` as float32, until the next call."""
+        """A chunk of the batch's `obs` or `next_obs` as the network reads it, until the next call."""
         cdef Py_ssize_t i, width = self.network.obs_size
+        if self.normalizer is not None:
+            obs += start * width * (1 if batch.byte_obs else 4)
+            self.normalizer.apply(obs, batch.byte_obs, size * width, self.widened)
+            return self.widened
         if not batch.byte_obs:
             return <const float*>obs + start * width
         cdef const uint8_t* given = <const uint8_t*>obs + start * width

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import final
 
 import numpy as np
@@ -18,6 +19,7 @@ class PolicyGradient(NativeLearner):
         rng: np.random.Generator,
         log_std: tuple[NDArray[np.float32], NDArray[np.float32]] | None,
         *,
+        counts: Sequence[int],
         clip: float | None,
         value_coef: float,
         entropy_coef: float,

@@ -7,11 +7,11 @@ from fastrl._core.algorithms.errors import diverged
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
-from libc.math cimport M_PI, expf, isfinite, log
+from libc.math cimport M_PI, expf, fabsf, isfinite, log
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from fastrl._core.algorithms.batch cimport Batch, mask_from
+from fastrl._core.algorithms.batch cimport Batch, data, mask_from
 from fastrl._core.algorithms.distributions cimport categorical, log_softmax, standard_normal
 from fastrl._core.algorithms.learner cimport NativeLearner, Pass
 from fastrl._core.checks cimport as_out
@@ -27,7 +27,7 @@ cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
 cdef double LOG_SQRT_TWO_PI = 0.5 * log(2 * M_PI)
 
 cdef enum:  # the metrics
-    POLICY_LOSS, VALUE_LOSS, ENTROPY
+    POLICY_LOSS, VALUE_LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION
 
 cdef struct Chunk:
     PyObject* policy
@@ -41,10 +41,14 @@ cdef struct Chunk:
 cdef class PolicyGradient(NativeLearner):
     """PPO, or without `clip` A2C.
 
-    The network's outputs are logits. They are a Gaussian's means if `log_std` has its log standard deviations
-    and the array for their gradient. A `second_thread` takes the critic, and needs a `side_by_side` network.
+    The network's outputs are the logits of independent choices, each among one of `counts` actions. They are
+    a Gaussian's means if `log_std` has its log standard deviations and the array for their gradient.
+    A `second_thread` takes the critic, and needs a `side_by_side` network.
     """
 
+    cdef cnp.ndarray counts
+    cdef Py_ssize_t choices
+    cdef float* entropies  # of one observation's choices
     cdef list log_std_arrays
     cdef const float* log_std  # NULL for a categorical policy
     cdef float* log_std_gradient
@@ -54,7 +58,7 @@ cdef class PolicyGradient(NativeLearner):
     cdef bint clips
     cdef float clip, value_coef, entropy_coef
 
-    def __cinit__(self, network, adam, rng, log_std, *, clip, double value_coef, double entropy_coef,
+    def __cinit__(self, network, adam, rng, log_std, *, counts, clip, double value_coef, double entropy_coef,
                   SecondThread second_thread):
         if self.network.value_net is None or self.network.dueling:
             raise ValueError("network must have a value_net, and no dueling head.")
@@ -63,7 +67,12 @@ cdef class PolicyGradient(NativeLearner):
         if second_thread is not None:
             self.second_thread, self.team = second_thread, &second_thread.team
         self.scratch = self.network.reserve(self.network.num_actions)
-        if log_std is not None:
+        if log_std is None:
+            if min(counts) < 1 or sum(counts) != self.network.num_actions:
+                raise ValueError(f"counts must be positive, with a sum of {self.network.num_actions}.")
+            self.counts, self.choices = np.array(counts, np.int64), len(counts)
+            self.entropies = self.network.reserve(self.choices)
+        else:
             shape = (self.network.num_actions,)
             self.log_std_arrays = [as_out("log_std", array, shape, FLOAT32) for array in log_std]
             weights, gradient = self.log_std_arrays
@@ -83,10 +92,22 @@ cdef class PolicyGradient(NativeLearner):
         if self.log_std == NULL:
             self.check_actions(batch)
         self.run(<Pass>PolicyGradient.backward, batch, metrics)
-        for i in range(ENTROPY + 1):
+        for i in range(CLIP_FRACTION + 1):
             metrics[i] *= 1.0 / batch.size
         cdef double others = self.value_coef * metrics[VALUE_LOSS] - self.entropy_coef * metrics[ENTROPY]
         return self.minimize(metrics[POLICY_LOSS] + others, learning_rate)
+
+    cdef int check_actions(self, Batch batch) except -1 nogil:
+        cdef const int64_t* counts = <int64_t*>data(self.counts)
+        cdef Py_ssize_t i, k
+        cdef int64_t action
+        for k in range(self.choices):
+            for i in range(batch.size):
+                action = (<const int64_t*>batch.actions)[i * self.choices + k]
+                if not 0 <= action < counts[k]:
+                    with gil:
+                        raise ValueError(f"actions must hold integers in [0, {counts[k] - 1}], got {action}.")
+        return 0
 
     cdef void sample_actions(self, Batch batch, Py_ssize_t start, Py_ssize_t size,
                              double* _sums) noexcept nogil:
@@ -133,12 +154,20 @@ cdef void train_networks(void* job, int part, int parts) noexcept nogil:
 
 cdef void sample_categorical(PolicyGradient policy, Batch batch, Py_ssize_t start,
                              Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t i, action, num_actions = policy.network.num_actions
+    cdef const int64_t* counts = <int64_t*>data(policy.counts)
+    cdef int64_t* actions = <int64_t*>batch.actions + start * policy.choices
+    cdef float* logits = policy.network.outputs
+    cdef Py_ssize_t i, k
+    cdef float log_prob
     for i in range(size):
-        logits = policy.network.outputs + i * num_actions
-        log_softmax(logits, num_actions, policy.scratch)
-        action = categorical(policy.rng, policy.scratch, num_actions)
-        (<int64_t*>batch.actions)[start + i], batch.log_probs[start + i] = action, logits[action]
+        log_prob = 0
+        for k in range(policy.choices):
+            log_softmax(logits, counts[k], policy.scratch)
+            actions[k] = categorical(policy.rng, policy.scratch, counts[k])
+            log_prob += logits[actions[k]]
+            logits += counts[k]
+        batch.log_probs[start + i] = log_prob
+        actions += policy.choices
 
 
 cdef void sample_gaussian(PolicyGradient policy, Batch batch, Py_ssize_t start,
@@ -168,11 +197,13 @@ cdef double gaussian_scale(const float* log_std, Py_ssize_t dims, float* std) no
 cdef inline float surrogate(PolicyGradient policy, Batch batch, Py_ssize_t index, float log_prob,
                             double* sums) noexcept nogil:
     """Takes a sample's objective off the loss, and returns its derivative with respect to `log_prob`."""
-    cdef float advantage = batch.advantages[index]
+    cdef float advantage = batch.advantages[index], log_ratio = log_prob - batch.log_probs[index]
+    cdef float ratio = expf(log_ratio)
+    sums[APPROX_KL] += max(<float>0, ratio - <float>1 - log_ratio)
     if not policy.clips:
         sums[POLICY_LOSS] -= advantage * log_prob
         return advantage
-    cdef float ratio = expf(log_prob - batch.log_probs[index])
+    sums[CLIP_FRACTION] += fabsf(ratio - <float>1) > policy.clip
     cdef float unclipped = advantage * ratio
     cdef float clipped = advantage * max(1 - policy.clip, min(1 + policy.clip, ratio))
     sums[POLICY_LOSS] -= clipped if unclipped > clipped else unclipped
@@ -183,17 +214,28 @@ cdef inline float surrogate(PolicyGradient policy, Batch batch, Py_ssize_t index
 
 cdef void categorical_loss(PolicyGradient policy, Batch batch, Py_ssize_t start, Py_ssize_t size,
                            double* sums) noexcept nogil:
-    cdef Py_ssize_t i, j, action, num_actions = policy.network.num_actions
+    cdef const int64_t* counts = <int64_t*>data(policy.counts)
+    cdef const int64_t* actions = <const int64_t*>batch.actions + start * policy.choices
+    cdef float* logits = policy.network.outputs
     cdef float* probs = policy.scratch
-    cdef float entropy, gradient, scale = 1.0 / batch.size, bonus = policy.entropy_coef * scale
+    cdef Py_ssize_t i, j, k, first
+    cdef float entropy, log_prob, gradient, scale = 1.0 / batch.size, bonus = policy.entropy_coef * scale
     for i in range(size):
-        logits, action = policy.network.outputs + i * num_actions, (<const int64_t*>batch.actions)[start + i]
-        entropy = log_softmax(logits, num_actions, probs)
-        sums[ENTROPY] += entropy
-        gradient = scale * surrogate(policy, batch, start + i, logits[action], sums)
-        for j in range(num_actions):
-            logits[j] = probs[j] * (gradient + bonus * (logits[j] + entropy))
-        logits[action] -= gradient
+        first, log_prob = 0, 0
+        for k in range(policy.choices):
+            policy.entropies[k] = log_softmax(logits + first, counts[k], probs + first)
+            sums[ENTROPY] += policy.entropies[k]
+            log_prob += logits[first + actions[k]]
+            first += counts[k]
+        first, gradient = 0, scale * surrogate(policy, batch, start + i, log_prob, sums)
+        for k in range(policy.choices):
+            entropy = policy.entropies[k]
+            for j in range(first, first + counts[k]):
+                logits[j] = probs[j] * (gradient + bonus * (logits[j] + entropy))
+            logits[first + actions[k]] -= gradient
+            first += counts[k]
+        logits += first
+        actions += policy.choices
 
 
 cdef void gaussian_loss(PolicyGradient policy, Batch batch, Py_ssize_t start, Py_ssize_t size,

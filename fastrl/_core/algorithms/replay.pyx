@@ -101,7 +101,10 @@ cdef class ReplayMemory(Memory):
         return 0
 
     cdef int draw(self) except -1 nogil:
+        """Rewards are stored in the environment's units, so that old and new ones get the same scale."""
         cdef Draw* choice = &self.choice
+        cdef double unit = self.reward_unit()
+        cdef Py_ssize_t i
         choice.beta = self.beta
         memset(choice.scratch, 0, 8 * cnp.PyArray_DIM(self.choice_scratch, 0))
         self.sampler.begin(choice)
@@ -109,6 +112,8 @@ cdef class ReplayMemory(Memory):
         self.sampler.weigh(choice, 0, choice.count)
         self.writer.ring.gather(choice.slots, choice.count, <char**>data(self.row_arrays),
                                 self.writer.ring.batch_layout.width, integers(self.stack_scratch))
+        for i in range(choice.count if unit != 1 else 0):
+            self.batch.rewards[i] = <float>(self.batch.rewards[i] / unit)
         if self.in_python:
             with gil:
                 self.unpack()

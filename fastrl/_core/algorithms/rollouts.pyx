@@ -4,8 +4,6 @@ import numpy as np
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
-from libc.math cimport sqrt
-from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from fastrl._core.algorithms.batch cimport Batch, data, flags, pointers
@@ -30,24 +28,16 @@ cdef class RolloutMemory(Memory):
     An epoch's order comes from the ring's random stream, which moves on only when the epoch is over. So
     `used` is all the state that an epoch has.
 
-    Args:
-        scale_gamma: If not None, rewards are divided by the root mean square of the returns with this
-            discount, to keep values near 1.
-
     Attributes:
         filling: Whether a rollout has been begun, and not yet finished.
         used: The rows of this epoch that have been learnt from.
-        returns: Each environment's discounted return so far; `squares` sums `count` squares of those.
     """
 
     cdef public bint filling
     cdef public Py_ssize_t used
-    cdef public double squares
-    cdef public int64_t count
-    cdef readonly cnp.ndarray returns
-    cdef bint scales
-    cdef double gamma, next_check
-    cdef Py_ssize_t batch_size, value_offset, valid_offset
+    cdef bint measured  # whether `explained_variance` is this rollout's
+    cdef double explained_variance, next_check
+    cdef Py_ssize_t batch_size, value_offset, return_offset, valid_offset
     cdef Ring ring
     cdef Batch states  # whose values are wanted
     cdef list row, fields  # the arrays of a step, and of a minibatch
@@ -57,15 +47,14 @@ cdef class RolloutMemory(Memory):
     cdef Py_ssize_t epoch_rows  # of `order`; 0 if that is not this epoch's
     cdef Rng next_rng
 
-    def __init__(self, envs, batch_size, *, scale_gamma):
+    def __init__(self, envs, batch_size):
         super().__init__(envs)
-        self.batch_size, self.scales, self.gamma = batch_size, scale_gamma is not None, scale_gamma or 0
-        self.returns = np.zeros(envs.num_envs)
+        self.batch_size = batch_size
 
     def bind(self, Ring ring not None):
         """Use the buffer that has this ring."""
         envs, names = self.envs, ring.layout.names
-        self.ring, self.rng, self.epoch_rows = ring, &ring.rng, 0
+        self.ring, self.rng, self.epoch_rows, self.measured = ring, &ring.rng, 0, False
         log_probs, values, self.rewards, self.final_values, zeros = np.zeros((5, envs.num_envs), np.float32)
         mask = envs.mask if envs.masked else None
         self.step = Batch(obs=envs.obs, mask=mask, actions=envs.actions, log_probs=log_probs, values=values)
@@ -83,6 +72,7 @@ cdef class RolloutMemory(Memory):
         self.states = Batch(obs=ring.layout.new_array(0, size), values=np.zeros(size, np.float32))
         self.order = np.zeros(ring.capacity, np.int64)
         self.value_offset = ring.layout.columns[<Py_ssize_t>names.index("value")].offset
+        self.return_offset = ring.layout.columns[<Py_ssize_t>names.index("returns")].offset
         self.valid_offset = ring.layout.columns[<Py_ssize_t>names.index("valid")].offset
 
     def estimate_values(self, Learner learner not None, poll):
@@ -110,35 +100,23 @@ cdef class RolloutMemory(Memory):
         return 0
 
     cdef int begin_collecting(self) except -1:
-        if self.envs.just_reset:
-            self.returns[:] = 0
         if self.envs.just_reset or not self.filling:
             self.ring.set_counts(0, 0)
-        self.filling, self.used, self.epoch_rows = True, 0, 0
+        self.filling, self.used, self.epoch_rows, self.measured = True, 0, 0, False
         return 0
 
     cdef bint has_room(self) noexcept nogil:
         return self.ring.storage.size < self.ring.storage.capacity
 
     cdef int store(self, Learner learner) except -1 nogil:
-        self.scale_rewards()
+        cdef const float* rewards = <float*>data(self.envs.rewards)
+        cdef double unit = self.reward_unit()
+        cdef Py_ssize_t env
+        for env in range(self.envs.num_envs):
+            (<float*>data(self.rewards))[env] = <float>(rewards[env] / unit)
         self.value_truncated(learner)
         append_rows(&self.ring.storage, self.rng, <char**>data(self.step_arrays), 0, self.envs.num_envs)
         return 0
-
-    cdef void scale_rewards(self) noexcept nogil:
-        cdef const float* rewards = <float*>data(self.envs.rewards)
-        cdef double* returns = <double*>data(self.returns)
-        cdef Py_ssize_t env, count = self.envs.num_envs
-        for env in range(count if self.scales else 0):
-            returns[env] = self.gamma * returns[env] + rewards[env]
-            self.squares += returns[env] * returns[env]
-            self.count += flags(self.envs.valid)[env]
-            if flags(self.envs.done)[env]:
-                returns[env] = 0
-        cdef double size = sqrt(self.squares / self.count) if self.scales and self.squares else 1
-        for env in range(count):
-            (<float*>data(self.rewards))[env] = <float>(rewards[env] / size)
 
     cdef int value_truncated(self, Learner learner) except -1 nogil:
         """The values of the final observations that a return is bootstrapped from."""
@@ -160,6 +138,8 @@ cdef class RolloutMemory(Memory):
         if not self.epoch_rows:
             self.next_rng = self.ring.rng
             self.epoch_rows = list_slots(&self.ring.storage, self.valid_offset, integers(self.order))
+            if not self.measured:
+                self.explained_variance, self.measured = self.explain_returns(), True
             shuffle(&self.next_rng, integers(self.order), 0, self.epoch_rows)
         self.batch.size = min(self.batch_size, self.epoch_rows - self.used)
         if self.used < 0 or self.batch.size < 1:
@@ -167,6 +147,27 @@ cdef class RolloutMemory(Memory):
         read_rows(&self.ring.storage, integers(self.order) + self.used, self.batch.size,
                   <char**>data(self.batch_arrays), 0, cnp.PyArray_DIM(self.batch_arrays, 0))
         return 0
+
+    cdef double explain_returns(self) noexcept nogil:
+        """1 - Var(returns - values) / Var(returns) over `order`. For equal returns, 1 if exact and else 0."""
+        cdef Py_ssize_t i
+        cdef float target, value
+        cdef double x, error, first = 0, first_error = 0, xs = 0, errors = 0, spread = 0, error_spread = 0
+        for i in range(self.epoch_rows):
+            row = row_at(&self.ring.storage, integers(self.order)[i])
+            memcpy(&target, row + self.return_offset, 4)
+            memcpy(&value, row + self.value_offset, 4)
+            if i == 0:  # sums of distances from one of the rows do not cancel
+                first, first_error = target, <double>target - value
+            x, error = target - first, <double>target - value - first_error
+            xs, spread = xs + x, spread + x * x
+            errors, error_spread = errors + error, error_spread + error * error
+        if not spread:
+            return not (error_spread or first_error)
+        return 1 - (error_spread - errors * errors / self.epoch_rows) / (spread - xs * xs / self.epoch_rows)
+
+    cdef void measure(self, double* metric) noexcept nogil:
+        metric[0] = self.explained_variance
 
     cdef void learned(self) noexcept nogil:
         self.used += self.batch.size

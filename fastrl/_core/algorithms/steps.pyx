@@ -35,7 +35,7 @@ cdef class EnvSteps:
         lead: (N,) for a vector environment, and () for a single one, whose results are scalars.
         obs: Zeros in the shape and dtype, float32 or uint8, of N encoded observations.
         actions: Likewise for a network's actions: int64 indices or float32 vectors.
-        mask_size: The number of Discrete actions.
+        mask_size: The length of an action mask.
         plain: Whether an encoded observation is the observation itself.
         next_step: Whether the step after an episode's end only resets that environment.
         step: The environment's.
@@ -203,12 +203,14 @@ cdef void decode_actions(EnvSteps envs) noexcept nogil:
     cdef const double* limits = <double*>data(envs.action_limits)
     cdef void* to = data(envs.env_actions)
     cdef int kind = cnp.PyArray_TYPE(envs.env_actions)
+    cdef int64_t index
     cdef double x
     for env in range(envs.num_envs):
-        if kind == cnp.NPY_INT64:
-            (<int64_t*>to)[env] = (<int64_t*>data(envs.actions))[env] + <int64_t>limits[0]
-            continue
         for i in range(width):
+            if kind == cnp.NPY_INT64:
+                index = (<int64_t*>data(envs.actions))[env * width + i]
+                (<int64_t*>to)[env * width + i] = index + <int64_t>limits[i]
+                continue
             x = limits[i] + limits[width + i] * (<float*>data(envs.actions))[env * width + i]
             x = min(max(x, limits[2 * width + i]), limits[3 * width + i])
             if kind == cnp.NPY_FLOAT32:

@@ -1,3 +1,4 @@
+cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from fastrl._core.algorithms.batch cimport Batch
@@ -15,8 +16,15 @@ cdef class Memory:
     cdef public int64_t updates_due
     cdef public double learning_rate  # of those
 
+    cdef readonly cnp.ndarray returns  # each environment's discounted return so far; None unless scaling
+    cdef public double squares  # of `count` such returns
+    cdef public int64_t count
+    cdef double gamma
+
     cdef int begin_collecting(self) except -1
     cdef bint has_room(self) noexcept nogil
     cdef int store(self, Learner learner) except -1 nogil
     cdef int draw(self) except -1 nogil
     cdef void learned(self) noexcept nogil
+    cdef void measure(self, double* metric) noexcept nogil
+    cdef double reward_unit(self) noexcept nogil

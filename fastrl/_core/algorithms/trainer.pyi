@@ -12,9 +12,14 @@ from fastrl._core.algorithms.steps import EnvSteps
 class Memory:
     updates_due: int
     learning_rate: float
+    squares: float
+    count: int
+    @property
+    def returns(self) -> NDArray[np.float64] | None: ...
     @property
     def envs(self) -> EnvSteps: ...
     def __init__(self, envs: EnvSteps) -> None: ...
+    def scale_rewards(self, gamma: float) -> None: ...
 
 @final
 class Trainer:

@@ -1,13 +1,17 @@
 """The two inner loops of every algorithm, written against `EnvSteps`, `Learner` and `Memory`."""
 
+import numpy as np
+
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from libc.math cimport sqrt
 from libc.string cimport memset
 
-from fastrl._core.algorithms.batch cimport data
+from fastrl._core.algorithms.batch cimport data, flags
 from fastrl._core.algorithms.interrupts cimport check_interrupts, now
 from fastrl._core.algorithms.learner cimport MAX_METRICS
+from fastrl._core.algorithms.normalizer cimport Normalizer
 
 cnp.import_array()
 
@@ -20,6 +24,14 @@ cdef class Memory:
 
     def __init__(self, EnvSteps envs not None):
         self.envs = envs
+
+    def scale_rewards(self, double gamma):
+        """From now on, `reward_unit` is the root mean square of the returns with this discount."""
+        self.gamma, self.returns = gamma, np.zeros(self.envs.num_envs)
+
+    cdef double reward_unit(self) noexcept nogil:
+        """What a memory divides rewards by before they are learnt from, to keep values near 1."""
+        return sqrt(self.squares / self.count) if self.squares and self.count else 1
 
     cdef int begin_collecting(self) except -1:
         """Among other things, deal with `envs.just_reset`."""
@@ -35,6 +47,9 @@ cdef class Memory:
 
     cdef void learned(self) noexcept nogil:
         """The learner has made its gradient step on `batch`."""
+
+    cdef void measure(self, double* metric) noexcept nogil:
+        """A memory that has a metric of its own writes it here. It is the last of the algorithm's."""
 
 
 @cython.final
@@ -66,6 +81,8 @@ cdef class Trainer:
         """Act until there are at least `count` more transitions, or the memory has no room."""
         cdef double start = now()
         cdef int64_t goal = self.envs.steps + count
+        if self.envs.just_reset and self.memory.returns is not None:
+            self.memory.returns[:] = 0
         self.memory.begin_collecting()
         cdef bint in_python = not self.envs.acquire() or self.learner.in_python or self.memory.in_python
         try:
@@ -95,8 +112,12 @@ cdef class Trainer:
         while self.envs.steps < goal and self.memory.has_room():
             self.pause(in_python)
             self.memory.step.steps = self.envs.steps
+            if self.learner.normalizer is not None:
+                observe(self.learner.normalizer, self.envs)
             self.learner.act(self.memory.step)
             self.envs.advance()
+            if self.memory.returns is not None:
+                track_returns(self.memory)
             self.memory.store(self.learner)
         return 0
 
@@ -114,6 +135,7 @@ cdef class Trainer:
             before, self.memory.rng[0] = self.memory.rng[0], before  # an abandoned batch is drawn again
             self.learner.learn(self.memory.batch, self.memory.learning_rate, metrics)
             self.memory.rng[0] = before
+            self.memory.measure(metrics + max(0, cnp.PyArray_DIM(self.metrics, 0) - 2))
             self.memory.learned()
             self.memory.updates_due -= 1
             sums[0] += 1
@@ -126,3 +148,25 @@ cdef class Trainer:
             return check_interrupts(&self.next_check, <PyObject*>self.poll)
         with gil:
             self.poll()
+
+
+cdef void observe(Normalizer normalizer, EnvSteps envs) noexcept nogil:
+    """Count the observations that are acted on, which leaves out those that only await a reset."""
+    cdef Py_ssize_t env
+    for env in range(envs.num_envs):
+        if not (envs.next_step and flags(envs.done)[env]):
+            obs = <char*>data(envs.obs) + env * envs.obs_bytes
+            normalizer.observe(obs, envs.obs_bytes == envs.obs_size, envs.obs_size)
+    normalizer.rescale()
+
+
+cdef void track_returns(Memory memory) noexcept nogil:
+    cdef const float* rewards = <float*>data(memory.envs.rewards)
+    cdef double* returns = <double*>data(memory.returns)
+    cdef Py_ssize_t env
+    for env in range(memory.envs.num_envs):
+        returns[env] = memory.gamma * returns[env] + rewards[env]
+        memory.squares += returns[env] * returns[env]
+        memory.count += flags(memory.envs.valid)[env]
+        if flags(memory.envs.done)[env]:
+            returns[env] = 0

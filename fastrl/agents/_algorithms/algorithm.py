@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Weights
 from fastrl.agents._nn.encoding import ActionDecoder, ObsEncoder
 from fastrl.agents._nn.initialization import initial_weights
+from fastrl.agents._nn.normalization import STATISTICS
 from fastrl.agents._nn.transfer import weights_from
 from fastrl.agents._run.progress import Progress
 from fastrl.agents._run.settings import Settings
@@ -68,6 +69,7 @@ class Algorithm(Generic[S, L, M]):
     ) -> L:
         """`network` and `start_from` are those of `train`."""
         architecture = self.architecture(settings, observations, actions, network is None)
+        architecture = replace(architecture, normalized=settings.normalize_observations)
         if network is None:
             architecture = architecture.with_layers(
                 settings.architecture, settings.hidden, settings._critic_hidden, settings.activation
@@ -76,9 +78,14 @@ class Algorithm(Generic[S, L, M]):
         given = {} if start_from is None else weights_from("start_from", start_from, architecture, extras)
         native = self._runs_native(settings, architecture)
         weights = initial_weights(architecture, settings.init, rng) | extras | given
+        weights = {name: weight for name, weight in weights.items() if name not in STATISTICS}
         if native and self.native_learner:
-            return self.native_learner(settings, architecture, weights, rng)
-        return self.torch_learner(settings, architecture, weights, rng, network)
+            learner = self.native_learner(settings, architecture, weights, rng)
+        else:
+            learner = self.torch_learner(settings, architecture, weights, rng, network)
+        if given and learner.normalizer is not None:
+            learner.normalizer.restore(given)
+        return learner
 
     def _runs_native(self, settings: S, architecture: Architecture) -> bool:
         if self.native_learner is None:

@@ -7,6 +7,7 @@ from typing import Protocol
 from fastrl._core.algorithms.learner import Learner as Kernel
 from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Weights
+from fastrl.agents._nn.normalization import ObsNormalizer
 from fastrl.agents._nn.policy import Policy
 from fastrl.agents._run.checkpoint import Stateful
 
@@ -18,6 +19,7 @@ class Learner(Stateful, Protocol):
     """
 
     name: str
+    normalizer: ObsNormalizer | None  # the loops update it, and the kernel applies it
 
     @property
     def kernel(self) -> Kernel:

@@ -27,11 +27,18 @@ class BufferMemory(Memory):
         raise NotImplementedError
 
     def state(self) -> State:
-        return {"updates_due": self.updates_due, "learning_rate": self.learning_rate}
+        state: State = {"updates_due": self.updates_due, "learning_rate": self.learning_rate}
+        if self.returns is not None:
+            state |= {"reward_squares": self.squares, "reward_count": self.count, "returns": self.returns}
+        return state
 
     def restore(self, state: State) -> None:
         self.updates_due = as_int("updates_due", state["updates_due"])
         self.learning_rate = as_real("learning_rate", state["learning_rate"], 0)
+        if self.returns is not None:
+            self.squares = as_real("reward_squares", state["reward_squares"], 0)
+            self.count = as_int("reward_count", state["reward_count"])
+            self.returns[:] = state.get("returns", 0)
 
 
 def _layout(buffer: Any) -> object:

@@ -17,6 +17,7 @@ from fastrl._core.nn.team import SecondThread
 from fastrl.agents._algorithms.learner import moment_order
 from fastrl.agents._nn.architecture import Architecture, Head
 from fastrl.agents._nn.arrays import Array, Weights
+from fastrl.agents._nn.normalization import make_normalizer, statistics_of
 from fastrl.agents._nn.policy import Policy
 from fastrl.agents._run.checkpoint import State
 from fastrl.agents._run.settings import Settings
@@ -35,6 +36,7 @@ class NativeLearner:
         self, settings: Settings, architecture: Architecture, weights: Weights, rng: np.random.Generator
     ) -> None:
         self._architecture = architecture
+        self.normalizer = make_normalizer(architecture)
         self._rng = rng
         self._shapes = {name: weight.shape for name, weight in weights.items()}
         self._extras = [name for name in weights if name not in architecture.shapes()]
@@ -55,7 +57,7 @@ class NativeLearner:
 
     @contextmanager
     def running(self, poll: Callable[[], None]) -> Iterator[None]:
-        self.kernel.poll = poll
+        self.kernel.poll, self.kernel.normalizer = poll, self.normalizer
         try:
             with self._second_thread or nullcontext():
                 yield
@@ -63,14 +65,16 @@ class NativeLearner:
             self.kernel.poll = None
 
     def policy(self, weights: Weights | None = None) -> Policy:
-        return Policy(self._architecture, weights or {name: x.copy() for name, x in self.weights.items()})
+        if weights is None:
+            weights = {name: x.copy() for name, x in self.weights.items()} | statistics_of(self.normalizer)
+        return Policy(self._architecture, weights)
 
     def state(self) -> State:
         moments = {
             name: np.concatenate([part.ravel() for part in parts]) for name, parts in self._moments().items()
         }
         counters = {"adam.updates": self.optimizer.updates, "rng": self._rng.bit_generator.state}
-        return self._arrays() | moments | counters
+        return self._arrays() | moments | counters | statistics_of(self.normalizer)
 
     def restore(self, state: State) -> None:
         for name, array in self._arrays().items():
@@ -82,6 +86,8 @@ class NativeLearner:
                 part[:] = values.reshape(part.shape)
         self.optimizer.updates = as_int("adam.updates", state["adam.updates"], 0, 1 << 62)
         self._rng.bit_generator.state = state["rng"]
+        if self.normalizer is not None:
+            self.normalizer.restore(state)
 
     def _arrays(self) -> Weights:
         return {name if name in self._extras else f"network.{name}": x for name, x in self.weights.items()}

@@ -16,6 +16,7 @@ from fastrl.agents._algorithms.learner import moment_order
 from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Array, Weights, uncompiled
 from fastrl.agents._nn.inference import CompiledNetwork
+from fastrl.agents._nn.normalization import make_normalizer, statistics_of
 from fastrl.agents._nn.policy import Policy
 from fastrl.agents._nn.torch.adam import Optimizer, training_threads
 from fastrl.agents._nn.torch.modules import make_module
@@ -52,6 +53,7 @@ class TorchLearner:
         network: nn.Module | None,
     ) -> None:
         self.rng = rng
+        self.normalizer = make_normalizer(architecture)
         self.device = as_device("device", settings.device)
         if self.device.type == "meta":
             raise ValueError("device must be one that holds data, got 'meta'.")
@@ -102,7 +104,7 @@ class TorchLearner:
 
     @property
     def kernel(self) -> PythonLearner:
-        return PythonLearner(self)
+        return PythonLearner(self, self.normalizer)
 
     def add_target(self) -> tuple[nn.Module, Forward]:
         """A target network, which is saved with the other, and its `acting`."""
@@ -160,12 +162,15 @@ class TorchLearner:
                 part.detach().copy_(values.view(part.shape))
         self.optimizer.updates = as_int("adam.updates", state["adam.updates"], 0, 1 << 62)
         self.rng.bit_generator.state = state["rng"]
+        if self.normalizer is not None:
+            self.normalizer.restore(state)
         for name, device in self._generators.items():
             if name in state:  # the native learner has none
                 _set_rng_state(device, torch.from_numpy(state[name]))
 
     def _extra_weights(self) -> Weights:
-        return {name: to_numpy(name, tensor).copy() for name, tensor in self.extras.items()}
+        extras = {name: to_numpy(name, tensor).copy() for name, tensor in self.extras.items()}
+        return extras | statistics_of(self.normalizer)
 
     def _moments(self) -> dict[str, list[Tensor]]:
         optimizer, saved = self.optimizer, self._saved_moments

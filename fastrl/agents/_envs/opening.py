@@ -63,12 +63,12 @@ def _refuse_running_statistics(env: AnyEnv, eval_env: AnyEnv) -> None:
         if _has_wrapper_attr(each, "obs_rms"):
             raise ValueError(
                 f"{name} must not be under NormalizeObservation, whose statistics the saved policy would "
-                "lack. Scale the observations by constants, with TransformObservation or RescaleObservation."
+                "lack. Drop the wrapper, and set normalize_observations."
             )
     if _has_wrapper_attr(eval_env, "return_rms"):
         raise ValueError(
             "The environment for evaluation must not be under NormalizeReward, which would falsify "
-            "eval_return. Pass a plain one as eval_env, or drop the wrapper: PPO and A2C have scale_rewards."
+            "eval_return. Drop the wrapper and set scale_rewards, or pass a plain eval_env."
         )
 
 

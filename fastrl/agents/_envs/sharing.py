@@ -47,7 +47,7 @@ def _copies_are_independent(env: AnyEnv) -> bool:
         return envs
 
     def step(envs: Envs) -> object:
-        envs.step(envs.mask.argmax(1) if envs.decoder.discrete else np.zeros_like(envs.actions))
+        envs.step(envs.decoder.argmax(envs.mask) if envs.decoder.discrete else np.zeros_like(envs.actions))
         return envs.obs, envs.mask, envs.rewards, envs.done
 
     alone, beside = step(started(0)), started(0)

@@ -67,13 +67,13 @@ class Envs(EnvSteps):
         self.name = f"{name} ({env_name(env)})"
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
         decode: Callable[[Array], object] = decoder.many if self._lead else decoder.one
-        if decoder.discrete and not decoder.start and decoder.space.dtype == np.int64:
+        if not decoder.shape and not decoder.start and decoder.space.dtype == np.int64:
             decode = np.ndarray.copy if self._lead else itemgetter(0)  # the same, with no Python frame
         count = self._lead or (1,)
         super().__init__(
             self._lead,
             np.zeros((*count, *encoder.shape), encoder.dtype),
-            np.zeros(count, np.int64) if decoder.discrete else np.zeros((*count, decoder.size), np.float32),
+            np.zeros((*count, *decoder.shape), np.int64 if decoder.discrete else np.float32),
             decoder.size if decoder.discrete else 0,
             plain=encoder.plain,
             next_step=self._mode is AutoresetMode.NEXT_STEP,
@@ -137,8 +137,8 @@ class Envs(EnvSteps):
 
     def buffer_spaces(self) -> tuple[Any, Any]:
         """Observations and actions as a buffer stores them."""
-        size = self.decoder.size
-        actions = gym.spaces.Discrete(size) if self.decoder.discrete else ((size,), "float32")
+        decoder = self.decoder
+        actions = (decoder.shape, self.actions.dtype) if decoder.shape else gym.spaces.Discrete(decoder.size)
         return (self.encoder.shape, self.encoder.dtype), actions
 
     def mask_field(self, name: str) -> dict[str, Any] | None:
@@ -172,14 +172,14 @@ class Envs(EnvSteps):
         if self._lead and isinstance(given, np.ndarray) and given.dtype == object:  # each gave a list
             given = [np.ones(self.decoder.size, bool) if row is None else row for row in given]
         mask = self.decoder.mask(f"info[{_MASK!r}]", given, self._lead)
-        if (allows := mask.any(axis=1)).all():
+        if (dead_ends := self.decoder.dead_ends(mask)) is None:
             return mask
-        if (~allows & ~np.asarray(unused) & info.get(f"_{_MASK}", True)).any():
+        if (dead_ends.any(axis=1) & ~np.asarray(unused) & info.get(f"_{_MASK}", True)).any():
             raise ValueError(
                 f"{self.name} must allow an action in a state that does not end the episode, but its "
                 f"info[{_MASK!r}] allows none."
             )
-        return mask | ~mask.any(axis=1, keepdims=True)
+        return mask | dead_ends
 
     # What `EnvSteps` calls.
 
@@ -226,10 +226,10 @@ class Envs(EnvSteps):
             self.mask[done] = self._read_mask(info, ~done)[done]
 
 
-def env_name(env: str | AnyEnv) -> str:
+def env_name(env: object) -> str:
     if isinstance(env, str):
         return env
-    return getattr(env.spec, "id", None) or type(env.unwrapped).__name__
+    return getattr(getattr(env, "spec", None), "id", None) or type(getattr(env, "unwrapped", env)).__name__
 
 
 def _in_any_order(description: dict[str, Any]) -> object:

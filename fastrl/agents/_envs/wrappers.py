@@ -3,7 +3,6 @@
 import pkgutil
 import sys
 from collections.abc import Sequence
-from functools import reduce
 
 import gymnasium as gym
 
@@ -60,7 +59,10 @@ def _name_of(wrapper: Wrapper) -> str:
     module, name = getattr(wrapper, "__module__", ""), getattr(wrapper, "__qualname__", "")
     if _gymnasiums(name) is wrapper:
         return _GYMNASIUM + name
-    if reduce(lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(module)) is wrapper:
+    found: object = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if found is wrapper:
         return f"{module}.{name}"
     inner = getattr(wrapper, "func", wrapper)
     return f"<{getattr(inner, '__name__', type(inner).__name__).strip('<>')}>"

@@ -43,6 +43,7 @@ class Architecture:
         images: Convolutions, whose features come before the `other_columns` in the MLPs' input.
         per_candidate: Observations are (A, F). The actor reads each row by itself, and the critic reads the
             rows' mean and maximum.
+        normalized: Observations pass through running statistics first; see `make_normalizer`.
     """
 
     observations: ObsEncoder
@@ -54,11 +55,14 @@ class Architecture:
     images: tuple[Image, ...] = ()
     other_columns: tuple[slice, ...] = ()
     per_candidate: bool = False
+    normalized: bool = False
 
     def __post_init__(self) -> None:
         as_int("frame_stack", self.frame_stack, 1)
         if self.actions.discrete == (self.head is Head.GAUSSIAN or self.head.squashes):
             raise ValueError(f"a {self.head.value} head does not fit these actions.")
+        if self.actions.multi and self.head is not Head.CATEGORICAL:
+            raise ValueError(f"a {self.head.value} head does not fit MultiDiscrete actions.")
 
     def with_layers(self, kind: str, hidden: object, value_hidden: object, activation: str) -> Architecture:
         """One of the `BUILT_IN` networks, for these inputs and this head."""
@@ -72,10 +76,10 @@ class Architecture:
                 shapes = ", ".join(str(leaf.shape) for _, leaf in self.observations.leaves)
                 raise ValueError(f"architecture 'cnn' needs an image of at least 3 × 3, got shape {shapes}.")
         if per_candidate:
-            if not (self.actions.discrete and len(shape) == 2 and shape[0] == count):
+            if not (self.actions.kind == "Discrete" and len(shape) == 2 and shape[0] == count):
                 raise ValueError(
                     "architecture 'candidates' needs A Discrete actions and observations of shape (A, "
-                    f"features), got {count} {'Discrete' if self.actions.discrete else 'Box'} actions and "
+                    f"features), got {count} {self.actions.kind} actions and "
                     f"shape {shape}."
                 )
             if self.frame_stack > 1:

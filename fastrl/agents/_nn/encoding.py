@@ -3,14 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastrl._core.checks import as_dtype, as_flags, as_numbers, check_shape, describe
 from fastrl._spaces import Keys, Leaf, Opaque, Space, as_space
-from fastrl.agents._nn.arrays import Array
+from fastrl.agents._nn.arrays import Array, Mask
 
 _FLOAT32, _INT64, _UINT8 = map(np.dtype, (np.float32, np.int64, np.uint8))
 
@@ -103,7 +103,10 @@ class ActionDecoder:
     """Turns a network's indices or vectors into an environment's actions.
 
     Attributes:
-        size: The number of Discrete actions, or of the entries of a Box.
+        size: The number of Discrete actions, their sum over a MultiDiscrete, or the entries of a Box.
+        discrete: Whether the space is Discrete or, if `multi` too, MultiDiscrete.
+        counts, offsets: Of each discrete choice: how many actions it has, and its first column among `size`.
+        shape: Of a network's action, which is int64 if `discrete` and else float32.
         scaling: (2, size): an action is the first row plus the second times the network's vector.
         masked: Whether the network was trained under action masks, and so knows nothing of forbidden actions.
     """
@@ -113,22 +116,43 @@ class ActionDecoder:
 
     def __init__(self, space: object) -> None:
         leaf = as_space("The action space", space, opaque=True)
-        if isinstance(leaf, Leaf) and leaf.bounds is not None and not leaf.shape:
-            self.start, last = leaf.bounds.tolist()
-            self.size = last - self.start + 1
+        self.counts: list[int] = []
+        if isinstance(leaf, Leaf) and leaf.bounds is not None and 0 not in leaf.shape:
+            first, last = leaf.bounds.reshape(2, -1)
+            self.start, self.counts = first if leaf.shape else first.item(), (last - first + 1).tolist()
+            self.size = sum(self.counts)
         elif isinstance(leaf, Leaf) and leaf.limits is not None and 0 not in leaf.shape:
             self.size = math.prod(leaf.shape)
             # In the dtype and shape of one row of actions, which NumPy clips without casts or broadcasting.
             self.low, self.high = (np.nan_to_num(limit).reshape(1, -1) for limit in leaf.limits)
         else:
-            raise ValueError(f"The action space must be Discrete or a Box of floats, got {space}.")
+            raise ValueError(
+                f"The action space must be Discrete, MultiDiscrete or a Box of floats, got {space}."
+            )
         self.space = leaf
         self.discrete = leaf.bounds is not None
+        self.multi = self.discrete and bool(leaf.shape)
+        self.offsets = np.array([0, *accumulate(self.counts[:-1])])
+        self.shape = (len(self.counts),) if self.multi else () if self.discrete else (self.size,)
+
+    @property
+    def kind(self) -> str:
+        """Gymnasium's name for the space."""
+        return "MultiDiscrete" if self.multi else "Discrete" if self.discrete else "Box"
+
+    def argmax(self, outputs: Array, mask: Mask = None) -> Array:
+        """From (B, size) to the allowed action of each choice that has the highest output."""
+        if mask is not None:
+            outputs = np.where(mask, outputs, -np.inf)
+        if self.multi:
+            return np.stack([part.argmax(1) for part in np.split(outputs, self.offsets[1:], 1)], 1)
+        return outputs.argmax(1)
 
     def many(self, actions: Array) -> Array:
         """A new array: indices moved to the space's start, or vectors clipped to its bounds."""
         if self.discrete:
-            return (actions + self.start).astype(self.space.dtype, copy=False)
+            indices = (actions + self.start).astype(self.space.dtype, copy=False)
+            return indices.reshape(len(actions), *self.space.shape) if self.multi else indices
         if self.scaling is not None:
             actions = self.scaling[0] + self.scaling[1] * actions
         clipped = np.minimum(np.maximum(actions, self.low), self.high).astype(self.space.dtype, copy=False)
@@ -136,24 +160,44 @@ class ActionDecoder:
 
     def limits(self) -> Array:
         """(4, entries): what `many` adds, what it multiplies by, and the bounds that it then clips to."""
-        if self.discrete:
-            return np.array([[self.start], [1], [self.start], [self.start + self.size - 1]])
+        if self.space.bounds is not None:
+            first, last = self.space.bounds.reshape(2, -1)
+            return np.array([first, np.ones_like(first), first, last])
         scaling = np.repeat([[0], [1]], self.size, 1) if self.scaling is None else self.scaling
         return np.concatenate([scaling, self.low, self.high])
 
     def one(self, actions: Array) -> Any:
         """The action for a batch of one."""
-        if self.discrete and self.space.dtype == _INT64:
+        if not self.shape and self.space.dtype == _INT64:
             return actions.item() + self.start
         return self.many(actions)[0]
 
     def mask(self, name: str, value: object, lead: tuple[int, ...]) -> NDArray[np.bool_]:
-        """(rows, A), which may share memory with `value`."""
+        """(rows, size), which may share memory with `value`. That may have a mask for each choice."""
         if not self.discrete:
             raise ValueError(f"{name} needs Discrete actions, but the action space is a Box.")
+        if self.multi and not (isinstance(value, np.ndarray) and value.dtype != object):
+            value = [_joined(row) for row in value] if lead and _is_nested(value) else _joined(value)
         flags = as_flags(name, value)
         check_shape(name, flags, (*lead, self.size))
         return flags.reshape(-1, self.size)
+
+    def dead_ends(self, mask: NDArray[np.bool_]) -> Mask:
+        """True throughout each choice of which `mask` allows nothing; None if there is no such choice."""
+        allows = np.logical_or.reduceat(mask, self.offsets, 1)
+        return None if allows.all() else (~allows).repeat(self.counts, 1)
+
+
+def _is_nested(value: Any) -> TypeGuard[Any]:
+    is_sequence = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+    return is_sequence and any(isinstance(part, list | tuple | np.ndarray) for part in value)
+
+
+def _joined(masks: Any) -> Any:
+    """Gymnasium's form, tuples with an array for each choice, as one row."""
+    if not _is_nested(masks):
+        return masks
+    return np.concatenate([np.ravel(_joined(part)) for part in masks])
 
 
 def _width(leaf: Leaf) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fastrl.agents._nn.architecture import Architecture, Head
-from fastrl.agents._nn.arrays import Array, Mask, Weights
+from fastrl.agents._nn.arrays import Array, Weights
 
 _DUELING = Head.DUELING
 
@@ -47,7 +47,3 @@ class CompiledNetwork:
             blocks.append(x)
         blocks += [obs[:, :, columns] for columns in architecture.other_columns]
         return np.concatenate([x.reshape(count, math.prod(x.shape[1:])) for x in blocks], axis=1)
-
-
-def masked_argmax(outputs: Array, mask: Mask) -> Array:
-    return (outputs if mask is None else np.where(mask, outputs, -np.inf)).argmax(1)

@@ -16,8 +16,9 @@ from fastrl.agents._nn.action_scaling import in_action_units
 from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Array, Mask, Weights
 from fastrl.agents._nn.encoding import ActionDecoder, ObsEncoder
-from fastrl.agents._nn.inference import CompiledNetwork, masked_argmax
+from fastrl.agents._nn.inference import CompiledNetwork
 from fastrl.agents._nn.mlp import check_weights
+from fastrl.agents._nn.normalization import make_normalizer
 from fastrl.agents._nn.policy_file import FORMAT, find_policy, from_description, to_description
 from fastrl.agents._nn.sampling import with_noise
 
@@ -38,13 +39,14 @@ class Policy:
         self._weights = weights
         self._module = None
         self._rank: object = None  # how its run compares it with others
-        self._forward: Callable[[Array], Array]
+        self._normalizer = make_normalizer(architecture, weights)
+        self._network: Callable[[Array], Array]
         if network is None:
-            self._forward = CompiledNetwork(architecture, weights)
+            self._network = CompiledNetwork(architecture, weights)
         else:
             from fastrl.agents._nn.torch.user_module import FrozenModule
 
-            self._forward = frozen = FrozenModule(architecture, weights, network)
+            self._network = frozen = FrozenModule(architecture, weights, network)
             self._module = frozen.module
 
     @classmethod
@@ -60,6 +62,7 @@ class Policy:
         with blaming(file, "policy"):
             architecture = from_description(description)
             check_weights(weights, architecture.shapes())
+            make_normalizer(architecture, weights)
         if architecture.actor is None and network is None:
             raise ValueError(
                 f"{str(file)!r} holds the weights of a custom module: pass one like it as network."
@@ -80,14 +83,19 @@ class Policy:
         write_tensors(path, FORMAT, self._description(), self._weights)
 
     def to_module(self) -> nn.Module:
-        """A torch module with a copy of the weights. It takes and gives what `train`'s `network` does."""
-        if self._module is not None:
-            from fastrl.agents._nn.torch.weights import copy_of
+        """A torch module with a copy of the weights. It takes and gives what `train`'s `network` does.
 
-            return copy_of(self._module)
+        With `normalize_observations` it is an `nn.Sequential` of the frozen normalisation and the network.
+        """
         from fastrl.agents._nn.torch.modules import make_module
+        from fastrl.agents._nn.torch.normalization import with_normalization
+        from fastrl.agents._nn.torch.weights import copy_of
 
-        return make_module(self._architecture, in_action_units(self._architecture, self._weights))
+        if self._module is not None:
+            module = copy_of(self._module)
+        else:
+            module = make_module(self._architecture, in_action_units(self._architecture, self._weights))
+        return with_normalization(self._normalizer, module)
 
     def export(self, path: StrPath) -> None:
         """Write an ONNX model that gives the deterministic actions of `act`, for a batch of any size.
@@ -99,7 +107,7 @@ class Policy:
         require("onnx", extra="onnx", purpose="Exporting a policy")
         from fastrl.agents._nn.onnx.policy import to_onnx
 
-        model = to_onnx(self._architecture, self._weights, None if self._module is None else self.to_module())
+        model = to_onnx(self._architecture, self._weights, self._module)
         with atomic_write(path) as file:
             file.write(model.SerializeToString())
 
@@ -117,7 +125,7 @@ class Policy:
             obs: As the environment gives it. A "candidates" network takes any number of candidates.
                 With a `frame_stack` above 1, as Gymnasium's `FrameStackObservation` gives it.
             action_mask: (A,), or (N, A) for a batch; true where an action is allowed. A policy that was
-                trained under masks needs it.
+                trained under masks needs it. For a MultiDiscrete, its entries' masks, joined or in a tuple.
             deterministic: False samples from the policy's distribution, as training does. DQN and TD3 have
                 none, and act alike either way.
             rng: Draws those samples: a generator, a seed for this one call, or None for fresh entropy.
@@ -156,10 +164,10 @@ class Policy:
         mask = None if action_mask is None else decoder.mask("action_mask", action_mask, lead)
         if mask is None and architecture.actions.masked:
             raise ValueError("action_mask must be given to a policy that was trained under masks, got None.")
-        if mask is not None and not (allows := mask.any(axis=1, keepdims=True)).all():
+        if mask is not None and (dead_ends := decoder.dead_ends(mask)) is not None:
             if not lead:
                 raise ValueError("action_mask must allow at least one action, got one that allows none.")
-            mask = mask | ~allows  # a vector environment needs an action for an episode that is over
+            mask = mask | dead_ends  # a vector environment needs an action for an episode that is over
         if as_bool("deterministic", deterministic):
             actions = self._greedy(rows, mask)
         else:
@@ -177,7 +185,10 @@ class Policy:
         actions = self._architecture.actions
         if self._architecture.head.squashes:
             return np.tanh(outputs[:, : actions.size])
-        return masked_argmax(outputs, mask) if actions.discrete else outputs
+        return actions.argmax(outputs, mask) if actions.discrete else outputs
+
+    def _forward(self, obs: Array) -> Array:
+        return self._network(obs if self._normalizer is None else self._normalizer(obs))
 
     def _description(self) -> Description:
         return to_description(self._architecture) | {"rank": self._rank}

@@ -19,6 +19,7 @@ FILE_NAME = "policy.safetensors"
 def _to_version_2(content: tuple[Description, Arrays]) -> tuple[Description, Arrays]:
     description, weights = content
     added = {"frame_stack": 1, "blank_padding": False, "masked": False, "action_scaling": None, "rank": None}
+    added["normalized"] = False
     return added | {"action_dtype": description["actions"].get("dtype", "int64")} | description, weights
 
 
@@ -48,6 +49,7 @@ def to_description(architecture: Architecture) -> Description:
         "actions": action_to_json(actions.space),
         "frame_stack": architecture.frame_stack,
         "blank_padding": architecture.observations.blank_padding,
+        "normalized": architecture.normalized,
         "masked": actions.masked,
         "action_dtype": str(actions.space.dtype),
         "action_scaling": None if actions.scaling is None else actions.scaling.tolist(),
@@ -64,6 +66,7 @@ def from_description(description: Description) -> Architecture:
     actions.masked = as_bool("masked", description["masked"])
     actions.scaling = as_scaling(description["action_scaling"], actions)
     architecture = Architecture(observations, actions, Head(description["head"]), description["frame_stack"])
+    architecture = replace(architecture, normalized=as_bool("normalized", description["normalized"]))
     if description["kind"] == "custom":
         return architecture
     return architecture.with_layers(

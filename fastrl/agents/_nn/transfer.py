@@ -7,6 +7,7 @@ import numpy as np
 from fastrl._core.checks import describe, refuse_values
 from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Weights
+from fastrl.agents._nn.normalization import STATISTICS, make_normalizer
 from fastrl.agents._nn.policy import Policy
 
 
@@ -39,6 +40,14 @@ def weights_from(name: str, source: object, architecture: Architecture, extras: 
     if others := activations - {activation}:
         raise ValueError(f"{name} must have the activation {activation!r}, got {min(others)!r}.")
     shapes = architecture.shapes() | {key: x.shape for key, x in extras.items() if key in weights}
+    normalizer = make_normalizer(architecture)
+    if (normalized := STATISTICS[0] in weights) != (normalizer is not None):
+        raise ValueError(
+            f"{name} was made for {'normalised' if normalized else 'raw'} observations, so "
+            f"normalize_observations must be {normalized}, got {architecture.normalized}."
+        )
+    if normalizer is not None:
+        shapes |= {key: x.shape for key, x in normalizer.state().items()}
     for key in shapes | weights:
         expected, found = shapes.get(key), weights[key].shape if key in weights else None
         if found != expected:

@@ -5,6 +5,7 @@ Each save writes its buffer under a new name and then replaces the state file, w
 
 import hashlib
 import json
+import math
 import os
 import re
 import time
@@ -30,12 +31,21 @@ State = dict[str, Any]  # of arrays, and of values that JSON holds
 
 
 def _sum_metrics(content: tuple[Description, Arrays]) -> tuple[Description, Arrays]:
-    """Version 1 listed the episodes and updates since the last row, and ended no rollout or update midway."""
+    """Version 1 listed the episodes and updates since the last row, and ended no rollout or update midway.
+
+    It had fewer metrics too. Those that were added stay unknown until the first whole row after resuming.
+    """
     description, arrays = content
     if "run.new_episodes" in arrays:
-        metrics = 2 if description["algorithm"] == "dqn" else 3
+        is_dqn = description["algorithm"] == "dqn"
+        metrics, added = (
+            (2, ["mean_q"]) if is_dqn else (3, ["approx_kl", "clip_fraction", "explained_variance"])
+        )
+        for row in description["values"]["run.metrics"]:
+            row |= dict.fromkeys(added, math.nan)
         episodes = arrays.pop("run.new_episodes").reshape(-1, 3)[:, 1:]
         updates = arrays.pop("run.new_updates").reshape(-1, metrics)
+        updates = np.pad(updates, ((0, 0), (0, len(added))), constant_values=math.nan)
         for name, listed in {"run.episode_sums": episodes, "run.update_sums": updates}.items():
             arrays[name] = np.array([len(listed), *listed.sum(0)])
         description["values"] |= {"memory.updates_due": 0, "memory.learning_rate": 0.0, "memory.beta": 1.0}

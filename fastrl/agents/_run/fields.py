@@ -1,7 +1,7 @@
 """Settings as dataclasses in which one line gives a field's default, check and help."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from functools import partial
 from typing import Any, ClassVar
 
@@ -28,8 +28,12 @@ class RunSettings:
     def __post_init__(self) -> None:
         for each in fields(self):
             value = getattr(self, each.name)
-            if not (isinstance(value, Default) and isinstance(each.default, Default)):
+            if not self._left_to_the_run(each, value):
                 object.__setattr__(self, each.name, each.metadata["check"](each.name, value))
+
+    def _left_to_the_run(self, setting: Field[Any], value: object) -> bool:
+        """Such a value is one of ours, and keeps its type."""
+        return isinstance(value, Default) and isinstance(setting.default, Default)
 
 
 def positive(name: str, value: object) -> float:

@@ -1,7 +1,7 @@
 """The settings that every trainer has."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import Field, dataclass, fields, replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -19,6 +19,7 @@ from fastrl.agents._run.fields import (
     positive,
     setting,
 )
+from fastrl.agents._run.tuned import Pending, Spaces, pending_values, tuned_values
 
 S = TypeVar("S", bound="Settings")
 
@@ -45,6 +46,12 @@ class Settings(RunSettings):
     )
     activation: str = choice(ACTIVATIONS, "Its activation")
     init: str = choice(INITS, "Its initialisation")
+    normalize_observations: bool = setting(
+        False, as_bool, "Standardise observations by running statistics, which the policy keeps."
+    )
+    scale_rewards: bool = setting(
+        False, as_bool, "Divide rewards by the root mean square of the discounted returns."
+    )
     evaluations: int = setting(20, as_int, "Evaluations that pick the best policy; 0 keeps the last one.")
     eval_episodes: int = setting(10, count, "Episodes in each of them.")
     eval_max_steps: int = setting(10_000, count, "Steps after which an evaluation episode is cut short.")
@@ -58,6 +65,13 @@ class Settings(RunSettings):
         0, partial(as_int, high=1024), "Threads that learn; 0 takes one for a small network."
     )
 
+    def __init_subclass__(cls) -> None:
+        def default_of(name: str) -> object:
+            default = getattr(cls, name)
+            return default.default if isinstance(default, Field) else default
+
+        cls.presets = cls.presets | {"tuned": pending_values(getattr(cls, "algorithm", ""), default_of)}
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.stop_return is not None and not self.evaluations:
@@ -65,8 +79,43 @@ class Settings(RunSettings):
 
     @classmethod
     def preset(cls: type[S], name: str, /, **changes: Any) -> S:
-        """The settings of a named preset, with `changes` on top."""
+        """The settings of a named preset, with `changes` on top.
+
+        The values of "tuned" are chosen when a run opens its environment, and are then in its settings.json.
+        Until then they read as those for any environment. Your changes are kept, also later ones that
+        `dataclasses.replace` makes.
+        """
         return cls(**cls.presets[as_choice("preset", name, cls.presets)] | changes)
+
+    def _left_to_the_run(self, setting: Field[Any], value: object) -> bool:
+        pending = isinstance(value, Pending) and value == self.presets["tuned"].get(setting.name)
+        return pending or super()._left_to_the_run(setting, value)
+
+    def _pending(self) -> list[str]:
+        return [each.name for each in fields(self) if isinstance(getattr(self, each.name), Pending)]
+
+    def _tuned(
+        self: S,
+        env: str,
+        saved: Mapping[str, Any] | None = None,
+        spaces: Spaces | None = None,
+        num_envs: int | None = None,
+    ) -> S:
+        """With what "tuned" has left open set for `env`, or as in the `saved` run that is resumed.
+
+        Without the `spaces` and `num_envs` of the opened environment, only `steps` and `num_envs` are final.
+        """
+        if not (pending := self._pending()):
+            return self
+        values: dict[str, Any] = {each.name: each.default for each in fields(self)}
+        values |= tuned_values(self.algorithm, env, spaces)
+        values = self._for_num_envs(values, num_envs or values["num_envs"]) | dict(saved or {})
+        return replace(self, **{name: values[name] for name in pending})
+
+    @staticmethod
+    def _for_num_envs(values: dict[str, Any], num_envs: int) -> dict[str, Any]:
+        """Tuned values, for another number of environments than they were found with."""
+        return values
 
     def _adapted(self: S, num_envs: int, saved: Mapping[str, Any]) -> S:
         """For a run in this many environments. `saved` has the settings of the run that it resumes."""

@@ -28,7 +28,7 @@ DQN: Algorithm[DQNSettings, QLearner, Replay] = Algorithm(
     settings=DQNSettings,
     summary="Double Dueling DQN, for discrete actions.",
     needs="Discrete actions",
-    fits=lambda actions: actions.discrete,
+    fits=lambda actions: actions.kind == "Discrete",
     metrics=METRICS,
     architecture=_architecture,
     native_learner=NativeQLearner,

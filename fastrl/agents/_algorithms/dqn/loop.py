@@ -9,7 +9,7 @@ from fastrl.agents._algorithms.off_policy.loop import update
 from fastrl.agents._algorithms.off_policy.replay import Replay
 from fastrl.agents._run.progress import Progress
 
-METRICS = ("loss", "epsilon")
+METRICS = ("loss", "epsilon", "mean_q")
 
 
 class QLearner(Learner, Protocol):

@@ -13,7 +13,6 @@ from fastrl.agents._algorithms.dqn.settings import DQNSettings
 from fastrl.agents._algorithms.torch_learner import Forward, TorchLearner
 from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Array, Mask, Weights
-from fastrl.agents._nn.inference import masked_argmax
 from fastrl.targets import q_targets
 
 
@@ -28,7 +27,7 @@ class TorchQLearner(TorchLearner):
     ) -> None:
         super().__init__(settings, architecture, weights, rng, network)
         self.target, self._target = self.add_target()
-        self._actions = architecture.actions.size
+        self._actions = architecture.actions
         self._double, self.epsilon_at = settings.double, settings.epsilon_at
         self._loss = huber_loss if settings.loss == "huber" else mse_loss
 
@@ -37,14 +36,14 @@ class TorchQLearner(TorchLearner):
         explores = self.rng.random(len(obs)) < self.epsilon_at(steps)
         explorers = np.count_nonzero(explores)
         if explorers == len(obs):
-            return (masked_argmax(self.rng.random((explorers, self._actions)), mask),)
+            return (self._actions.argmax(self.rng.random((explorers, self._actions.size)), mask),)
         compiled = self.compiled(obs)
         q_values = compiled(obs) if compiled else self._q_values(self.acting, obs)
         if explorers:
             q_values = np.where(explores[:, None], self.rng.random(q_values.shape), q_values)
-        return (masked_argmax(q_values, mask),)
+        return (self._actions.argmax(q_values, mask),)
 
-    def learn(self, batch: Any, learning_rate: float) -> tuple[float, float]:
+    def learn(self, batch: Any, learning_rate: float) -> tuple[float, float, float]:
         """One gradient step on a replay batch, which may have a `next_mask` and importance `weights`."""
         next_target = self._q_values(self._target, batch.next_obs)
         next_online = self._q_values(self.acting, batch.next_obs) if self._double else None
@@ -66,7 +65,7 @@ class TorchQLearner(TorchLearner):
             loss = (self._loss(values, wanted, reduction="none") * self.tensor(weights[:, None])).mean()
             batch.td_errors[:] = np.abs(to_numpy("action values", values.detach())[:, 0] - targets)
         self.optimizer.minimize(loss, learning_rate)
-        return loss.item(), self.epsilon_at(batch.steps)
+        return loss.item(), self.epsilon_at(batch.steps), values.detach().mean().item()
 
     def update_target(self) -> None:
         self.target.load_state_dict(self.network.state_dict())

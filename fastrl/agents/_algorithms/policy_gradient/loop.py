@@ -6,7 +6,7 @@ from fastrl.agents._algorithms.policy_gradient.rollouts import Rollouts
 from fastrl.agents._algorithms.policy_gradient.settings import PolicyGradientSettings
 from fastrl.agents._run.progress import Progress
 
-METRICS = ("policy_loss", "value_loss", "entropy")
+METRICS = ("policy_loss", "value_loss", "entropy", "approx_kl", "clip_fraction", "explained_variance")
 
 
 def loop(

@@ -25,6 +25,7 @@ class NativeActorCritic(NativeLearner):
             self.optimizer,
             rng,
             (self.weights["log_std"], self.gradients["log_std"]) if "log_std" in weights else None,
+            counts=architecture.actions.counts,
             clip=settings._clip(),
             value_coef=settings.value_coef,
             entropy_coef=settings.entropy_coef,

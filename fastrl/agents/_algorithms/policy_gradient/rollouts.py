@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastrl._core.algorithms.rollouts import RolloutMemory
-from fastrl._core.checks import as_bool, as_int, as_real
+from fastrl._core.checks import as_bool, as_int
 from fastrl.agents._algorithms.memory import BufferMemory
 from fastrl.agents._algorithms.policy_gradient.settings import PolicyGradientSettings
 from fastrl.agents._nn.arrays import Array
@@ -19,11 +19,9 @@ if TYPE_CHECKING:
 
 
 class Rollouts(BufferMemory, RolloutMemory):
-    """The rollout buffer, and the scale of the rewards that go into it."""
-
     def __init__(self, settings: PolicyGradientSettings, envs: Envs, rng: np.random.Generator) -> None:
         _, batch_size = settings._schedule()
-        super().__init__(envs, batch_size, scale_gamma=settings.gamma if settings.scale_rewards else None)
+        super().__init__(envs, batch_size)
         self.buffer = VectorRolloutBuffer(
             settings.rollout_steps,
             envs.num_envs,
@@ -47,12 +45,8 @@ class Rollouts(BufferMemory, RolloutMemory):
         return int(count)
 
     def state(self) -> State:
-        scale = {"reward_squares": self.squares, "reward_count": self.count, "returns": self.returns}
-        return super().state() | scale | {"filling": self.filling, "used": self.used}
+        return super().state() | {"filling": self.filling, "used": self.used}
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self.filling, self.used = as_bool("filling", state["filling"]), as_int("used", state["used"])
-        self.squares = as_real("reward_squares", state["reward_squares"], 0)
-        self.count = as_int("reward_count", state["reward_count"])
-        self.returns[:] = state.get("returns", 0)

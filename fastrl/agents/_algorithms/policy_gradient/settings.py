@@ -36,14 +36,18 @@ class PolicyGradientSettings(Settings):
     normalize_advantages: bool = setting(
         True, as_bool, "Give a rollout's advantages mean 0 and standard deviation 1."
     )
-    scale_rewards: bool = setting(
-        True, as_bool, "Divide rewards by the root mean square of the discounted returns."
-    )
+    scale_rewards: bool = inherited(Settings, "scale_rewards", True)
     value_coef: float = setting(0.5, non_negative, "Weight of the value loss.")
     entropy_coef: float = setting(0.0, non_negative, "Weight of the entropy bonus.")
     log_std: float = setting(
         0.0, partial(as_real, low=-20, high=20), "Initial log standard deviation of Gaussian actions."
     )
+
+    @staticmethod
+    def _for_num_envs(values: dict[str, Any], num_envs: int) -> dict[str, Any]:
+        """A rollout keeps its size, but not at the price of cutting every return short."""
+        length = values["rollout_steps"]
+        return values | {"rollout_steps": max(length * values["num_envs"] // num_envs, min(length, 16))}
 
     def _adapted(self: S, num_envs: int, saved: Mapping[str, Any]) -> S:
         """Where many environments would leave the run fewer than 4 default rollouts, it gets about 16."""

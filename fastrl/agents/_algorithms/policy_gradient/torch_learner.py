@@ -30,7 +30,7 @@ class TorchActorCritic(TorchLearner):
     ) -> None:
         super().__init__(settings, architecture, weights, rng, network)
         self._log_std = self.extras.get("log_std")
-        self._settings = settings
+        self._settings, self._actions = settings, architecture.actions
         self._clip = settings._clip()
         if self.custom and self._clip is not None:
             self.learning = self.custom.learning_as_acting
@@ -41,22 +41,26 @@ class TorchActorCritic(TorchLearner):
             outputs, values = compiled(obs), compiled.values(obs)
             if self._log_std is None:
                 outputs = outputs if mask is None else np.where(mask, outputs, _FORBIDDEN)
-                outputs = outputs - np.logaddexp.reduce(outputs, 1, keepdims=True)
+                actions = self._actions
+                outputs = outputs - np.logaddexp.reduceat(outputs, actions.offsets, 1).repeat(
+                    actions.counts, 1
+                )
         else:
             with torch.no_grad():
                 pair = self._forward(self.acting, obs, mask)
             outputs, values = (to_numpy("the network's output", x) for x in pair)
         if self._log_std is None:  # the largest of log-probabilities plus Gumbel noise is a sample
-            actions = (outputs + self.rng.gumbel(size=outputs.shape)).argmax(1)
-            log_probs = outputs[np.arange(len(outputs)), actions]
+            chosen = self._actions.argmax(outputs + self.rng.gumbel(size=outputs.shape))
+            columns = chosen.reshape(len(chosen), -1) + self._actions.offsets
+            log_probs = outputs[np.arange(len(outputs))[:, None], columns].sum(1)
         else:
             log_std = to_numpy("log_std", self._log_std.detach())
             noise = self.rng.standard_normal(outputs.shape, np.float32)
-            actions = outputs + noise * np.exp(log_std)
+            chosen = outputs + noise * np.exp(log_std)
             log_probs = (-0.5 * noise * noise - log_std - _LOG_ROOT_TWO_PI).sum(1)
         if not math.isfinite(log_probs.dot(values)):
             raise diverged("the network's output")
-        return actions, log_probs, values
+        return chosen, log_probs, values
 
     def values(self, obs: Array) -> Array:
         if compiled := self.compiled(obs):
@@ -68,16 +72,18 @@ class TorchActorCritic(TorchLearner):
             raise diverged("a state's value")
         return values
 
-    def learn(self, batch: Any, learning_rate: float) -> tuple[float, float, float]:
+    def learn(self, batch: Any, learning_rate: float) -> tuple[float, ...]:
         settings = self._settings
-        actions, advantages = self.tensor(batch.actions), self.tensor(batch.advantages)
+        advantages = self.tensor(batch.advantages)
         outputs, values = self._forward(self.learning, batch.obs, getattr(batch, "mask", None))
         if self._log_std is None:
-            log_probs = outputs.gather(1, actions.unsqueeze(1)).squeeze(1)
+            columns = batch.actions.reshape(len(outputs), -1) + self._actions.offsets
+            log_probs = outputs.gather(1, self.tensor(columns))
+            log_probs = log_probs.sum(1) if self._actions.multi else log_probs.squeeze(1)
             every = outputs if settings.entropy_coef else outputs.detach()
             entropy = (every.exp() * every).sum() / -len(every)
         else:
-            noise = (actions - outputs) / self._log_std.exp()
+            noise = (self.tensor(batch.actions) - outputs) / self._log_std.exp()
             log_normalizer = (self._log_std + _LOG_ROOT_TWO_PI).sum()
             log_probs = -0.5 * noise.square().sum(1) - log_normalizer
             entropy = log_normalizer + 0.5 * len(self._log_std)
@@ -93,7 +99,14 @@ class TorchActorCritic(TorchLearner):
         if settings.entropy_coef:
             loss = loss - settings.entropy_coef * entropy
         self.optimizer.minimize(loss, learning_rate)
-        return -objective.item(), value_loss.item(), entropy.item()
+        drift = self._drift(to_numpy("log_probs", log_probs.detach()) - batch.log_probs)
+        return -objective.item(), value_loss.item(), entropy.item(), *drift
+
+    def _drift(self, log_ratios: Array) -> tuple[float, float]:
+        """The approximate KL divergence from the policy that acted, and the share of ratios out of range."""
+        changes, count = np.expm1(np.minimum(log_ratios, 700, dtype=float)), len(log_ratios)
+        outside = 0 if self._clip is None else np.count_nonzero(np.abs(changes) > self._clip)
+        return (changes - log_ratios).sum() / count, int(outside) / count
 
     def _forward(self, network: Forward, obs: Array, mask: Mask) -> tuple[Tensor, Tensor]:
         """(B, A) log-probabilities of the actions or means of the Gaussian, and (B,) values."""
@@ -101,4 +114,8 @@ class TorchActorCritic(TorchLearner):
         outputs, values = network(x, allowed)
         if allowed is not None:
             outputs = outputs.where(allowed, _FORBIDDEN)
-        return outputs.log_softmax(1) if self._log_std is None else outputs, values.reshape(-1)
+        if self._actions.multi:
+            outputs = torch.cat([part.log_softmax(1) for part in outputs.split(self._actions.counts, 1)], 1)
+        elif self._log_std is None:
+            outputs = outputs.log_softmax(1)
+        return outputs, values.reshape(-1)

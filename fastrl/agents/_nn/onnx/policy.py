@@ -12,6 +12,7 @@ from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Weights
 from fastrl.agents._nn.encoding import ActionDecoder
 from fastrl.agents._nn.mlp import MLPSpec, pairs
+from fastrl.agents._nn.normalization import make_normalizer
 from fastrl.agents._nn.onnx.graph import OPSET, Graph
 
 if TYPE_CHECKING:
@@ -24,13 +25,18 @@ def to_onnx(architecture: Architecture, weights: Weights, module: nn.Module | No
     """`module` is the user's, if the network is not built in."""
     graph, actions = Graph(), architecture.actions
     x = _inputs(graph, architecture)
+    if (normalizer := make_normalizer(architecture, weights)) is not None:
+        x = graph("Mul", graph("Sub", graph.cast(x, np.float64), normalizer.mean), normalizer.scale)
+        limit = normalizer.limit.astype(np.float32)
+        x = graph("Min", graph("Max", graph.cast(x, np.float32), -limit), limit)
     if architecture.actor is not None:
         x = _mlp(graph, architecture.actor, weights, _features(graph, architecture, weights, x))
     elif module is not None:
         from fastrl.agents._nn.torch.onnx import actor_graph
+        from fastrl.agents._nn.torch.weights import copy_of
 
         x = graph("Reshape", x, [0, *architecture.input_shape])
-        x = graph.inline(actor_graph(module, architecture, OPSET), x)
+        x = graph.inline(actor_graph(copy_of(module), architecture, OPSET), x)
     # This leaves out a dueling head's value, and a squashed Gaussian's standard deviations.
     x = graph("Squeeze", x, [2]) if architecture.per_candidate else graph.slice(x, 1, 0, actions.size)
     if actions.discrete:
@@ -98,14 +104,25 @@ def _mlp(graph: Graph, mlp: MLPSpec, weights: Weights, x: str) -> str:
 
 
 def _best(graph: Graph, architecture: Architecture, scores: str) -> str:
-    actions = architecture.actions
+    actions, mask = architecture.actions, None
     if actions.masked:
-        mask = graph.input(
-            "action_mask", bool, [_BATCH, _CANDIDATES if architecture.per_candidate else actions.size]
-        )
+        width = _CANDIDATES if architecture.per_candidate else actions.size
+        mask = graph.input("action_mask", bool, [_BATCH, width])
+    if not actions.multi:
+        return graph("Add", _argmax(graph, scores, mask, keepdims=0), np.int64(actions.start))
+    choices = []
+    for start, count in zip(actions.offsets.tolist(), actions.counts, strict=True):
+        own_mask = None if mask is None else graph.slice(mask, 1, start, start + count)
+        choices.append(_argmax(graph, graph.slice(scores, 1, start, start + count), own_mask, keepdims=1))
+    indices = graph("Add", graph("Concat", *choices, axis=1), actions.start)
+    return graph("Reshape", indices, [0, *actions.space.shape])
+
+
+def _argmax(graph: Graph, scores: str, mask: str | None, *, keepdims: int) -> str:
+    if mask is not None:
         allows_none = graph("Not", graph.cast(graph("ReduceMax", graph.cast(mask, np.float32), [1]), bool))
         scores = graph("Where", graph("Or", mask, allows_none), scores, np.float32(-np.inf))
-    return graph("Add", graph("ArgMax", scores, axis=1, keepdims=0), np.int64(actions.start))
+    return graph("ArgMax", scores, axis=1, keepdims=keepdims)
 
 
 def _into_box(graph: Graph, actions: ActionDecoder, x: str) -> str:

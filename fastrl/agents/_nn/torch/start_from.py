@@ -10,6 +10,7 @@ from fastrl._core.tensors import to_numpy, to_tensor
 from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Weights
 from fastrl.agents._nn.torch.modules import MLP, make_module
+from fastrl.agents._nn.torch.normalization import without_normalization
 from fastrl.agents._nn.torch.user_module import UserModule, as_module
 from fastrl.agents._nn.torch.weights import copy_of
 
@@ -29,7 +30,7 @@ class ModuleLayers:
 
     def __init__(self, name: str, module: nn.Module, architecture: Architecture) -> None:
         self._name, self._architecture = name, architecture
-        module = copy_of(as_module(name, module))
+        statistics, module = without_normalization(copy_of(as_module(name, module)))
         module.eval()
         self._obs = np.random.default_rng(0).standard_normal((16, *architecture.input_shape), np.float32)
         self._output = self._actor_output(module)  # first, since hooks such as weight_norm's set the weights
@@ -61,7 +62,7 @@ class ModuleLayers:
         found = dict(zip(keys, tensors, strict=True))
         if isinstance(log_std := getattr(module, "log_std", None), Tensor):
             found["log_std"] = log_std.flatten()
-        self.weights: Weights = {
+        self.weights: Weights = statistics | {
             key: np.array(to_numpy(name, x), np.float32, order="C") for key, x in found.items()
         }
 
