@@ -47,8 +47,8 @@ cuda: $(VENV)/.dev build  ## The tests and benchmarks that need a GPU
 golden: $(VENV)/.dev build  ## Record the golden runs anew, after changing results on purpose
 	$(PY) -m tests.golden
 
-quality: $(VENV)/.dev build  ## The long training runs behind the documented returns
-	$(PY) -m pytest -m slow -s tests/quality
+quality: $(VENV)/.dev build  ## The long training runs behind the documented returns; ONLY=Hopper picks by name
+	$(PY) -m pytest -m slow -s tests/quality -k "$(ONLY)"
 
 soak: $(VENV)/.dev build  ## The long runs under injected faults
 	$(PY) -m pytest -m slow -s tests/soak
