@@ -10,6 +10,7 @@ from typer import Option
 from fastrl._util.files import as_path
 from fastrl._util.text import printable
 from fastrl.agents import evaluate
+from fastrl.agents._nn.policy_file import FILE_NAME
 from fastrl.agents._run.folder import SETTINGS
 from fastrl.cli._environment import EnvArgs, Wrappers, env_options, recorded_kwargs
 from fastrl.cli._output import print_json, stdout_to_stderr, user_errors
@@ -45,7 +46,8 @@ def eval_command(
     with user_errors(), stdout_to_stderr():
         path = as_path("RUN", run)
         folder = path if path.is_dir() else path.parent
-        config = read_config(folder) if path.exists() and (folder / SETTINGS).exists() else None
+        in_run = (path.is_dir() or path.name == FILE_NAME) and (folder / SETTINGS).exists()
+        config = read_config(folder) if in_run else None
         policy = load_policy(path)
         if config is not None:
             env = config.trusted_env("with --env") if env is None else env
@@ -53,9 +55,7 @@ def eval_command(
         elif env is not None:
             options = env_options(env, env_args, wrappers, {}, ())
         else:
-            raise ValueError(
-                f"{printable(run)} has no {SETTINGS} beside it. Name its environment with --env."
-            )
+            raise ValueError(f"{printable(run)} comes with no {SETTINGS}. Name its environment with --env.")
         if max_steps is None:
             max_steps = config.all_settings()["eval_max_steps"] if config else _MAX_STEPS
         if video is not None:  # pygame would look for a screen and a sound card, and complain of having none

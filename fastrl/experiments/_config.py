@@ -129,7 +129,7 @@ def _config(path: Path, content: dict[str, Any], expected: str | None) -> Config
         None if env is None else as_text("env", env),
         _entry(content, "env_kwargs", dict),
         [as_text("each of wrappers", name) for name in _entry(content, "wrappers", list)],
-        {name: checks[name](name, value) for name, value in settings.items()},
+        {name: checks[name](name, _whole(value)) for name, value in settings.items()},
         [as_text("each of unrecorded", name) for name in _entry(content, "unrecorded", list)],
         None if seeds is None else as_seeds(_entry(content, "seeds", list)),
     )
@@ -139,6 +139,13 @@ def _entry(content: dict[str, Any], key: str, kind: type) -> Any:
     if not isinstance(value := content.get(key, kind()), kind):
         raise ValueError(f"{key} must be {'an object' if kind is dict else 'a list'}, got {describe(value)}.")
     return value
+
+
+def _whole(value: object) -> object:
+    """People write a million steps as 1e6. A setting that is a real number takes an integer too."""
+    if isinstance(value, list):
+        return [_whole(item) if isinstance(item, float) else item for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
 def _check_keys(what: str, keys: Iterable[str], known: Collection[str]) -> None:

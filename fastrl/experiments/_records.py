@@ -39,9 +39,11 @@ def read_metrics(folder: Path) -> list[Row]:
     text = read_text(folder / METRICS, max_bytes=_MAX_BYTES)
     lines = text.split("\n")
     start = next((i for i, line in enumerate(lines) if all(name in line.lower() for name in _NEEDED)), 0)
-    reader = csv.reader(
-        io.StringIO(text), delimiter=max(",;\t", key=lines[start].count), skipinitialspace=True
-    )
+    delimiter = max(",;\t", key=lines[start].count)
+    if delimiter == ";":  # where spreadsheets write those, they write decimal commas
+        text = text.replace(",", ".")
+    text = text.replace("\N{MINUS SIGN}", "-") or "\n"
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     header: list[str] = []
     rows = []
     try:

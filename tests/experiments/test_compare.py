@@ -120,7 +120,7 @@ def test_runs_without_evaluations_or_metrics_are_drawn_from_what_they_have(figur
     "text",
     [
         "\ufeffsteps,seconds,episode_return,eval_return\r\n10,0.5,,7.5\r\n\r\n,,,\r\n20,1,3\r\n",
-        'My run\n"Eval_return";"Steps";"seconds";"episode_return";note\n;20;1;3;late\n7.5;10;0.5;;\n',
+        'My run\n"Eval_return";"Steps";"seconds";"episode_return";note\n;20;1;3;late\n7,5;10;0,5;;\n',
         f"{HEADER}\n10,0.5,,7.5\n20,1,3,\n30,1.",
     ],
     ids=["Windows", "spreadsheet", "being written"],
@@ -146,8 +146,8 @@ def test_the_command_prints_a_table_or_json(fastrl, refusal):
     Path("empty").mkdir()
     assert "empty: this folder holds no run" in refusal("compare a empty")
     assert "Deep CFR" in refusal(f"compare {RELEASED}/folders/cfr-interrupted")
-    Path("a/metrics.csv").write_text(f"{HEADER.replace(',', ';')}\n10;0,5;;\n")
-    assert "a/metrics.csv: line 2: seconds must be a number such as 1234.5, got '0,5'" in refusal("compare a")
+    Path("a/metrics.csv").write_text(f"{HEADER}\n10,n/a,,\n")
+    assert "a/metrics.csv: line 2: seconds must be a number such as 1234.5, got 'n/a'" in refusal("compare a")
 
 
 def test_the_tuning_example_reports_its_best_trial(capsys):

@@ -62,7 +62,7 @@ def test_a_released_file_repeats_its_settings(fastrl, run, monkeypatch):
 
 def test_a_typed_file_needs_only_what_differs_from_the_defaults(fastrl):
     Path("typed.json").write_bytes(
-        b'\xef\xbb\xbf{\r\n"settings": {"steps": 8, "gamma": 1, "evaluations": 0}}\r\n'
+        b'\xef\xbb\xbf{\r\n"settings": {"steps": 0.8e1, "gamma": 1, "evaluations": 0}}\r\n'
     )
     assert fastrl("train a2c CartPole-v1 --config typed.json --out run")[0] == 0
     assert [about("run")["settings"][name] for name in ("steps", "gamma", "num_envs")] == [8, 1, 8]

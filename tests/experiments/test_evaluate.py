@@ -141,6 +141,7 @@ def test_a_video_that_cannot_be_made_is_refused(tmp_path, monkeypatch):
     policy = untrained("Dice-v0")
     for env, name, message in [
         (Dice(), "a.gif", "to have render_mode='rgb_array', got None"),
+        (Dice(), "a.mp4", "to have render_mode='rgb_array', got None"),
         ("Dice-v0", "a.avi", "must name a .gif or .mp4 file"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -164,6 +165,9 @@ def test_the_command_plays_with_the_runs_arguments_wrappers_and_limit(fastrl):
     status, out, _ = fastrl("eval run/policy.safetensors --env-arg pay=0 --stochastic --video a.gif")
     assert (status, out.splitlines()[0]) == (0, "Mean return: 0 +/- 0 (95% interval)")
     assert Path("a.gif").exists()
+    Path("run/policy.safetensors").rename("run/other.safetensors")
+    assert "Name its environment with --env" in fastrl("eval run/other.safetensors")[2]
+    assert fastrl("eval run/other.safetensors --env Dice-v0")[0] == 0
 
 
 def test_a_strangers_run_imports_only_what_the_user_names(fastrl, refusal):
