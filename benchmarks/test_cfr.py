@@ -1,4 +1,6 @@
-"""Deep CFR beside OpenSpiel's solver in torch."""
+"""Deep CFR beside OpenSpiel's solver in torch, a whole run, and the gain from workers."""
+
+import time
 
 import pyspiel
 import pytest
@@ -7,7 +9,7 @@ from open_spiel.python.algorithms import exploitability
 from open_spiel.python.pytorch.deep_cfr import DeepCFRSolver
 
 from benchmarks.trainers import HOLDEM
-from fastrl._bench.rows import CFR, Race
+from fastrl._bench.rows import CFR, Figure, Race
 from fastrl.agents.cfr import CFRSettings, solve
 
 pytestmark = pytest.mark.usefixtures("one_torch_thread")
@@ -91,6 +93,32 @@ def test_cfr_to_a_goal(benchmark, race, sized, who):
         race(row, who, policy.solve, rounds=1)
     reached = benchmark.extra_info["nash_conv"] = exploitability.nash_conv(game, normalised(policy))
     assert reached <= (GOAL if who == "fastrl" else 1.5 * GOAL)  # the peer may stop short, which flatters it
+
+
+def test_cfr_whole_run(race, sized):
+    """With its ten evaluations. `make bench-compare` sets this beside another commit."""
+    game = sized("leduc_poker", "kuhn_poker")
+    solve(game, CFRSettings(iterations=1, traversals=1, evaluations=0))  # imports
+    settings = CFRSettings(iterations=sized(80, 2))
+    row = Race(CFR, "A whole run on Leduc poker with the default settings")
+    assert race(row, "fastrl", lambda: solve(game, settings), rounds=1).nash_conv < sized(0.2, 0.9)
+
+
+def test_cfr_two_workers(record, sized):
+    """The default settings but for their length. The time includes starting the workers."""
+    options = sized({"iterations": 4}, {"iterations": 1, "traversals": 2}, compared={"iterations": 1})
+    losses = set()
+
+    def seconds(workers):
+        start = time.perf_counter()
+        solution = solve(HOLDEM, CFRSettings(**options, evaluations=0, workers=workers))
+        losses.add(solution.metrics[-1]["policy_loss"])
+        return time.perf_counter() - start
+
+    work = "4 iterations of no-limit hold'em: speed-up of 2 workers over 1"
+    figure = Figure(CFR, work, "x", at_least=1.6, higher_is_better=True)
+    record(figure, lambda: seconds(1) / seconds(2))
+    assert len(losses) == 1
 
 
 def normalised(policy):

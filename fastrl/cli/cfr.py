@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -17,12 +18,13 @@ import typer
 from rich.progress import Progress
 
 from fastrl.agents._run.folder import SETTINGS
-from fastrl.agents.cfr import CFRSettings, Solution, _open_spiel, solve
+from fastrl.agents.cfr import CFRSettings, Match, Solution, _open_spiel, solve
 from fastrl.cli._options import overrides, with_options
 from fastrl.cli._output import user_errors
 from fastrl.cli._runs import AsJson, Out, Resume, finish, log, run_in_folder, saved_run
 
 _OWN_GAME = re.compile(r"\w[\w.]*:\w+")
+_MATCHES = ("vs_uniform", "vs_earlier")
 
 
 def register(app: typer.Typer) -> None:
@@ -80,22 +82,31 @@ def _show_progress(bar: Progress, settings: CFRSettings) -> Callable[[dict[str, 
     task = bar.add_task("cfr", total=settings.iterations)
 
     def show(row: dict[str, float]) -> None:
-        iteration, evaluated = row["iteration"], not math.isnan(row["nash_conv"])
+        iteration, evaluated = row["iteration"], _evaluation(row)
         bar.update(task, completed=iteration)
-        figure = f"NashConv {row['nash_conv']:.4f}" if evaluated else f"{row['rows']:,} rows stored"
         if evaluated:
-            bar.update(task, description=f"cfr, {figure}")
+            bar.update(task, description=f"cfr, {evaluated}")
         tenth = iteration * 10 // settings.iterations > (iteration - 1) * 10 // settings.iterations
         if not bar.console.is_terminal and (evaluated or tenth):  # a log has no moving bar
-            log(f"iteration {iteration:>6,}: {figure}")
+            log(f"iteration {iteration:>6,}: " + (evaluated or f"{row['rows']:,} rows stored"))
         bar.start()
 
     return show
 
 
+def _evaluation(row: dict[str, float]) -> str:
+    figures = [f"NashConv {row['nash_conv']:.4f}"] * (not math.isnan(row["nash_conv"]))
+    for name in _MATCHES:
+        if not math.isnan(row[name]):
+            figures.append(f"{name} {Match(row[name], row[f'{name}_ci95'], 0)}")
+    return ", ".join(figures)
+
+
 def _json(solution: Solution, game: str, settings: CFRSettings) -> dict[str, Any]:
     fields = {name: getattr(solution, name) for name in ("iterations", "seconds", "nash_conv")}
-    return {"game": game, "seed": settings.seed, **fields}
+    for name in _MATCHES:
+        fields[name] = None if (result := getattr(solution, name)) is None else asdict(result)
+    return {"game": game, "seed": settings.seed, **fields, "earlier_iteration": solution.earlier_iteration}
 
 
 def _text(solution: Solution, interrupted: bool) -> list[str]:
@@ -103,4 +114,8 @@ def _text(solution: Solution, interrupted: bool) -> list[str]:
     lines = [f"{ending} {solution.iterations:,} iterations in {solution.seconds:.1f} s."]
     if not math.isnan(gain := solution.nash_conv):
         lines.append(f"nash_conv: {gain:.4f}, what best responses would gain against the saved policy")
+    opponents = "uniform play", f"its policy of iteration {solution.earlier_iteration:,}"
+    for name, opponent in zip(_MATCHES, opponents, strict=True):
+        if result := getattr(solution, name):
+            lines.append(f"{name}: {result} a game (95%), in {result.games:,} games against {opponent}")
     return lines

@@ -1,23 +1,24 @@
 """Ctrl-C at a chosen point inside a run."""
 
 import signal
+import sys
+from contextlib import contextmanager
 
-from torch.overrides import TorchFunctionMode
 
+@contextmanager
+def ctrl_c_at_poll(number):
+    """Presses Ctrl-C once, at the given call of a `poll`.
 
-class CtrlCAtTorchCall(TorchFunctionMode):
-    """Presses Ctrl-C once, at the given call of a torch function, counted from when the run defers it.
-
-    Both traversals and fits call torch all the time.
+    Traversals, fits and evaluations all poll their run before each batch.
     """
 
-    def __init__(self, number):
-        super().__init__()
-        self.left = number
+    def count(frame, event, _):
+        nonlocal number
+        if event == "call" and frame.f_code.co_name == "poll" and not (number := number - 1):
+            signal.raise_signal(signal.SIGINT)
 
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-            self.left -= 1
-            if self.left == 0:
-                signal.raise_signal(signal.SIGINT)
-        return function(*args, **kwargs or {})
+    sys.setprofile(count)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from fastrl.agents.cfr import Match
 from fastrl.cli import main
 from tests.cfr.games import EXAMPLES
-from tests.cfr.interrupts import CtrlCAtTorchCall
+from tests.cfr.interrupts import ctrl_c_at_poll
 
 QUICK = "--traversals 10 --updates 2 --policy-updates 2 --hidden 4"
 
@@ -46,7 +47,7 @@ def test_json_is_one_object_and_progress_goes_elsewhere(fastrl_cfr):
 
 @pytest.mark.usefixtures("no_plots")
 def test_ctrl_c_saves_and_resume_keeps_the_options(fastrl_cfr):
-    with CtrlCAtTorchCall(1):
+    with ctrl_c_at_poll(1):
         status, output, _ = fastrl_cfr(f"own_game:Bluff --iterations 3 --json {QUICK}")
     result = json.loads(output)
     assert (status, result["iterations"], result["interrupted"], result["nash_conv"]) == (130, 0, True, None)
@@ -94,3 +95,16 @@ def test_divergence_gives_status_1(fastrl_cfr):
     status, _, errors = fastrl_cfr(f"kuhn_poker --learning-rate 1e30 {QUICK}")
     assert status == 1
     assert errors.endswith("Lower learning_rate.\n")
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_a_game_too_large_for_nash_conv_reports_matches(fastrl_cfr):
+    options = f"--iterations 3 --max-histories 9 --match-games 400 {QUICK}"
+    status, output, errors = fastrl_cfr(f"kuhn_poker --json {options}")
+    result = json.loads(output)
+    assert (status, result["nash_conv"], result["earlier_iteration"]) == (0, None, 1)
+    uniform, earlier = (Match(**result[name]) for name in ("vs_uniform", "vs_earlier"))
+    assert f"iteration      3: vs_uniform {uniform}, vs_earlier {earlier}\n" in errors
+    _, output, _ = fastrl_cfr("kuhn_poker --resume")
+    assert f"vs_uniform: {uniform} a game (95%), in 400 games against uniform play\n" in output
+    assert f"vs_earlier: {earlier} a game (95%), in 400 games against its policy of iteration 1\n" in output

@@ -13,7 +13,6 @@ from open_spiel.python.algorithms import exploitability
 from fastrl.agents import Interrupted
 from fastrl.agents.cfr import AveragePolicy, solve
 from tests.agents.files import rewrite, weights_of
-from tests.agents.torch_defaults import each_torch_default
 from tests.cfr.games import outcome, quick
 from tests.released import RELEASED
 
@@ -146,13 +145,6 @@ def test_a_game_is_its_name_and_parameters_with_the_defaults_filled_in(game, sam
 
 def test_a_version_1_checkpoint_resumes_with_a_default_spelt_out(run):
     assert solve("kuhn_poker(players=2)", quick(iterations=4), out=run, resume=True).iterations == 4
-
-
-@each_torch_default
-def test_torchs_defaults_do_not_change_a_run(default):
-    expected = outcome(solve("kuhn_poker", quick(iterations=2)))
-    with default():
-        assert_equal(outcome(solve("kuhn_poker", quick(iterations=2))), expected)
 
 
 def test_a_policy_answers_only_for_the_player_who_moves():

@@ -11,7 +11,6 @@ from dataclasses import asdict
 import psutil
 import pyspiel
 import pytest
-import torch
 from open_spiel.python.algorithms import expected_game_score, exploitability
 from open_spiel.python.policy import Policy
 
@@ -52,18 +51,13 @@ def test_a_lone_player_learns_the_better_action():
     assert policy.action_probabilities(game)[1] > 0.95
 
 
-def test_one_seed_gives_one_result_and_leaves_torch_as_it_was():
+def test_one_seed_gives_one_result_on_one_thread_or_two():
     def weights(**changes):
-        return weights_of(solve("leduc_poker", quick(threads=2, **{"evaluations": 0} | changes)).policy)[
-            "0.weight"
-        ].tolist()
+        settings = quick(**{"evaluations": 0, "hidden": (256,)} | changes)
+        return weights_of(solve("leduc_poker", settings).policy)["0.weight"].tolist()
 
-    threads, state = torch.get_num_threads(), torch.get_rng_state()
     first = weights()
-    assert torch.get_num_threads() == threads
-    assert torch.equal(torch.get_rng_state(), state)
-    with torch.no_grad():
-        assert weights(evaluations=2) == first
+    assert weights(evaluations=2, threads=2) == first
     assert weights(seed=1) != first != weights(warm_start=False)
 
 
@@ -103,7 +97,7 @@ def test_a_large_tree_gets_its_nash_conv_from_a_worker_that_then_ends():
 
 def test_holdem_runs_within_its_memory_and_without_nash_conv(tmp_path):
     with pytest.warns(UserWarning, match="NashConv is left out: .* more than max_histories"):
-        solution = solve(HOLDEM, quick(memory_mb=0.1), out=tmp_path)
+        solution = solve(HOLDEM, quick(memory_mb=0.1, match_games=100), out=tmp_path)
     assert math.isnan(solution.nash_conv)
     assert [row["rows"] for row in solution.metrics[1:]] == [3 * 42] * 2  # of 784 bytes each
     assert not (tmp_path / "nash_conv.png").exists()
@@ -203,13 +197,13 @@ def test_wrong_arguments_are_named():
         solve("kuhn_poker", resume=True)
 
 
-def test_a_users_game_needs_no_extra_and_the_command_starts_light(tmp_path):
+def test_a_users_game_needs_no_extra_and_no_torch_and_the_command_starts_light(tmp_path):
     code = f"""
 import sys
 sys.path.append({str(EXAMPLES)!r})
 import fastrl.cli.cfr
 assert not {{"torch", "numba", "pyspiel"}} & set(sys.modules)
-sys.modules.update(pyspiel=None, open_spiel=None, matplotlib=None)
+sys.modules.update(pyspiel=None, open_spiel=None, matplotlib=None, torch=None, numba=None)
 for game in ("own_game:Bluff", "kuhn_poker"):
     try:
         fastrl.cli.main(["cfr", game, "--iterations", "1"])

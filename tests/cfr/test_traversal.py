@@ -2,6 +2,7 @@
 
 import gc
 from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 import pyspiel
@@ -12,28 +13,29 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_equal
 
 from fastrl.agents import Interrupted
-from fastrl.agents.cfr import AveragePolicy, _traversal, solve
+from fastrl.agents.cfr import AveragePolicy, _rules, _traversal, solve
 from fastrl.agents.cfr._networks import strategy
 from fastrl.agents.cfr._rules import Rules
 from fastrl.agents.cfr._traversal import Traversals, share_out
 from tests.agents.files import weights_of
 from tests.cfr.games import Choice, bluff, outcome, quick
-from tests.cfr.interrupts import CtrlCAtTorchCall
+from tests.cfr.interrupts import ctrl_c_at_poll
 from tests.oracles.cfr import expected_samples
 
 
-def traverse(rules, traverser, play, count, repeats=1, pause=lambda: None):
+def traverse(rules, traverser, play, count, repeats=1, pause=lambda: None, shards=1):
     """The mean value, and for each memory the visits and the sums of targets of one traversal."""
     kept = defaultdict(lambda: defaultdict(lambda: [0.0, 0.0]))
 
     def keep(memory, rows):
         for inputs, target, weight in zip(*rows, strict=True):
             entry = kept[memory][inputs[rules.features :].argmax(), tuple(inputs[: rules.features])]
-            share = float(weight) / count / repeats
+            share = float(weight) / count / repeats / shards
             entry[:] = entry[0] + share, entry[1] + share * target
 
     traversals = Traversals(rules, traverser, play, keep, pause, np.random.default_rng(0))
-    return np.mean([traversals.run(count) for _ in range(repeats)]), kept
+    spans = list(pairwise(np.arange(shards + 1) / shards))
+    return np.mean([traversals.run(count, span) for span in spans * repeats]), kept
 
 
 def arbitrary(rules):
@@ -47,20 +49,25 @@ def arbitrary(rules):
 
 
 @pytest.mark.parametrize(
-    ("game", "traverser", "count", "repeats", "batch", "tolerance"),
+    ("game", "traverser", "count", "shards", "repeats", "batch", "tolerance"),
     [
-        ("leduc_poker", 1, 10**12, 1, 1024, 1e-6),
-        ("kuhn_poker(players=3)", 2, 10**12, 1, 3, 1e-6),
-        ("kuhn_poker", 0, 1, 1000, 1024, 0.06),
-        ("kuhn_poker", 1, 7, 200, 2, 0.03),
+        ("leduc_poker", 1, 10**12, 1, 1, 1024, 1e-6),
+        ("leduc_poker", 0, 10**11, 37, 1, 1024, 1e-6),
+        ("kuhn_poker(players=3)", 2, 10**12, 1, 1, 3, 1e-6),
+        ("kuhn_poker", 1, 10**11, 60, 1, 1024, 1e-6),  # finer than the deals, and with ends in common
+        ("kuhn_poker", 0, 1, 1, 500, 1024, 0.08),
+        ("kuhn_poker", 1, 1, 7, 100, 2, 0.04),
+        ("kuhn_poker", 1, 7, 1, 200, 2, 0.03),
     ],
 )
-def test_samples_have_the_right_expectation(game, traverser, count, repeats, batch, tolerance, monkeypatch):
-    monkeypatch.setattr(_traversal, "_BATCH", batch)
+def test_samples_have_the_right_expectation(
+    game, traverser, count, shards, repeats, batch, tolerance, monkeypatch
+):
+    monkeypatch.setattr(_rules, "_BATCH", batch)
     monkeypatch.setattr(_traversal, "_WAITING_BYTES", batch * 100)
     rules = Rules(game)
     play = arbitrary(rules)
-    value, kept = traverse(rules, traverser, play, count, repeats)
+    value, kept = traverse(rules, traverser, play, count, repeats, shards=shards)
     expected_value, *expected = expected_samples(
         rules.game, traverser, lambda state: play(0, rules.inputs([state], state.current_player()))[0]
     )
@@ -95,8 +102,20 @@ def test_the_network_is_called_once_for_a_batch_of_turns():
     assert sum(sizes) > 2000
 
 
+def test_shards_visit_few_nodes_twice():
+    def turns(shards):
+        rules, sizes = Rules("leduc_poker"), []
+        play = arbitrary(rules)
+        traverse(
+            rules, 0, lambda *turn: sizes.append(len(turn[1])) or play(*turn), 7000 // shards, shards=shards
+        )
+        return sum(sizes)
+
+    assert turns(7) < 1.2 * turns(1)
+
+
 def test_the_states_alive_follow_the_depth_and_not_the_tree(monkeypatch):
-    monkeypatch.setattr(_traversal, "_BATCH", 16)
+    monkeypatch.setattr(_rules, "_BATCH", 16)
     game = bluff(
         is_terminal=lambda s: len(s.moves) == 11, current_player=lambda s: 0, returns=lambda s: [0, 0]
     )
@@ -112,13 +131,13 @@ def test_the_states_alive_follow_the_depth_and_not_the_tree(monkeypatch):
 
 @pytest.mark.usefixtures("no_plots")
 def test_a_run_interrupted_again_and_again_ends_as_an_unbroken_one(tmp_path, monkeypatch):
-    """Traversals store rows many times on their way, and the reservoirs overflow."""
-    monkeypatch.setattr(_traversal, "_BATCH", 6)
+    """Traversals come in shards that store rows many times on their way, and the reservoirs overflow."""
+    monkeypatch.setattr(_rules, "_BATCH", 1)
     monkeypatch.setattr(_traversal, "_WAITING_BYTES", 100)
     settings = quick(memory_mb=0.003, evaluations=3)
     for stops in range(99):
         try:
-            with CtrlCAtTorchCall(5 + 7 * stops):  # later each time, so that a repeated phase gets further
+            with ctrl_c_at_poll(5 + 9 * stops):  # later each time, so that a repeated phase gets further
                 solution = solve("kuhn_poker", settings, out=tmp_path, resume=stops > 0)
             break
         except Interrupted as interrupt:
@@ -156,7 +175,9 @@ def test_traversals_share_no_node_where_chance_is_hidden():
 )
 def test_shares_are_their_expectations_rounded(odds, counts, seed):
     probabilities = odds / odds.sum(1, keepdims=True)
-    shares = share_out(counts, probabilities, np.random.default_rng(seed))
+    edges = share_out(counts, np.tile([0.0, 1.0], (3, 1)), probabilities, np.random.default_rng(seed))
+    shares = np.zeros(odds.shape, int)
+    shares[edges.nodes, edges.actions] = edges.counts
     assert shares.sum(1).tolist() == counts.tolist()
     assert np.abs(shares - counts[:, None] * probabilities).max() < 1.001
     assert not shares[odds == 0].any()

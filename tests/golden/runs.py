@@ -43,6 +43,11 @@ def on_both_learners(run):
     return run
 
 
+def on_native(run):
+    NATIVE[run.__name__] = run
+    return run
+
+
 def on_torch(run):
     TORCH[run.__name__] = run
     return run
@@ -218,14 +223,14 @@ def a2c_from_a_modules_weights(learner, out):
     return train(Corridor(), settings, start_from=with_seeded_weights(start))
 
 
-@on_torch
+@on_native
 def cfr_kuhn_poker_interrupted_and_resumed(learner, out):
     with pytest.raises(Interrupted):
         solve("kuhn_poker", CFR, out=out, on_progress=ctrl_c_at("iteration", 2))
     return solve("kuhn_poker", CFR, out=out, resume=True)
 
 
-@on_torch
+@on_native
 def cfr_leduc_poker_with_full_reservoirs_and_no_warm_start(learner, out):
     """Deep CFR has no setting for Adam's epsilon, and most other seeds magnify rounding errors more."""
     settings = replace(CFR, iterations=3, hidden=(8, 6), warm_start=False, memory_mb=0.05, evaluations=0)

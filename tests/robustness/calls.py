@@ -34,7 +34,7 @@ RECORDS = (
     "Term",
 )
 RECORDS += ("Evaluation", "SeedResults", "Summary")
-RECORDS += ("AveragePolicy", "Solution")
+RECORDS += ("AveragePolicy", "Match", "Solution")
 UNCALLED = ("fastrl.levels.Term.*", "fastrl.agents.cfr.Game*", "fastrl.agents.cfr.State*")
 
 LEVEL = "-" * 20 + "\n" + "X" * 20
@@ -170,6 +170,7 @@ GOOD = {
     "*.experiments.Comparison.save": {"folder": "saved"},
     "*.Policy.act": {"obs": [0, 0, 0, 0]},
     "*.cfr.*": {"game": "kuhn_poker", "settings": TINY_CFR},
+    "*.cfr.match": {"policy": "uniform", "opponent": "uniform", "games": 2},
     "*.action_probabilities": {"state": Made(lambda it: it.game.new_initial_state().child(0).child(1))},
     "*.distance.*": {"a": [1], "b": [1], "xs": ROW, "ys": ROW, "refs": ROW, "metric": "dtw"},
     "*.distance.cdist": {"window": 1, "band": "shifted", "cost": "manhattan"},

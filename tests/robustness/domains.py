@@ -146,12 +146,13 @@ DOMAINS = [
     ("Settings", "value_hidden", only([], (1, 2), None)),
     ("Settings", "device", TEXT),  # train asks torch whether it exists
     ("Settings", "threads", ZERO),
-    ("CFRSettings", "threads", set()),
+    ("CFRSettings", "threads workers", set()),
     ("CFRSettings", "traversals", {"2**40"}),
     ("train|train_seeds|solve", "out", only(None, "x")),
     ("train|train_seeds|solve", "resume", ZERO),  # True needs out
     ("train|train_seeds", "start_from eval_env", NONE),
     ("solve", "settings", NONE),
+    ("cfr.match", "seed", COUNT),
     ("act", "action_mask", NONE),
     ("act", "rng", COUNT | NONE),
     ("act|evaluate", "deterministic", FLAG),

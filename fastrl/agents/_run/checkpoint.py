@@ -21,7 +21,16 @@ from fastrl.agents._nn.arrays import section, uncompiled
 from fastrl.agents._run.fields import RunSettings
 
 FOLDER, STATE = "checkpoint", "state.safetensors"
-MAY_CHANGE = ("steps", "iterations", "max_histories", "checkpoint_every", "learner", "device", "threads")
+MAY_CHANGE = (
+    "steps",
+    "iterations",
+    "max_histories",
+    "checkpoint_every",
+    "learner",
+    "device",
+    "threads",
+    "workers",
+)
 _BUFFER = re.compile(r"buffer-[0-9a-f]{8}\.npz")
 _PARTIAL = re.compile(r"\..*\.partial")  # left by a process that was killed while saving
 _LONGEST_TEXT = 1 << 16  # of a value in the task; a longer one is known by its hash
@@ -34,8 +43,13 @@ def _sum_metrics(content: tuple[Description, Arrays]) -> tuple[Description, Arra
     """Version 1 listed the episodes and updates since the last row, and ended no rollout or update midway.
 
     It had fewer metrics too. Those that were added stay unknown until the first whole row after resuming.
+    Its Deep CFR had neither shards nor matches.
     """
     description, arrays = content
+    if description["algorithm"] == "cfr":
+        description["values"] |= {"memory.shards": 0, "learner.earlier_iteration": 0}
+        rows = arrays["run.metrics"].reshape(-1, 7)
+        arrays["run.metrics"] = np.pad(rows, [(0, 0), (0, 4)], constant_values=math.nan)
     if "run.new_episodes" in arrays:
         is_dqn = description["algorithm"] == "dqn"
         metrics, added = (

@@ -1,18 +1,19 @@
 """Deep CFR, for OpenSpiel's games and your own.
 
-Importing this package loads none of torch, Numba and OpenSpiel.
+It needs neither torch nor Numba, and importing it does not load OpenSpiel.
 """
 
 from typing import TYPE_CHECKING, Any
 
 from fastrl.agents.cfr._game import Game, State
+from fastrl.agents.cfr._match import Match, match
 from fastrl.agents.cfr._settings import CFRSettings
 from fastrl.agents.cfr._solve import Solution, solve
 
 if TYPE_CHECKING:
     from fastrl.agents.cfr._policy import AveragePolicy
 
-__all__ = ["AveragePolicy", "CFRSettings", "Game", "Solution", "State", "solve"]
+__all__ = ["AveragePolicy", "CFRSettings", "Game", "Match", "Solution", "State", "match", "solve"]
 
 
 def _load(name: str) -> Any:

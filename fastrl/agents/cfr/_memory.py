@@ -118,14 +118,17 @@ class Store:
 
     Attributes:
         buffer: The players' regret memories, then the strategy memory.
-        deliveries: How many batches of rows they hold from the traversals in progress.
+        shards: How many whole shards they hold of the traversals in progress.
+        deliveries: How many batches of rows they hold from the next shard.
     """
 
     buffer: Memories
+    shards: int = 0
     deliveries: int = 0
 
     def state(self) -> State:
-        return {"deliveries": self.deliveries}
+        return {"shards": self.shards, "deliveries": self.deliveries}
 
     def restore(self, state: State) -> None:
+        self.shards = as_int("shards", state["shards"])
         self.deliveries = as_int("deliveries", state["deliveries"])

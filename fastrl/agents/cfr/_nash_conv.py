@@ -1,7 +1,6 @@
 """NashConv, as OpenSpiel computes it."""
 
 from collections.abc import Callable
-from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,9 +9,11 @@ import numpy as np
 
 from fastrl._util.extras import MissingExtraError, require
 from fastrl.agents._nn.arrays import Array
-from fastrl.agents.cfr._policy import AveragePolicy
+from fastrl.agents._run.folder import Plot, Row
 from fastrl.agents.cfr._rules import Rules
+from fastrl.agents.cfr._solver import Solver
 from fastrl.agents.cfr._tree import Tree, UnlistedError
+from fastrl.agents.cfr._workers import result_of
 from fastrl.parallel import WorkerPool
 
 # OpenSpiel cannot be interrupted, and takes about 10 µs a history. Larger trees go to a worker process.
@@ -28,6 +29,8 @@ class NashConvEvaluator:
         estimate: Of the number of histories.
     """
 
+    column = "nash_conv"
+
     def __init__(self, rules: Rules, limit: int, estimate: float) -> None:
         try:
             require("pyspiel", extra="games", purpose="it")
@@ -40,6 +43,8 @@ class NashConvEvaluator:
         tree = Tree.of(rules, limit, estimate)
         if not tree.states:
             raise UnlistedError(f"no player ever moves in {rules.name}")
+        lines, axes = {"nash_conv": ("average policy", "o-")}, {"ylabel": "NashConv", "ylim": (0, None)}
+        self.plot = Plot("nash_conv.png", f"Deep CFR on {rules.name}", "seconds", lines, axes)
         self._inputs = np.array([state.inputs for state in tree.states.values()])
         actions = [state.actions for state in tree.states.values()]
         if rules.is_open_spiel:
@@ -53,17 +58,14 @@ class NashConvEvaluator:
         if self._pool is None:
             self._evaluate = make()
 
-    def nash_conv(self, policy: AveragePolicy, pause: Callable[[], None]) -> float:
-        parts = []
+    def evaluate(self, solver: Solver, pause: Callable[[], None]) -> Row:
+        parts, policy = [], solver.policy()
         for start in range(0, len(self._inputs), _ROWS):
             pause()
             parts.append(policy._probabilities(self._inputs[start : start + _ROWS]))
         if self._pool is None:
-            return self._evaluate(np.concatenate(parts))
-        future = self._pool.submit(np.concatenate(parts))
-        while not wait([future], 0.05).done:
-            pause()
-        return future.result()
+            return {"nash_conv": self._evaluate(np.concatenate(parts))}
+        return {"nash_conv": result_of(self._pool.submit(np.concatenate(parts)), pause)}
 
     def close(self) -> None:
         if self._pool is not None:

@@ -1,23 +1,19 @@
 """Initialising, running and fitting the networks. A fit returns new weights and leaves the old ones alone."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from fastrl._core.algorithms.errors import DivergedError
+from fastrl._core.algorithms.regression import Regression
+from fastrl._core.nn.adam import Adam
+from fastrl._core.nn.mlp import MLP
+from fastrl._core.nn.team import SecondThread
 from fastrl.agents._nn.arrays import Array
-from fastrl.agents._nn.mlp import Layers, MLPSpec, compile_mlp
-from fastrl.agents._nn.torch.adam import Optimizer
-from fastrl.agents._nn.torch.modules import MLP
+from fastrl.agents._nn.mlp import Layers, MLPSpec, compile_mlp, pairs
 from fastrl.agents.cfr._memory import Rows
-from fastrl.targets import regret_matching
-
-# From outputs, targets and legal actions as 0 and 1, each (B, A), to each action's part of the loss.
-Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 _WARM_UP = 0.1  # of a fit; the first steps of a new Adam would otherwise undo what the weights know
 
@@ -40,7 +36,15 @@ def predict(layers: Layers, inputs: Array) -> Array:
 def strategy(regrets: Array, legal: Array) -> Array:
     """Regret matching. Where no regret is positive it plays the largest, as Brown et al. do."""
     best = np.where(legal, regrets, -np.inf).max(1, keepdims=True)
-    return regret_matching(np.where(best > 0, regrets, regrets == best), legal)
+    odds = np.where(best > 0, np.maximum(regrets, 0), regrets == best).astype(np.float64) * legal
+    return odds / odds.sum(1, keepdims=True)
+
+
+def probabilities(layers: Layers, inputs: Array, legal: Array) -> Array:
+    """The average policy: a softmax over legal actions, in float64."""
+    logits = np.where(legal, compile_mlp(layers).forward(inputs).astype(np.float64), -np.inf)
+    weights = np.exp(logits - logits.max(1, keepdims=True))
+    return weights / weights.sum(1, keepdims=True)
 
 
 def revived(layers: Layers, inputs: Array, rng: np.random.Generator) -> Layers:
@@ -57,26 +61,23 @@ def revived(layers: Layers, inputs: Array, rng: np.random.Generator) -> Layers:
     return layers
 
 
-def fit_regrets(layers: Layers, batches: Iterator[Rows], lrs: Iterator[float]) -> tuple[Layers, float]:
+def fit_regrets(
+    layers: Layers, batches: Iterator[Rows], lrs: Iterable[float], second_thread: SecondThread | None = None
+) -> tuple[Layers, float]:
     """Least squares on legal actions, in units of the targets' size so that the stakes do not matter."""
     first = next(batches)
     squares = np.square(first.targets, dtype=np.float64).sum(1)
     unit = max(math.sqrt(np.average(squares, weights=first.weights)), 1e-30) if squares.any() else 1.0
-
-    def squared_error(outputs: Tensor, targets: Tensor, legal: Tensor) -> Tensor:
-        return (outputs - targets / unit).square() * legal
-
-    layers, loss = _fit(_scaled(layers, 1 / unit), chain([first], batches), lrs, squared_error)
+    in_units = (batch._replace(targets=batch.targets / unit) for batch in chain([first], batches))
+    layers, loss = _fit(_scaled(layers, 1 / unit), in_units, lrs, second_thread, softmax=False)
     return _scaled(layers, unit), loss
 
 
-def fit_strategies(layers: Layers, batches: Iterator[Rows], lrs: Iterator[float]) -> tuple[Layers, float]:
+def fit_strategies(
+    layers: Layers, batches: Iterator[Rows], lrs: Iterable[float], second_thread: SecondThread | None = None
+) -> tuple[Layers, float]:
     """Cross-entropy of a softmax over legal actions. Like least squares, it is least at the mean."""
-
-    def cross_entropy(outputs: Tensor, targets: Tensor, legal: Tensor) -> Tensor:
-        return (outputs + (legal - 1) * 1e30).log_softmax(1) * -targets
-
-    return _fit(layers, batches, lrs, cross_entropy)
+    return _fit(layers, batches, lrs, second_thread, softmax=True)
 
 
 def learning_rates(peak: float, updates: int) -> Iterator[float]:
@@ -86,21 +87,28 @@ def learning_rates(peak: float, updates: int) -> Iterator[float]:
         yield peak * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
 
 
-@torch.autocast("cpu", enabled=False)  # type: ignore[untyped-decorator]
-def _fit(layers: Layers, batches: Iterator[Rows], lrs: Iterator[float], of: Loss) -> tuple[Layers, float]:
-    """In float32, even under the caller's autocast."""
-    network = MLP(layers, "relu", inplace=True)
-    optimizer = Optimizer(network.parameters(), eps=1e-8, max_grad_norm=0)
-    loss = torch.tensor(math.nan, device="cpu")
-    for batch, learning_rate in zip(batches, lrs, strict=False):
-        inputs, targets, weights = map(torch.from_numpy, batch)
-        parts = of(network(inputs), targets, inputs[:, -targets.shape[1] :])
-        loss = (parts * (weights / len(weights))[:, None]).sum()
-        try:
-            optimizer.minimize(loss, learning_rate)
-        except FloatingPointError:
-            raise _diverged() from None
-    return [parameter.detach().numpy() for parameter in network.parameters()], loss.item()
+def _fit(
+    layers: Layers,
+    batches: Iterable[Rows],
+    lrs: Iterable[float],
+    second_thread: SecondThread | None,
+    *,
+    softmax: bool,
+) -> tuple[Layers, float]:
+    adam = Adam([array.size for array in layers], eps=1e-8, max_grad_norm=0, second_thread=second_thread)
+    fitted, gradients = (
+        [vector[at : at + x.size].reshape(x.shape) for x, at in zip(layers, adam.starts, strict=True)]
+        for vector in (adam.weights, adam.gradient)
+    )
+    for view, array in zip(fitted, layers, strict=True):
+        view[:] = array
+    regression = Regression(MLP(pairs(fitted), False, pairs(gradients), second_thread), adam, softmax=softmax)
+    loss = math.nan
+    for (inputs, targets, weights), learning_rate in zip(batches, lrs, strict=False):
+        legal = inputs[:, -targets.shape[1] :] > 0
+        if math.isnan(loss := regression.step(inputs, targets, weights, legal, learning_rate)):
+            raise _diverged()
+    return fitted, loss
 
 
 def _he_normal(shape: tuple[int, ...], rng: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""The average policy and its file. It acts without torch."""
+"""The average policy and its file."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from fastrl._core.checks import as_int, refuse_values
 from fastrl._util.files import StrPath
 from fastrl._util.tensor_files import TensorFormat, blaming, read_tensors, write_tensors
 from fastrl.agents._nn.arrays import Array, Weights
-from fastrl.agents._nn.mlp import Layers, MLPSpec, as_widths, check_weights, compile_mlp
+from fastrl.agents._nn.mlp import Layers, MLPSpec, as_widths, check_weights
 from fastrl.agents._nn.policy_file import find_policy
 from fastrl.agents.cfr._game import Game, State
+from fastrl.agents.cfr._networks import probabilities
 from fastrl.agents.cfr._rules import Rules, check_methods
 
 try:
@@ -45,13 +46,8 @@ class AveragePolicy(Policy):  # type: ignore[misc]
         file = find_policy(path)
         description, arrays = read_tensors(file, _FORMAT)
         rules = Rules(game)
-        saved = rules.respelt(description)
-        if differences := [
-            f"{key} {saved.get(key)!s:.500}, not {given}"
-            for key, given in rules.description().items()
-            if saved.get(key) != given
-        ]:
-            raise ValueError(f"game must be the one of {str(file)!r}, which has {'; '.join(differences)}.")
+        if differences := rules.differences(description):
+            raise ValueError(f"game must be the one of {str(file)!r}, which has {differences}.")
         with blaming(file, "policy"):
             widths = (rules.width, *as_widths("hidden", description["hidden"]), rules.actions)
             return cls(rules, stored_layers(MLPSpec("", widths), arrays))
@@ -77,10 +73,7 @@ class AveragePolicy(Policy):  # type: ignore[misc]
 
     def _probabilities(self, inputs: Array) -> Array:
         """(B, A) float64."""
-        logits = compile_mlp(self._layers).forward(inputs).astype(np.float64)
-        logits = np.where(self._rules.legal(inputs), logits, -np.inf)
-        weights = np.exp(logits - logits.max(1, keepdims=True))
-        return weights / weights.sum(1, keepdims=True)
+        return probabilities(self._layers, inputs, self._rules.legal(inputs))
 
 
 def stored_layers(spec: MLPSpec, weights: Weights) -> Layers:

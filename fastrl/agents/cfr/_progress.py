@@ -1,4 +1,4 @@
-"""How far Deep CFR has come: its metrics, and when it computes NashConv and saves."""
+"""How far Deep CFR has come: its metrics, and when it evaluates and saves."""
 
 import math
 import time
@@ -6,14 +6,16 @@ import time
 import numpy as np
 
 from fastrl.agents._run.checkpoint import State
-from fastrl.agents._run.folder import Plot, Row, last_logged
+from fastrl.agents._run.folder import Row, last_logged
 from fastrl.agents._run.run import Run
-from fastrl.agents.cfr._nash_conv import NashConvEvaluator
+from fastrl.agents.cfr._evaluation import Evaluator
 from fastrl.agents.cfr._settings import CFRSettings
 from fastrl.agents.cfr._solver import Solver
+from fastrl.agents.cfr._workers import Workers
 
 _MEASURED = ("seconds", "nash_conv", "value", "regret_loss", "policy_loss")
-COLUMNS = {"iteration": int, **dict.fromkeys(_MEASURED, float), "rows": int}
+_MATCHES = ("vs_uniform", "vs_uniform_ci95", "vs_earlier", "vs_earlier_ci95")
+COLUMNS = {"iteration": int, **dict.fromkeys(_MEASURED, float), "rows": int, **dict.fromkeys(_MATCHES, float)}
 _POLICY_EVERY = 5.0  # seconds between writes of the policy
 
 
@@ -29,17 +31,15 @@ class Progress:
                 f"got {settings.iterations}."
             )
 
-    def complete(self, game: str, evaluator: NashConvEvaluator | None) -> None:
+    def complete(self, game: str, evaluator: Evaluator | None, workers: Workers | None) -> None:
         """Do the iterations that are left, or those until Ctrl-C, and save."""
         run, solver = self._run, self._solver
-        lines, axes = {"nash_conv": ("average policy", "o-")}, {"ylabel": "NashConv", "ylim": (0, None)}
-        plot = Plot("nash_conv.png", f"Deep CFR on {game}", "seconds", lines, axes) if evaluator else None
-        run.start({"game": game}, plot, self._settings.checkpoint_every)
+        run.start({"game": game}, evaluator.plot if evaluator else None, self._settings.checkpoint_every)
         with run.saving(self._save_policy):
-            if evaluator and self._evaluation_due() and math.isnan(run.metrics[-1]["nash_conv"]):
+            if evaluator and self._evaluation_due() and math.isnan(run.metrics[-1][evaluator.column]):
                 self._report(dict(run.metrics[-1]), evaluator)  # Ctrl-C had cut it short
             while solver.iterations < self._settings.iterations:
-                solver.iterate(self._pause)
+                solver.iterate(self._pause, workers)
                 self._report(self._new_row(), evaluator)
 
     def state(self) -> State:
@@ -67,16 +67,17 @@ class Progress:
         solver, stats = self._solver, self._solver.stats
         with self._run.off_the_clock():
             losses, rows = (stats[1::2].mean(), stats[-1]), sum(map(len, solver.store.buffer))
-            return self._run.row(solver.iterations, self._run.seconds, math.nan, stats[0], *losses, rows)
+            measured = self._run.seconds, math.nan, stats[0], *losses
+            return self._run.row(solver.iterations, *measured, rows, *[math.nan] * len(_MATCHES))
 
     def _evaluation_due(self) -> bool:
         done, parts, total = self._solver.iterations, self._settings.evaluations, self._settings.iterations
         return done > 0 and done * parts // total > (done - 1) * parts // total
 
-    def _report(self, row: Row, evaluator: NashConvEvaluator | None) -> None:
+    def _report(self, row: Row, evaluator: Evaluator | None) -> None:
         try:
             if evaluator and self._evaluation_due():
                 with self._run.off_the_clock():
-                    row["nash_conv"] = evaluator.nash_conv(self._solver.policy(), self._run.poll)
+                    row |= evaluator.evaluate(self._solver, self._run.poll)
         finally:
             self._run.log(row)

@@ -1,17 +1,22 @@
 """A game's answers, checked and turned into arrays a batch of states at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from fastrl._core.checks import as_int, describe
+from fastrl._core.lists import stack_pairs, stack_rows
 from fastrl.agents._nn.arrays import Array
 from fastrl.agents.cfr import _open_spiel
 from fastrl.agents.cfr._game import Game, State
 
 MAX_MOVES = 1000
+CHANCE, ENDED = -1, -4  # in place of the player who moves, as in OpenSpiel
+_BATCH = 1024  # states
+_BATCH_VALUES = 1 << 19  # of their inputs, for a game with long tensors
 _LARGEST = 1e30  # a difference of two still fits in float32
 
 
@@ -38,6 +43,11 @@ class Rules:
         )
         self.width = self.features + self.players + self.actions
 
+    @property
+    def batch(self) -> int:
+        """How many states to handle together."""
+        return max(1, min(_BATCH, _BATCH_VALUES // self.width))
+
     def description(self) -> dict[str, Any]:
         """What a stored file knows its game by."""
         return {
@@ -52,6 +62,15 @@ class Rules:
         same = self.is_open_spiel and _open_spiel.same_game(str(description.get("game")), self.name)
         return {**description, "game": self.name} if same else dict(description)
 
+    def differences(self, description: Mapping[str, Any]) -> str:
+        """What tells the game of a `description` from this one; empty if they are the same."""
+        other = self.respelt(description)
+        return "; ".join(
+            f"{key} {other.get(key)!s:.500}, not {own}"
+            for key, own in self.description().items()
+            if other.get(key) != own
+        )
+
     def start(self) -> State:
         state = self.game.new_initial_state()
         if not self.is_open_spiel:
@@ -61,22 +80,45 @@ class Rules:
     def player(self, state: State) -> int:
         return as_int("current_player()", state.current_player(), 0, self.players - 1)
 
+    def by_mover(self, states: Sequence[State]) -> dict[int, list[int]]:
+        """The places in `states` of each player's turns, and those under `CHANCE` and `ENDED`."""
+        places = defaultdict(list)
+        if self.is_open_spiel:  # which tells all in one call
+            movers = [int(state.current_player()) for state in states]
+        else:
+            movers = [
+                ENDED if x.is_terminal() else CHANCE if x.is_chance_node() else self.player(x) for x in states
+            ]
+        for place, mover in enumerate(movers):
+            places[mover].append(place)
+        return places
+
+    def advance(self, state: Any, action: int) -> State:
+        """`state.child(action)` for a state that is needed no more, which spares OpenSpiel a copy."""
+        if not self.is_open_spiel:
+            return state.child(action)
+        state.apply_action(action)
+        return state
+
     def inputs(self, states: Sequence[State], player: int) -> Array:
         """(B, width) float32, for turns of one player."""
         tensors = [state.information_state_tensor(player) for state in states]
         tensor = _numbers("information_state_tensor()", tensors, self.features)
         large = np.abs(tensor) > 1  # counts of chips would drown out the flags
         tensor[large] = np.sign(tensor[large]) * (1 + np.log(np.abs(tensor[large])))
-        expected = f"a list of integers from 0 to {self.actions - 1}, at least one"
-        legal = _checked("legal_actions()", expected, self._mask, [state.legal_actions() for state in states])
         inputs = np.zeros((len(states), self.width), np.float32)
         inputs[:, : self.features] = tensor
         inputs[:, self.features + player] = 1
-        inputs[:, -self.actions :] = legal
+        inputs[:, -self.actions :] = self.mask(states)
         return inputs
 
+    def mask(self, states: Sequence[State]) -> Array:
+        """(B, actions) bool: the legal actions of B turns."""
+        expected = f"a list of integers from 0 to {self.actions - 1}, at least one"
+        return _checked("legal_actions()", expected, self._mask, [state.legal_actions() for state in states])
+
     def legal(self, inputs: Array) -> Array:
-        """(B, actions) bool."""
+        """The same mask, from the turns' inputs."""
         return inputs[:, -self.actions :] > 0
 
     def returns(self, states: Sequence[State]) -> Array:
@@ -87,6 +129,27 @@ class Rules:
         """Chance's actions and their probabilities, each (B, the most outcomes) and padded with zeros."""
         expected = "a list of (integer, probability) pairs whose probabilities sum to 1"
         return _checked("chance_outcomes()", expected, _padded, [state.chance_outcomes() for state in states])
+
+    def strategies(self, name: str, states: Sequence[State], answers: Iterable[Any]) -> Array:
+        """(B, actions), from a policy's mapping of actions to probabilities for each turn."""
+
+        def convert(mappings: Sequence[Any]) -> Array | None:
+            pairs = _padded([dict(mapping).items() for mapping in mappings])
+            if pairs is None or pairs[0].min() < 0:
+                return None
+            table = np.zeros((len(mappings), self.actions))
+            np.add.at(table, (np.arange(len(table))[:, None], pairs[0]), pairs[1])
+            return table
+
+        expected = f"a mapping from actions below {self.actions} to probabilities that sum to 1"
+        table = _checked(name, expected, convert, list(answers))
+        if (illegal := np.argwhere((table > 0) & ~self.mask(states))).size:
+            turn, action = illegal[0]
+            raise ValueError(
+                f"{name} must give only legal actions a probability, but gave {table[turn, action]:g} to "
+                f"action {action} where {describe(states[turn].legal_actions())} are legal."
+            )
+        return table
 
     def check_length(self, moves: int) -> None:
         if moves > MAX_MOVES:
@@ -132,18 +195,14 @@ def _checked(
 
 def _numbers(name: str, answers: Sequence[Any], count: int) -> Array:
     def convert(rows: Sequence[Any]) -> Array | None:
-        table = np.array(rows, np.float64)
-        return table if table.shape == (len(rows), count) and np.abs(table).max() < _LARGEST else None
+        table = stack_rows(rows, count)
+        return table if table.min() > -_LARGEST and table.max() < _LARGEST else None
 
     return _checked(name, f"{count} finite numbers", convert, answers)
 
 
 def _padded(lists: Sequence[Any]) -> tuple[Array, Array] | None:
-    counts = np.array(list(map(len, lists)))
-    pairs = np.fromiter(chain.from_iterable(chain.from_iterable(lists)), np.float64).reshape(counts.sum(), 2)
-    filled = np.arange(counts.max()) < counts[:, None]
-    actions, probabilities = np.zeros(filled.shape), np.zeros(filled.shape)
-    actions[filled], probabilities[filled] = pairs.T
+    actions, probabilities = stack_pairs(lists)
     sound = probabilities.min() >= 0 and np.abs(probabilities.sum(1) - 1).max() < 1e-4
     whole = np.abs(actions).max() < 2**53 and (actions == actions.round()).all()
     return (actions.astype(np.int64), probabilities) if sound and whole else None

@@ -8,6 +8,8 @@ from fastrl._core.checks import as_bool, as_int
 from fastrl.agents._nn.mlp import as_widths
 from fastrl.agents._run.fields import RunSettings, count, non_negative, positive, setting
 
+MAX_GAMES = 1 << 32
+
 
 @dataclass(frozen=True, kw_only=True)
 class CFRSettings(RunSettings):
@@ -28,9 +30,11 @@ class CFRSettings(RunSettings):
     learning_rate: float = setting(1e-2, positive, "The peak learning rate of each fit.")
     warm_start: bool = setting(True, as_bool, "Fit each regret network from its last weights, not new ones.")
     memory_mb: float = setting(256.0, positive, "Megabytes for all the reservoirs together.")
-    evaluations: int = setting(10, as_int, "Times that NashConv is computed, evenly spread.")
-    max_histories: int = setting(500_000, as_int, "A game with a larger tree gets no NashConv.")
+    evaluations: int = setting(10, as_int, "Times that the policy is evaluated, evenly spread.")
+    max_histories: int = setting(500_000, as_int, "A game with a larger tree gets matches, not NashConv.")
+    match_games: int = setting(10_000, partial(count, high=MAX_GAMES), "Games in each of those matches.")
     checkpoint_every: float = setting(
         30.0, non_negative, "Seconds between the checkpoints to resume from; 0 writes none."
     )
-    threads: int = setting(1, partial(count, high=1024), "Threads for torch.")
+    threads: int = setting(1, partial(count, high=1024), "Threads for a fit, which has use for two.")
+    workers: int = setting(1, partial(count, high=1024), "Processes for traversals and matches.")

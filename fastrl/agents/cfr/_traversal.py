@@ -2,36 +2,61 @@
 
 Traversals that have had the same history share one node, which carries their number. Nodes advance a batch
 at a time and depth first, so memory follows the length of a game and not the size of its tree.
+
+A traversal's samples can be read off one number in [0, 1), as in arithmetic coding: the number picks an
+action by its cumulative probability, and is then stretched to [0, 1) again. A shard takes the traversals
+whose number lies in its span. Shards so visit different subtrees, and splitting loses hardly any sharing.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
+from typing import NamedTuple
 
 import numpy as np
 
 from fastrl.agents._nn.arrays import Array
 from fastrl.agents.cfr._game import State
 from fastrl.agents.cfr._memory import Rows, merged
-from fastrl.agents.cfr._rules import Rules
+from fastrl.agents.cfr._rules import CHANCE, ENDED, Rules
 
-_BATCH = 1024  # nodes
-_BATCH_VALUES = 1 << 19  # of their inputs, for a game with long tensors
 _WAITING_BYTES = 8 << 20
+_WHOLE = (0.0, 1.0)
 
-# Yields the states below it with their counts, is sent their values, and returns its own.
-Visit = Generator[tuple[list[State], Array], Array, Array]
+# Yields the states below it with their counts and spans, is sent their values, and returns its own.
+Visit = Generator[tuple[list[State], Array, Array], Array, Array]
 
 
-def share_out(counts: Array, probabilities: Array, rng: np.random.Generator) -> Array:
-    """(B, A) integers whose rows sum to `counts`, and whose expectation is `counts * probabilities`.
+class Edges(NamedTuple):
+    """Moves from a batch of nodes, with the count and the (low, high) span of the traversals on each.
 
-    This is systematic sampling: each is its expectation rounded up or down.
+    Attributes:
+        nodes: Where each starts. Those of one node are adjacent.
+        weights: Each one's share in the value of its node.
     """
-    ends = probabilities.cumsum(1, dtype=np.float64)
-    ends = ends / ends[:, -1:] * counts[:, None] + rng.random((len(counts), 1))
-    shares = np.minimum(ends.astype(np.int64), counts[:, None])
-    shares[:, 1:] -= shares[:, :-1].copy()
-    return shares
+
+    nodes: Array
+    actions: Array
+    counts: Array
+    spans: Array
+    weights: Array
+
+
+def share_out(counts: Array, spans: Array, probabilities: Array, rng: np.random.Generator) -> Edges:
+    """Split the traversals of B nodes among the columns of (B, A) `probabilities`.
+
+    This is systematic sampling: each column gets its expectation, rounded up or down.
+    """
+    bounds = np.zeros((len(counts), probabilities.shape[1] + 1))
+    np.cumsum(probabilities, 1, np.float64, bounds[:, 1:])
+    bounds /= bounds[:, -1:].copy()
+    low, high = spans.T[..., None]
+    ends = ((bounds - low) / (high - low)).clip(0, 1) * counts[:, None] + rng.random((len(counts), 1))
+    shares = np.diff(np.minimum(ends.astype(np.int64), counts[:, None]))
+    nodes, columns = edges = shares.nonzero()
+    start, end = bounds[nodes, columns, None], bounds[nodes, columns + 1, None]
+    stretched = (spans[nodes].clip(start, end) - start) / (end - start)
+    stretched[stretched[:, 0] >= stretched[:, 1]] = _WHOLE  # it was no wider than a rounding error
+    return Edges(nodes, columns, shares[edges], stretched, shares[edges] / counts[nodes])
 
 
 class Traversals:
@@ -58,24 +83,22 @@ class Traversals:
         self._keep = keep
         self._pause = pause
         self._rng = rng
-        self._batch = max(1, min(_BATCH, _BATCH_VALUES // rules.width))
         self._waiting: dict[int, list[Rows]] = defaultdict(list)
         self._waiting_bytes = 0
 
-    def run(self, count: int) -> float:
+    def run(self, count: int, span: tuple[float, float] = _WHOLE) -> float:
         """Returns the traverser's mean payoff."""
         if self._rules.hides_chance:  # histories that look alike may differ, so no node is shared
-            sizes = (min(self._batch, count - done) for done in range(0, count, self._batch))
-            starts = ([self._rules.start() for _ in range(size)] for size in sizes)
-            value = sum(self._values(states, np.ones(len(states), int)).sum() for states in starts) / count
+            sizes = (min(self._rules.batch, count - done) for done in range(0, count, self._rules.batch))
+            value = sum(self._from_the_start(np.ones(size, int), span).sum() for size in sizes) / count
         else:
-            value = self._values([self._rules.start()], np.array([count]))[0]
+            value = self._from_the_start(np.array([count]), span)[0]
         self._deliver()
         return float(value)
 
-    def _values(self, states: list[State], counts: Array) -> Array:
+    def _from_the_start(self, counts: Array, span: tuple[float, float]) -> Array:
         """Runs `_visit` as if it were recursive, which Python allows only to a small depth."""
-        stack = [self._visit(states, counts)]
+        stack = [self._visit([self._rules.start() for _ in counts], counts, np.tile(span, (len(counts), 1)))]
         values = None
         while True:
             try:
@@ -90,63 +113,63 @@ class Traversals:
                 stack.append(self._visit(*below))
                 values = None
 
-    def _visit(self, states: list[State], counts: Array) -> Visit:
+    def _visit(self, states: list[State], counts: Array, spans: Array) -> Visit:
         """The traverser's value of each state, as the mean over the traversals that are there."""
         self._pause()
-        rules = self._rules
-        ended: list[int] = []
-        chance: list[int] = []
-        turns: dict[int, list[int]] = defaultdict(list)
-        for index, state in enumerate(states):
-            if state.is_terminal():
-                ended.append(index)
-            elif state.is_chance_node():
-                chance.append(index)
-            else:
-                turns[rules.player(state)].append(index)
-
-        values = np.zeros(len(states))
-        if ended:
+        rules, values = self._rules, np.zeros(len(states))
+        movers = rules.by_mover(states)
+        if ended := movers.pop(ENDED, None):
             values[ended] = rules.returns([states[i] for i in ended])[:, self._traverser]
-        if chance:
-            values[chance] = yield from self._chance([states[i] for i in chance], counts[chance])
-        for player, nodes in turns.items():
-            values[nodes] = yield from self._turns([states[i] for i in nodes], counts[nodes], player)
+        if not movers:
+            return values
+
+        parts, own_inputs = [], None
+        for mover, nodes in movers.items():
+            edges, inputs = self._edges(mover, [states[i] for i in nodes], counts[nodes], spans[nodes])
+            parts.append(edges._replace(nodes=np.array(nodes)[edges.nodes]))
+            if mover == self._traverser:
+                own_inputs = inputs
+        edges = Edges(*map(np.concatenate, zip(*parts, strict=True)))
+        below = yield from self._follow(states, edges)
+        values += np.bincount(edges.nodes, edges.weights * below, len(states))
+
+        if own_inputs is not None:
+            own, legal = movers[self._traverser], rules.legal(own_inputs)
+            regrets = np.zeros(legal.shape)
+            regrets[legal] = (below - values[edges.nodes])[np.isin(edges.nodes, own, kind="table")]
+            self._record(self._traverser, Rows(own_inputs, regrets, counts[own]))
         return values
 
-    def _chance(self, states: list[State], counts: Array) -> Visit:
-        actions, probabilities = self._rules.outcomes(states)
-        return self._sample(states, counts, probabilities, actions)
-
-    def _turns(self, states: list[State], counts: Array, player: int) -> Visit:
+    def _edges(
+        self, mover: int, states: list[State], counts: Array, spans: Array
+    ) -> tuple[Edges, Array | None]:
+        """Every action of the traverser, or a sample of another mover's. A player's inputs come with them."""
         rules = self._rules
-        inputs = rules.inputs(states, player)
-        strategy = self._strategy(player, inputs)
-        if player != self._traverser or rules.players == 1:
+        if mover == CHANCE:
+            actions, probabilities = rules.outcomes(states)
+            edges = share_out(counts, spans, probabilities, self._rng)
+            return edges._replace(actions=actions[edges.nodes, edges.actions]), None
+        inputs = rules.inputs(states, mover)
+        strategy = self._strategy(mover, inputs)
+        if mover != self._traverser or rules.players == 1:
             self._record(rules.players, Rows(inputs, strategy, counts))
-        if player != self._traverser:
-            return (yield from self._sample(states, counts, strategy))
-        legal = rules.legal(inputs)
-        action_values = yield from self._follow(states, legal * counts[:, None])
-        values = (strategy * action_values).sum(1)
-        self._record(player, Rows(inputs, (action_values - values[:, None]) * legal, counts))
-        return values
+        if mover != self._traverser:
+            return share_out(counts, spans, strategy, self._rng), inputs
+        nodes, actions = rules.legal(inputs).nonzero()
+        return Edges(nodes, actions, counts[nodes], spans[nodes], strategy[nodes, actions]), inputs
 
-    def _sample(
-        self, states: list[State], counts: Array, probabilities: Array, actions: Array | None = None
-    ) -> Visit:
-        shares = share_out(counts, probabilities, self._rng)
-        return (shares * (yield from self._follow(states, shares, actions))).sum(1) / counts
-
-    def _follow(self, states: Sequence[State], counts: Array, actions: Array | None = None) -> Visit:
-        """Send `counts[b, a]` traversals down column a of state b, and return the (B, A) values below."""
-        values = np.zeros(counts.shape)
-        all_rows, all_columns = counts.nonzero()
-        for start in range(0, len(all_rows), self._batch):
-            edges = all_rows[start : start + self._batch], all_columns[start : start + self._batch]
-            moves = edges[1] if actions is None else actions[edges]
-            pairs = zip(edges[0].tolist(), moves.tolist(), strict=True)
-            values[edges] = yield [states[row].child(move) for row, move in pairs], counts[edges]
+    def _follow(self, states: list[State], edges: Edges) -> Visit:
+        """The value at the end of each edge."""
+        values, advance, size = np.zeros(len(edges.nodes)), self._rules.advance, self._rules.batch
+        is_last = np.diff(edges.nodes, append=-1) != 0
+        for start in range(0, len(values), size):
+            part = slice(start, start + size)
+            moves = zip(*(x[part].tolist() for x in (edges.nodes, edges.actions, is_last)), strict=True)
+            values[part] = yield (
+                [advance(states[i], move) if last else states[i].child(move) for i, move, last in moves],
+                edges.counts[part],
+                edges.spans[part],
+            )
         return values
 
     def _record(self, memory: int, rows: Rows) -> None:

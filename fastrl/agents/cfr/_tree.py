@@ -27,6 +27,10 @@ class Size(NamedTuple):
     tree: float
     traversal: float
 
+    def of_traversals(self, count: int) -> float:
+        """At most, since traversals share their nodes."""
+        return min(self.tree, self.traversal * count)
+
 
 def estimated_size(rules: Rules) -> Size:
     """Knuth's unbiased estimates, from random plays that also check the game's answers."""

@@ -15,18 +15,16 @@ Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 
 
 class MLP(nn.ModuleList):
-    """`inplace` is as in `nn.ReLU`."""
-
-    def __init__(self, layers: Layers, activation: str, inplace: bool = False) -> None:
+    def __init__(self, layers: Layers, activation: str) -> None:
         super().__init__(
             _filled(nn.Linear(w.shape[1], len(w), device="meta"), w, b) for w, b in pairs(layers)
         )
-        self.activation, self.inplace = activation, inplace
+        self.activation = activation
 
     def forward(self, x: Tensor) -> Tensor:
         for index, layer in enumerate(self):
             if index > 0:
-                x = x.tanh() if self.activation == "tanh" else x.relu_() if self.inplace else x.relu()
+                x = x.tanh() if self.activation == "tanh" else x.relu()
             x = layer(x)
         return x
 
