@@ -80,7 +80,7 @@ def evaluate(
     episodes, seed = as_int("episodes", episodes, 1, _MAX_EPISODES), as_int("seed", seed, 0, 1 << 62)
     max_steps, deterministic = as_int("max_steps", max_steps, 1), as_bool("deterministic", deterministic)
     path = None if video is None else as_video_path(video)
-    source = playing.Source(env, env_kwargs, wrappers, policy._architecture)
+    source = playing.Source(env, env_kwargs, wrappers, policy)
 
     def episodes_in(envs: Any, count: int, before_step: Callable[[], None]) -> list[tuple[int, float, int]]:
         rng = None if deterministic else np.random.default_rng(seed).spawn(1)[0]  # not the environment's

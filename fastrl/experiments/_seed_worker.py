@@ -1,6 +1,7 @@
 """A worker's side of `train_seeds`: it trains one seed a task, and stops when its caller does."""
 
 import gc
+import math
 import sys
 import threading
 import warnings
@@ -45,9 +46,11 @@ class SeedWorker:
             arguments = loads(self._arguments)
             arguments["settings"] = replace(arguments["settings"], seed=seed)
             try:
-                return train(**arguments, out=out, resume=resume), [str(each.message) for each in caught]
-            except Interrupted:
-                raise InterruptedError("A signal stopped the run.") from None
+                result = train(**arguments, out=out, resume=resume)
+            except Interrupted as stop:
+                if math.isnan((result := stop.result).eval_return):  # else it came after the last evaluation
+                    raise InterruptedError("A signal stopped the run.") from None
+        return result, [str(each.message) for each in caught]
 
     def close(self) -> None:
         if self._alone:

@@ -14,7 +14,7 @@ from gymnasium import spaces
 from scipy import stats
 
 from fastrl.agents import Policy, evaluate, train
-from tests.agents.envs import Bandit, Shop
+from tests.agents.envs import Bandit, Dials, Shop
 from tests.agents.helpers import quick
 from tests.experiments.envs import Dice, Doubled, like_pong
 from tests.released import RELEASED, cases
@@ -45,6 +45,13 @@ def test_a_categorical_policy_samples_the_softmax_of_the_allowed_actions():
     assert counts[2] == 0
     assert stats.chisquare(counts[mask], expected).pvalue > 0.01
     assert stats.chisquare(counts[mask]).pvalue < 1e-6
+
+
+def test_each_entry_of_a_multi_discrete_is_sampled_under_its_own_mask():
+    policy = untrained(Dials())
+    actions = policy.act(np.ones((400, 1)), np.tile([1, 0, 1, 1, 1], (400, 1)), deterministic=False, rng=0)
+    assert np.unique(actions, axis=0).tolist() == [[0, 0], [0, 1], [2, 0], [2, 1]]
+    assert set(evaluate(policy, Dials(), deterministic=False).returns) == {0, 1}
 
 
 def test_a_gaussian_policy_samples_in_the_units_of_its_box():
@@ -96,8 +103,10 @@ def test_episodes_are_those_of_a_users_own_loop(name):
 
 @pytest.mark.parametrize(("env", "algorithm"), [("CartPole-v1", "dqn"), ("Pendulum-v1", "sac")])
 def test_an_id_a_single_environment_and_a_vector_give_the_same_episodes(env, algorithm):
-    policy = untrained(env, algorithm)
+    policy = train(env, quick(algorithm, steps=50, eval_max_steps=1, normalize_observations=True)).policy
     by_id = evaluate(policy, env, episodes=6, max_steps=40)
+    own = played(policy, gym.make(env, max_episode_steps=40), seed=3)
+    assert (by_id.returns[3], by_id.lengths[3]) == pytest.approx(own, rel=1e-4)
     for other in (gym.make(env), gym.make_vec(env, 3, "sync")):
         result = evaluate(policy, other, episodes=6, max_steps=40)
         np.testing.assert_allclose(result.returns, by_id.returns, rtol=1e-4)

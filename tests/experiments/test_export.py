@@ -17,6 +17,7 @@ from fastrl.agents import Policy, train
 from tests.agents.envs import NESTED, Bandit, Dials, Shop
 from tests.agents.helpers import quick
 from tests.experiments.envs import like_pong
+from tests.golden.envs import MaskedCorridor
 from tests.released import RELEASED, cases
 
 DTYPES = {
@@ -115,6 +116,13 @@ def test_masks_and_any_number_of_candidates(architecture, tmp_path):
     if architecture == "candidates":
         obs, mask = np.random.default_rng(0).normal(size=(20, 9, 2)), np.ones((20, 9), bool)
         assert np.array_equal(act(obs, mask), policy.act(obs, mask))
+
+
+def test_normalisation_frame_stacks_and_masks_together(tmp_path):
+    env = MaskedCorridor()
+    train(env, quick("dqn", steps=80, frame_stack=3, **NORMALIZED)).policy.save(tmp_path / "policy")
+    assert_agrees(policy := Policy.load(tmp_path / "policy"), env, tmp_path, masked=True)
+    assert exported(policy, tmp_path).inputs[-1] == "action_mask"
 
 
 def test_each_entry_of_a_multi_discrete_has_its_own_mask(tmp_path):

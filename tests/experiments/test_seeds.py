@@ -140,6 +140,24 @@ def test_a_folder_of_seeds_is_repeated_from_its_settings(fastrl, refusal):
     )
 
 
+@pytest.mark.parametrize("task", ["ppo CartPole-v1", "sac Pendulum-v1 --hidden 8 --normalize-observations"])
+def test_tuned_seeds_resume_and_repeat_as_the_single_run_does(fastrl, task):
+    def train_in(out, arguments):
+        assert fastrl(f"train {arguments} --out {out}")[0] == 0
+        folder = Path(out) if out == "single" else Path(out, "seed-1")
+        settings = json.loads((folder / "settings.json").read_text())
+        return settings, (folder / "policy.safetensors").read_bytes()
+
+    tuned = f"{task} --preset tuned --steps 300 --evaluations 1 --eval-max-steps 9"
+    single = train_in("single", f"{tuned} --seed 1")
+    assert train_in("seeds", f"{tuned} --seeds 2 --backend thread") == single
+    for again in (tuned, task):
+        shutil.rmtree("seeds/seed-1")
+        assert train_in("seeds", f"{again} --resume --backend thread") == single
+    assert train_in("repeated", f"{task[:3]} --config seeds --backend thread") == single
+    assert [row.differences for row in compare(["single", "seeds"]).rows] == [{}, {}]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

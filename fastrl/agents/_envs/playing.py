@@ -11,10 +11,10 @@ from fastrl._core.checks import describe
 from fastrl.agents._envs import atari
 from fastrl.agents._envs.opening import make_from_id
 from fastrl.agents._envs.video import check_renders, rendered
-from fastrl.agents._envs.view import Envs, _in_any_order
+from fastrl.agents._envs.view import Envs, in_any_order
 from fastrl.agents._envs.wrappers import resolve_wrappers
-from fastrl.agents._nn.architecture import Architecture
 from fastrl.agents._nn.arrays import Array
+from fastrl.agents._nn.policy import Policy
 from fastrl.agents._nn.policy_file import to_description
 from fastrl.envs._make import without_vector_options
 from fastrl.envs._native import NativeVectorEnv
@@ -26,7 +26,8 @@ _ATARI_FPS, _DEFAULT_FPS = 15, 30
 class Source:
     """The arguments are those of `evaluate`."""
 
-    def __init__(self, env: Any, env_kwargs: object, wrappers: object, architecture: Architecture) -> None:
+    def __init__(self, env: Any, env_kwargs: object, wrappers: object, policy: Policy) -> None:
+        architecture = policy._architecture
         if env_kwargs is not None and not isinstance(env_kwargs, Mapping):
             raise TypeError(f"env_kwargs must be a dictionary, got {describe(env_kwargs)}.")
         self._wrappers, _ = resolve_wrappers(wrappers)
@@ -38,7 +39,7 @@ class Source:
             and env.stack_size == architecture.frame_stack > 1
         ):
             env = env.env  # the view stacks them
-        self._env, self._architecture = env, architecture
+        self._env, self._policy = env, policy
         self._is_atari = isinstance(env, str) and env.startswith(atari.PREFIX)
         self._kwargs = without_vector_options(env_kwargs or {}) | (
             atari.FOR_EVALUATION if self._is_atari else {}
@@ -77,19 +78,17 @@ class Source:
     def _view(self, env: Any) -> Envs:
         envs = Envs("env", env)
         envs.alike = isinstance(self._env, str)
-        network, encoder, decoder = self._architecture, envs.encoder, envs.decoder
+        network, encoder, decoder = self._policy._architecture, envs.encoder, envs.decoder
         if network.per_candidate:  # any number of them
             fits = decoder.discrete and encoder.shape == (decoder.size, network.observations.shape[1])
         else:
-            fits = _in_any_order(envs.description()) == _in_any_order(to_description(network))
+            fits = in_any_order(envs.description()) == in_any_order(to_description(network))
             envs.encoder = network.observations  # a Dict's parts in the policy's order
         if not fits:
             spaces = [getattr(env, f"{'single_' * envs.batched}{x}_space") for x in ("observation", "action")]
             raise ValueError(
-                f"{envs.name} must have the spaces that the policy was trained with, which takes "
-                f"{network.observations.shape} numbers and has {network.actions.size} "
-                f"{'Discrete' if network.actions.discrete else 'Box'} actions, got {spaces[0]!s:.200} and "
-                f"{spaces[1]!s:.200}."
+                f"{envs.name} must have the spaces that {self._policy} was trained with, got "
+                f"{spaces[0]!s:.200} and {spaces[1]!s:.200}."
             )
         decoder.scaling, decoder.masked = network.actions.scaling, network.actions.masked
         return envs

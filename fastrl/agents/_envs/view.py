@@ -56,7 +56,7 @@ class Envs(EnvSteps):
             )
         self.encoder, self.decoder = ObsEncoder(spaces[0]), ActionDecoder(spaces[1])
         if like is not None:
-            if _in_any_order(self.description()) != _in_any_order(like.description()):
+            if in_any_order(self.description()) != in_any_order(like.description()):
                 raise ValueError(
                     f"{name} must have the observation and action spaces of env, but they differ."
                 )
@@ -232,5 +232,6 @@ def env_name(env: object) -> str:
     return getattr(getattr(env, "spec", None), "id", None) or type(getattr(env, "unwrapped", env)).__name__
 
 
-def _in_any_order(description: dict[str, Any]) -> object:
+def in_any_order(description: dict[str, Any]) -> object:
+    """Equal for descriptions of the same spaces, whatever the order of a Dict's keys."""
     return {tuple(part["path"]): part for part in description["observations"]}, description["actions"]
