@@ -14,7 +14,6 @@ from benchmarks.pages import ROOT, table, write_part
 
 FOLDER = Path(os.environ.get("FASTRL_RETURNS", ROOT / "build" / "returns"))
 PAGE = ROOT / "docs" / "tuned.md"
-FIRST_SEED = 1000  # tune on seeds below 100
 
 
 class Row(NamedTuple):
@@ -28,14 +27,14 @@ class Row(NamedTuple):
     seeds: int
     stop: float | None = None
     episodes: int = 100
+    first_seed: int = 1000  # tune on seeds below 100, and move on from any that you have learnt from
 
     def __str__(self):
         return f"{self.algorithm}-{self.env}"
 
     def files(self):
-        return {
-            seed: FOLDER / str(self) / f"{seed}.json" for seed in range(FIRST_SEED, FIRST_SEED + self.seeds)
-        }
+        seeds = range(self.first_seed, self.first_seed + self.seeds)
+        return {seed: FOLDER / str(self) / f"{seed}.json" for seed in seeds}
 
     def runs(self):
         return [json.loads(path.read_text()) for path in self.files().values() if path.exists()]
@@ -52,10 +51,10 @@ ROWS = [
     Row("ppo", "Hopper-v5", 1_000_000, 2383, CLEANRL, 3, stop=2700, episodes=20),
     Row("ppo", "Walker2d-v5", 1_000_000, 2288, CLEANRL, 3, stop=2700, episodes=20),
     Row("ppo", "HalfCheetah-v5", 1_000_000, 1443, CLEANRL, 3, stop=1650, episodes=20),
-    Row("sac", "Pendulum-v1", 20_000, -157, ZOO, 10),
+    Row("sac", "Pendulum-v1", 20_000, -157, ZOO, 10, episodes=400, first_seed=2000),
     Row("sac", "LunarLanderContinuous-v3", 500_000, 260, ZOO, 3, stop=280),
     Row("sac", "Hopper-v5", 1_000_000, 2310, CLEANRL, 1, stop=2700, episodes=20),
-    Row("td3", "Pendulum-v1", 20_000, -152, ZOO, 10),
+    Row("td3", "Pendulum-v1", 20_000, -152, ZOO, 10, episodes=400, first_seed=2000),
     Row("td3", "Hopper-v5", 1_000_000, 3135, CLEANRL, 1, stop=3300, episodes=20),
 ]
 
