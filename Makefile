@@ -6,13 +6,18 @@ PY := $(BIN)/python
 # The pinned versions are those for Python 3.11, and some do not exist for others.
 PINS = $(if $(filter 3.11.%,$(shell $(PYTHON) --version)),--constraint constraints.txt)
 INSTALL = $(PY) -m pip install --quiet $(PINS)
+INSTALL_DEV = $(INSTALL) --no-build-isolation --only-deps '.[plot,tensorboard,games,ray,sb3,bench,peers,dev]'
+COMPILE = $(PY) setup.py --quiet build_ext --build-lib .
 RIVALS := build/rivals
 TRITON := build/triton-3.7.1
 # A process for each core, so torch and BLAS get one thread each. Work stealing starts each process on a
 # contiguous part of the tests, which keeps a module's fixtures and compiled Numba functions in one of them.
 PARALLEL_PYTEST = OMP_NUM_THREADS=1 $(PY) -m pytest -n $(JOBS) --maxprocesses=8 --dist=worksteal
 export PATH := $(BIN):$(PATH)
+# Or each of the tests' many subprocesses would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
+.PHONY: prepare packages kernels
 .PHONY: run check lint test triton cuda golden bench bench-compare learning rivals quality soak build docs wheel installs sanitize annotate clean
 
 run: build  ## Train the Double Dueling DQN on CartPole-v1
@@ -26,7 +31,7 @@ lint: $(VENV)/.dev build
 	cython-lint $(shell find fastrl -name '*.pyx' -o -name '*.pxd')
 	lint-imports
 	$(PY) -m mypy
-	$(PY) -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist tests/stubtest_allowlist.txt \
+	$(PY) -m mypy.stubtest --mypy-config-file tests/stubtest.ini --allowlist tests/stubtest_allowlist.txt \
 		$(subst /,.,$(basename $(shell find fastrl -name '*.pyx')))
 
 test: $(VENV)/.dev build  ## On every core; JOBS=0 runs them in one process
@@ -68,7 +73,7 @@ rivals: $(RIVALS)/.installed $(VENV)/.dev build  ## Speed beside RLtools, Rejax 
 	$(PY) -m benchmarks.rivals $(RIVALS)/bin/python
 
 build: $(VENV)/.runtime  ## Recompile what changed, in place
-	$(PY) setup.py --quiet build_ext --build-lib .
+	$(COMPILE)
 
 docs: $(VENV)/.dev build  ## The manual and the API reference, in build/site
 	$(PY) -m mkdocs build
@@ -93,7 +98,7 @@ sanitize: $(VENV)/.dev  ## The tests, on a copy built with bounds checks, ASan a
 	find build/sanitize -path build/sanitize/build -prune -o -type f ! -name '*.so' -exec rm {} +
 	tar -c --exclude '*.so' --exclude __pycache__ fastrl tests examples docs README.md LICENSE setup.py \
 		pyproject.toml | tar -x -C build/sanitize
-	cd build/sanitize && FASTRL_SANITIZE=1 $(PY) setup.py --quiet build_ext --build-lib .
+	cd build/sanitize && FASTRL_SANITIZE=1 $(COMPILE)
 	cd build/sanitize && PYTHONPATH=$$PWD PYTHONMALLOC=malloc \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
@@ -101,26 +106,40 @@ sanitize: $(VENV)/.dev  ## The tests, on a copy built with bounds checks, ASan a
 
 annotate: $(VENV)/.runtime  ## Cython's HTML reports, in build/cython
 	rm -rf build/cython
-	FASTRL_ANNOTATE=1 $(PY) setup.py --quiet build_ext --build-lib .
+	FASTRL_ANNOTATE=1 $(COMPILE)
 
 clean:
 	rm -rf build dist *.egg-info
 	find fastrl -name '*.so' -delete
 
-$(VENV)/.runtime: pyproject.toml constraints.txt
+# A short cut for a fresh clone: install and compile side by side. Only the pins make sure that NumPy's
+# headers are not replaced meanwhile. Of the packages' modules, few are ever imported and need bytecode.
+prepare: $(VENV)/.tools
+	$(MAKE) $(if $(PINS),--jobs=2) packages kernels
+
+packages:
+	$(INSTALL_DEV) --no-compile
+
+kernels:
+	$(COMPILE)
+
+$(VENV)/.tools: constraints.txt
 	test -x $(PY) || $(PYTHON) -m venv $(VENV)
 	$(INSTALL) 'pip>=26.3' 'setuptools>=77' Cython numpy
+	touch $@
+
+$(VENV)/.runtime: $(VENV)/.tools pyproject.toml
 	@echo 'Installing the dependencies and compiling the kernels. This takes a few minutes, once.'
 	$(INSTALL) --no-build-isolation --editable '.[plot]'
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.runtime
-	$(INSTALL) --no-build-isolation --only-deps '.[plot,tensorboard,games,ray,sb3,bench,peers,dev]'
+	$(INSTALL_DEV)
 	touch $@
 
 # In a folder of its own: it takes 700 MB, and only `make triton` is to see it.
 $(TRITON)/.installed: | $(VENV)/.dev
-	$(PY) -m pip install --quiet --no-deps --upgrade --target $(TRITON) triton==$(TRITON:build/triton-%=%)
+	$(PY) -m pip install --quiet --no-deps --no-compile --upgrade --target $(TRITON) triton==$(TRITON:build/triton-%=%)
 	touch $@
 
 $(RIVALS)/.installed: benchmarks/rivals.txt constraints.txt

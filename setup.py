@@ -9,8 +9,11 @@ from pathlib import Path
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 CORE = Path("fastrl", "_core")
+# Cython's own helpers, memoryviews above all, which would otherwise be compiled into each module.
+SHARED = "fastrl._core.cython_shared"
 SANITIZE = os.environ.get("FASTRL_SANITIZE") == "1"
 # Whichever NumPy builds a wheel, it runs on 1.26, which has the C API of 1.25.
 NUMPY_API = [("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_1_25_API_VERSION")]
@@ -38,23 +41,41 @@ def included_by(source: Path, found: set[Path]) -> set[Path]:
     return found
 
 
-extensions = [
-    Extension(
-        ".".join(source.with_suffix("").parts),
-        [str(source)],
-        include_dirs=[str(source.parent), str(CORE), numpy.get_include()],
+def extension(name: str, sources: list[Path]) -> Extension:
+    return Extension(
+        name,
+        list(map(str, sources)),
+        include_dirs=[*(str(source.parent) for source in sources), str(CORE), numpy.get_include()],
         define_macros=NUMPY_API,
-        depends=sorted(map(str, included_by(source, set()))),
+        depends=sorted(str(path) for source in sources for path in included_by(source, set())),
         extra_compile_args=compile_args,
         extra_link_args=link_args,
     )
-    for source in sorted(CORE.rglob("*.pyx"))
+
+
+class Build(build_ext):
+    def run(self) -> None:
+        """An editable install compiles in place, and so only what has changed."""
+        before = self.build_lib, self.inplace
+        if self.editable_mode:
+            self.build_lib, self.inplace = ".", False
+        super().run()
+        self.build_lib, self.inplace = before
+
+
+extensions = [extension(SHARED, [])]
+extensions += [
+    extension(".".join(path.with_suffix("").parts), [path]) for path in sorted(CORE.rglob("*.pyx"))
 ]
+if {"egg_info", "dist_info"} & set(sys.argv):  # pip only asks for the dependencies
+    extensions = []
 
 setup(
+    cmdclass={"build_ext": Build},
     ext_modules=cythonize(
         extensions,
         build_dir="build/cython",
+        shared_utility_qualified_name=SHARED,
         # A child that is not forked would run this script again.
         nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,
         annotate=os.environ.get("FASTRL_ANNOTATE") == "1",

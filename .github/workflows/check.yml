@@ -26,6 +26,7 @@ jobs:
       # Ubuntu 24.04 denies an ordinary user the namespaces in which tests/network.py keeps Ray on loopback.
       - name: Allow user namespaces
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
+      - run: make prepare
       - run: make check triton
 
   speed:
