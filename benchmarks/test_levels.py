@@ -90,6 +90,40 @@ def test_levels_in_two_threads(record, sized, generated):
     assert verdicts[1] == verdicts[2]
 
 
+@pytest.mark.parametrize(("num_envs", "scale"), [(8, 1), (8, 0.3), (1, 0.3)])
+def test_generator_episode(record, sized, num_envs, scale):
+    """With a decoder that only looks its segments up. Latents near 0 give levels that are played quickly."""
+    actions = np.random.default_rng(0).uniform(-scale, scale, (sized(25, 2), num_envs, 20)).astype(np.float32)
+
+    def episode(envs):
+        envs.reset(seed=0)
+        steps = list(map(envs.step, actions))
+        return sum(step[1] for step in steps), steps[-1][4]["level"]
+
+    def decode(latents):
+        if (key := latents.tobytes()) not in decoded:
+            decoded[key] = procedural.decode(latents)
+        return decoded[key]
+
+    procedural, decoded = pytest.importorskip("fastrl.levels._procedural"), {}
+    envs = levels.GeneratorVectorEnv(decode, num_envs, segments=len(actions), threads=1)
+    paid, finished = episode(envs)
+
+    def ratio():
+        start = time.process_time()
+        episode(envs)
+        middle = time.process_time()
+        scores = list(map(levels.evaluate, finished))
+        result = (middle - start) / (time.process_time() - middle)
+        assert paid == pytest.approx([sum(map(sum, terms.values())) for terms in scores])
+        return result
+
+    kind = "random" if scale == 1 else "easy"
+    work = f"A generator's episode without its decoder, {kind} levels, N = {num_envs}"
+    figure = Figure(LEVELS, work, "x `evaluate` of the level", at_most=3)
+    record(figure, lambda: np.median([ratio() for _ in range(sized(9, 1, compared=1))]))
+
+
 @pytest.mark.parametrize("who", ["fastrl", "SciPy"])
 def test_level_diversity(race, sized, who):
     classes = np.random.default_rng(0).choice(21, (sized(500, 5), 16, 416), p=[0.2, 0.02, 0.6] + [0.01] * 18)

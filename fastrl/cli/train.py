@@ -16,6 +16,7 @@ from fastrl.agents import Result, train
 from fastrl.agents._algorithms import ALGORITHMS
 from fastrl.agents._run.folder import lists_seeds
 from fastrl.agents._run.settings import Settings
+from fastrl.agents._run.tuned import default_preset
 from fastrl.cli._environment import EnvArgs, Wrappers, env_options, recorded_kwargs
 from fastrl.cli._options import overrides, with_options
 from fastrl.cli._output import user_errors
@@ -98,7 +99,7 @@ def _command(kind: type[Settings]) -> Callable[..., None]:
                 stored = _saved(algorithm, name, out, env_args).under(stored)
             task = env_options(name, env_args, wrappers, stored.env_kwargs, stored.wrappers)
             values = stored.settings | kind.presets.get(preset or "", {}) | changes
-            settings = kind.preset("default" if preset is None else preset, **values)
+            settings = kind.preset(default_preset(algorithm, name) if preset is None else preset, **values)
             planned = settings._tuned(name, stored.settings if resume else None)
             numbers = stored.seeds or []
             if seeds is not None or (numbers and settings.seed != stored.settings.get("seed", settings.seed)):

@@ -28,8 +28,9 @@ from fastrl.levels._survey import survey
 from fastrl.levels._tiles import AIR, CHARACTERS, Tiles
 from fastrl.parallel._conventions import Step, check_none_done, split_options
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
-_METADATA = {"render_modes": ["rgb_array", "ansi"], "render_fps": 4}
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+_METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "ansi"], "render_fps": 4}
 _FIRST_TRIES, _FIRST_BUDGET = 16, 200  # for a first segment that is plainly playable
 _SEGMENTS_A_THREAD = 4  # fewer do not repay starting it
 _LINE, _LINES = 7, 4  # a picture's segments in a line, and its lines

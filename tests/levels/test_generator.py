@@ -1,4 +1,5 @@
 import copy
+import json
 import pickle
 from dataclasses import dataclass
 from functools import partial
@@ -9,9 +10,11 @@ import pytest
 import torch
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import fastrl
 from fastrl import agents, levels
+from fastrl.cli import main
 from fastrl.levels import PRESETS, GeneratorVectorEnv, Level, evaluate
 from tests.agents.test_resume import at, ctrl_c
 
@@ -139,6 +142,21 @@ def test_a_run_resumes_exactly(tmp_path, no_plots):
     with pytest.raises(agents.Interrupted):
         run(out=tmp_path, on_progress=at(16, ctrl_c))
     assert_array_equal(*(each.policy.act(np.ones(100)) for each in (run(out=tmp_path, resume=True), run())))
+
+
+def test_the_command_brings_the_ids_settings_and_films_a_level(tmp_path, no_plots):
+    def run(*arguments):
+        with pytest.raises(SystemExit, match="0"):
+            main(list(map(str, arguments)))
+
+    train = "train", "sac", ID, "--steps=8", "--evaluations=0", "--env-arg=segments=2", "--env-arg=preset=lp"
+    run(*train, "--out", tmp_path / "own")
+    run(*train, "--out", tmp_path / "plain", "--preset=default")
+    own, plain = (json.loads((tmp_path / name / "settings.json").read_text()) for name in ("own", "plain"))
+    assert own["settings"]["gamma"] < plain["settings"]["gamma"] == agents.SACSettings().gamma
+    run("eval", tmp_path / "own", "--episodes=2", "--video", tmp_path / "level.gif")
+    with Image.open(tmp_path / "level.gif") as video:
+        assert (video.n_frames, video.size) == (3, (896, 144))
 
 
 def test_our_decoder_makes_every_kind_of_thing_and_often_no_way_through():

@@ -54,14 +54,22 @@ def pending_values(algorithm: str, default_of: Callable[[str], object]) -> dict[
 
 
 def tuned_values(algorithm: str, env: str, spaces: Spaces | None) -> dict[str, Any]:
-    table, name = _table(algorithm), env.rpartition(":")[2]
-    entries = [table["any"], table["spaces"].get(spaces and spaces[1].kind, {})]
-    entries += [
-        entry for key, entry in table["envs"].items() if fnmatchcase(name, key) or key == f"{name}-v*"
-    ]
+    table = _table(algorithm)
+    entries = [table["any"], table["spaces"].get(spaces and spaces[1].kind, {}), *_entries_of(algorithm, env)]
     if spaces and _has_images(spaces[0]):
         entries.append(table["spaces"].get("images", {}))
     return {name: value for entry in entries for name, value in entry.items()}
+
+
+def default_preset(algorithm: str, env: str) -> str:
+    """For the command. An id of our own brings its settings along."""
+    is_ours = env.rpartition(":")[2].startswith("fastrl/")
+    return "tuned" if is_ours and _entries_of(algorithm, env) else "default"
+
+
+def _entries_of(algorithm: str, env: str) -> list[dict[str, Any]]:
+    name, entries = env.rpartition(":")[2], _table(algorithm)["envs"]
+    return [entry for key, entry in entries.items() if fnmatchcase(name, key) or key == f"{name}-v*"]
 
 
 def _has_images(observations: ObsEncoder) -> bool:
