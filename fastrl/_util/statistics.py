@@ -1,6 +1,7 @@
 """Estimates of a return, with their 95% intervals."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -32,6 +33,14 @@ def bootstrap_interval(values: ArrayLike, resamples: int = 50_000) -> Floats:
         ranks = np.sort(rng.integers(count, size=(min(block, resamples - start), count)))
         means.append(ordered[ranks[:, _middle(count)]].mean(1))
     return np.percentile(np.concatenate(means), [2.5, 97.5], axis=0)
+
+
+def iqm_and_interval(values: Sequence[float]) -> tuple[float, tuple[float, float]]:
+    """All NaN if there are no values."""
+    if not values:
+        return math.nan, (math.nan, math.nan)
+    low, high = bootstrap_interval(values).tolist()
+    return float(interquartile_mean(values)), (low, high)
 
 
 def t_half_width(values: Floats) -> float:

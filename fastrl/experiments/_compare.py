@@ -11,7 +11,7 @@ import numpy as np
 
 from fastrl._core.checks import as_iterable
 from fastrl._util.files import StrPath, as_path
-from fastrl._util.statistics import bootstrap_interval, interquartile_mean
+from fastrl._util.statistics import iqm_and_interval
 from fastrl._util.text import printable
 from fastrl.agents._run.folder import METRICS, SETTINGS, Row
 from fastrl.experiments._comparison import Comparison, Summary, shown
@@ -20,7 +20,6 @@ from fastrl.experiments._records import read_metrics, read_result
 from fastrl.experiments._seed_folder import seed_folder
 
 _MAX_DEPTH = 3  # of a run below a folder that is named
-_VECTOR_OPTIONS = ("autoreset_mode", "backend", "copy", "workers")
 
 
 @dataclass(frozen=True)
@@ -98,8 +97,11 @@ def _groups(folder: Path, depth: int) -> Iterator[_Group]:
 
 def _environment(config: Config) -> str:
     """Returns are comparable where this is the same."""
-    kwargs = sorted((name, value) for name, value in config.env_kwargs.items() if name not in _VECTOR_OPTIONS)
-    parts = [f"{name}={shown(value)}" for name, value in kwargs]
+    from fastrl.envs._make import without_vector_options  # loads Gymnasium
+
+    parts = [
+        f"{name}={shown(value)}" for name, value in sorted(without_vector_options(config.env_kwargs).items())
+    ]
     parts += [name.removeprefix("gymnasium.wrappers.") for name in config.wrappers]
     parts += ["an object"] * ("env" in config.unrecorded)
     return f"{config.env} ({', '.join(parts)})" if parts else str(config.env)
@@ -140,10 +142,8 @@ def _summary(env: str, group: _Group, differences: dict[str, Any]) -> Summary:
         figures = [rows[-1] | {"eval_return": _best_evaluation(rows)} for rows in metrics]
         note = "No final evaluation is stored. The best one during training stands in, which flatters."
     returns = [each["eval_return"] for each in figures if not math.isnan(each["eval_return"])]
-    iqm, (low, high) = math.nan, (math.nan, math.nan)
-    if returns:
-        iqm, (low, high) = float(interquartile_mean(returns)), bootstrap_interval(returns).tolist()
-    else:
+    iqm, ci95 = iqm_and_interval(returns)
+    if not returns:
         note = "No evaluation is stored."
     medians = [float(np.median([each[key] for each in figures] or [0])) for key in ("steps", "seconds")]
     name, algorithm = str(group.folder), group.config.algorithm
@@ -153,7 +153,7 @@ def _summary(env: str, group: _Group, differences: dict[str, Any]) -> Summary:
         algorithm,
         returns,
         iqm,
-        (low, high),
+        ci95,
         round(medians[0]),
         medians[1],
         differences,
