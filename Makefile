@@ -6,7 +6,7 @@ PY := $(BIN)/python
 # The pinned versions are those for Python 3.11, and some do not exist for others.
 PINS = $(if $(filter 3.11.%,$(shell $(PYTHON) --version)),--constraint constraints.txt)
 INSTALL = $(PY) -m pip install --quiet $(PINS)
-INSTALL_DEV = $(INSTALL) --no-build-isolation --only-deps '.[plot,tensorboard,games,ray,sb3,bench,peers,dev]'
+INSTALL_DEV = $(INSTALL) --no-build-isolation --only-deps '.[plot,tensorboard,onnx,video,games,ray,sb3,bench,peers,dev]'
 COMPILE = $(PY) setup.py --quiet build_ext --build-lib .
 RIVALS := build/rivals
 TRITON := build/triton-3.7.1
