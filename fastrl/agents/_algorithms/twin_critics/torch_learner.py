@@ -41,7 +41,7 @@ class TorchTwinCritics(TorchLearner):
         adam = self.critic_optimizer = Optimizer(
             self.critics.parameters(), eps=settings.adam_eps, max_grad_norm=settings.max_grad_norm
         )
-        self._targets = list(self.target_critics.parameters())
+        self._targets: list[Tensor] = list(self.target_critics.parameters())
         parts = {
             "online": adam.parameters,
             "target": self._targets,
