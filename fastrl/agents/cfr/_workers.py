@@ -19,10 +19,10 @@ class Workers:
     def __init__(self, rules: Rules, count: int) -> None:
         try:
             self._pool = WorkerPool(partial(_serving, rules), count)
-        except (RuntimeError, TypeError) as error:
-            reason = error.__cause__ if isinstance(error, TypeError) and error.__cause__ else error
+        except TypeError as error:
             raise TypeError(
-                f"game must be picklable to reach {count} workers, but {rules.name} failed: {reason}"
+                f"game must be picklable to reach {count} workers, but {rules.name} is not: "
+                f"{error.__cause__ or error}"
             ) from error
         self._ahead = _AHEAD * count
 
