@@ -133,13 +133,20 @@ class PersistentBuffer(Buffer):
             with self._ring:
                 if writes and files.linked and files.mapping.writable:
                     self._ring.start_writing()
+            if files is not path and files.mapping.writable:  # a restart
+                self._forget_environments()
 
     def _repair_file(self, writing: bool) -> None:
         self._ring.read_counts()
         self._repair(writing)
+        if not writing and (files := self._ring.files) is not None and files.abandoned:
+            self._forget_environments()
 
     def _repair(self, writing: bool) -> None:
         """For linked rows in files; see `Files.finish`."""
+
+    def _forget_environments(self) -> None:
+        """The environments that last wrote the files are gone: their writer died, or this is a restart."""
 
     @contextmanager
     def _next_contents(self: Self, *, stays_empty: bool = False) -> Iterator[Self]:

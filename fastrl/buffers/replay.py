@@ -14,7 +14,7 @@ from fastrl._core.buffers.priorities import PrioritizedSampler
 from fastrl._core.buffers.samplers import Sampler
 from fastrl._core.buffers.trajectories import TrajectoryWriter
 from fastrl._core.buffers.transitions import ReplayFront, TransitionWriter
-from fastrl._core.checks import as_array, as_bool, as_int, as_real, describe
+from fastrl._core.checks import as_array, as_bool, as_int, as_real
 from fastrl._core.staging import allocator
 from fastrl._spaces import Leaf, Space, as_named_leaves, as_shape, as_space, named_fields
 from fastrl._util.files import StrPath
@@ -23,7 +23,7 @@ from fastrl.buffers.batch import ExtraName, PrioritizedBatch, ReplayBatch, batch
 from fastrl.buffers.persistent import PersistentBuffer
 from fastrl.buffers.replay_state import avoid_used_keys, replay_state, restore_replay
 from fastrl.buffers.state import State, StateReader
-from fastrl.buffers.writer import Writer
+from fastrl.buffers.writer import EpisodicBuffer
 
 MAX_N_STEP = MAX_FRAME_STACK = 10_000
 _STANDARD = ReplayBatch._fields
@@ -48,7 +48,7 @@ def _shaped_like_stacks(space: Space, frame_stack: int) -> bool:
     return frame_stack > 1 and {x[:1] for x in shapes} == {(frame_stack,)} and max(map(len, shapes)) > 1
 
 
-class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
+class _Replay(ReplayFront, EpisodicBuffer, Generic[ExtraName]):
     """A writer of transitions, its ring and a sampler."""
 
     _CONTENTS = ("_step_writer", "_trajectory_writer", "_ring", "_row_sampler")
@@ -103,8 +103,6 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
         with self._stored_in(path) as files:
             self._build(files, seed)
         self._batch = batch_type((*_STANDARD, *settings["extra_fields"].parts))
-        if files is not None and files.mapping.writable and not isinstance(path, Files):  # a restart
-            self._step_writer.episode_ends[:] = 0  # new environments begin with a real step
 
     def _build(self, files: Files | None, seed: Seed) -> None:
         settings = self._settings
@@ -136,19 +134,17 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
 
     def _repair(self, writing: bool) -> None:
         self._step_writer.repair(writing)
-        if not writing and (files := self._ring.files) is not None and files.abandoned:
-            self._step_writer.episode_ends[:] = 0  # the environments died with their writer
+
+    def _forget_environments(self) -> None:
+        self._step_writer.episode_ends[:] = 0  # new ones begin with a real step
 
     @property
     def capacity(self) -> int:
         return self._ring.capacity
 
-    def clear(self) -> None:
-        """Remove every row and end the open episodes. The random stream is not reset, nor a key reused."""
-        with self._locked(), self._next_contents(stays_empty=True) as empty:
-            empty._ring.rng_words, empty._ring.seeded = self._ring.rng_words, self._ring.seeded
-            empty._step_writer.episode_ends[...] = self._step_writer.episode_ends  # a reset step may follow
-            empty._ring.first_key = self._ring.first_key + self._ring.seen
+    def _carry_over(self, empty: Any) -> None:
+        super()._carry_over(empty)
+        empty._step_writer.episode_ends[...] = self._step_writer.episode_ends  # a reset step may follow
 
     def extend(
         self,
@@ -200,25 +196,6 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
         rest = (*self._settings["action_space"].flatten("actions", actions), rewards, terminated, truncated)
         self._trajectory_writer.extend(env, obs, next_obs, rest, extras, valid)
 
-    def writer(self, env: int = 0) -> Writer:
-        """For an environment that runs at its own pace: `add` and `extend` without the axis N.
-
-        Its `end_episode()` has the next step begin a new episode, as after an actor's restart.
-
-        Args:
-            env: Below `num_envs`. Each environment has one open episode, so give each actor its own.
-
-        Example:
-            >>> buffer = ReplayBuffer(1000, ((), "int64"), ((), "int64"), num_envs=8, n_step=2, gamma=0.5)
-            >>> slow, fast = buffer.writer(0), buffer.writer(1)
-            >>> fast.add(10, 0, 1.0, 11, False, False)
-            >>> slow.add(20, 0, 5.0, 21, False, False)
-            >>> fast.add(11, 0, 1.0, 12, False, False)
-            >>> buffer.rows().rewards.tolist()
-            [1.5, 5.0, 1.0]
-        """
-        return Writer(self, as_int("env", env, 0, (self._settings["num_envs"] or 1) - 1))
-
     def _refuse_stacks_of_stacks(self) -> None:
         """The shape cannot tell a stack of three grey frames from one in colour, but the steps can."""
         with self._locked():
@@ -251,8 +228,7 @@ class _Replay(ReplayFront, Buffer, Generic[ExtraName]):
 
     def _arrays_of(self, out: Any) -> list[Any]:
         """The inverse of `_assemble`."""
-        if not isinstance(out, self._batch) or any(array is None for array in out):
-            raise TypeError(f"out must be an earlier batch of this buffer, got {describe(out)}.")
+        self._check_out(out)
         obs, actions, rewards, next_obs, *rest = out
         space = self._settings["observation_space"]
         arrays = [*space.flatten("out.obs", obs), *space.flatten("out.next_obs", next_obs)]

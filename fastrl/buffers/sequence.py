@@ -5,10 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastrl._core.buffers.files import Files
 from fastrl._core.buffers.sequences import SequenceFront, SequenceWriter
 from fastrl._core.buffers.windows import WindowSampler
-from fastrl._core.checks import as_choice, as_int, as_real, describe
+from fastrl._core.checks import as_choice, as_int, as_real
 from fastrl._core.memory import check_fits
 from fastrl._core.staging import allocator
 from fastrl._spaces import as_named_leaves, named_fields
@@ -18,7 +17,7 @@ from fastrl.buffers.batch import batch_type
 from fastrl.buffers.persistent import PersistentBuffer
 from fastrl.buffers.replay_state import priority_state, restore_priorities, shift_keys
 from fastrl.buffers.state import State, StateReader, restore_ring, ring_state
-from fastrl.buffers.writer import Writer
+from fastrl.buffers.writer import EpisodicBuffer
 
 Boundaries = Literal["inside", "pad", "cross"]
 BOUNDARIES = ("inside", "pad", "cross")
@@ -26,7 +25,7 @@ MAX_COUNT = 2**31 - 1  # a row has its environment, and the distance to its next
 _RESERVED = ("first", "last", "valid", "keys", "priority", "priorities")
 
 
-class SequenceBuffer(SequenceFront, PersistentBuffer):
+class SequenceBuffer(SequenceFront, EpisodicBuffer, PersistentBuffer):
     """Steps of any fields, sampled as windows of `length` consecutive steps of one environment.
 
     Args:
@@ -91,9 +90,6 @@ class SequenceBuffer(SequenceFront, PersistentBuffer):
             self._step_writer = SequenceWriter(capacity, steps, **options, seed=seed, files=files)
             self._ring, self._row_sampler = self._step_writer.ring, WindowSampler(self._step_writer)
         self._batch = batch_type(self._row_sampler.layout.names)
-        if files is not None and files.mapping.writable and not isinstance(path, Files):  # a restart
-            for env in range(self._settings["num_envs"] or 1):
-                self._end_episode(env)
 
     @property
     def capacity(self) -> int:
@@ -115,10 +111,6 @@ class SequenceBuffer(SequenceFront, PersistentBuffer):
         """
         self._step_writer.extend(None, arrays, named, last, priorities)
 
-    def writer(self, env: int = 0) -> Writer:
-        """A way to add the steps of one of the `num_envs` environments, at its own pace."""
-        return Writer(self, as_int("env", env, 0, (self._settings["num_envs"] or 1) - 1))
-
     def sample(self, batch_size: int, *, beta: float = 0.4, out: Any = None) -> Any:
         """A named tuple of windows, with each field (B, length, ...), and then these of shape (B, length).
 
@@ -131,8 +123,8 @@ class SequenceBuffer(SequenceFront, PersistentBuffer):
             beta: With `alpha`, the exponent of the importance weights, in [0, 1].
             out: An earlier batch of the same size, to be overwritten and returned.
         """
-        if out is not None and (not isinstance(out, self._batch) or any(array is None for array in out)):
-            raise TypeError(f"out must be an earlier batch of this buffer, got {describe(out)}.")
+        if out is not None:
+            self._check_out(out)
         into = allocator(self._device) if out is None else out
         arrays = self._row_sampler.sample(
             as_int("batch_size", batch_size, 1), as_real("beta", beta, 0, 1), into
@@ -161,16 +153,11 @@ class SequenceBuffer(SequenceFront, PersistentBuffer):
         """
         return self._step_writer.update_priorities(keys, priorities)
 
-    def clear(self) -> None:
-        """Remove every step and end the open episodes. The random stream is not reset, nor a key reused."""
-        with self._locked(), self._next_contents(stays_empty=True) as empty:
-            empty._ring.rng_words, empty._ring.seeded = self._ring.rng_words, self._ring.seeded
-            empty._ring.first_key = self._ring.first_key + self._ring.seen
-
     def _repair(self, writing: bool) -> None:
         self._step_writer.repair()
-        if not writing and (files := self._ring.files) is not None and files.abandoned:
-            self._step_writer.in_episode[:] = 0  # the environments died with their writer
+
+    def _forget_environments(self) -> None:
+        self._step_writer.in_episode[:] = 0
 
     def _add_to(
         self, env: int, /, *values: Any, last: Any = False, priority: Any = None, **named: Any

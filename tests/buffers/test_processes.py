@@ -1,6 +1,5 @@
 """A buffer's copy in a child process."""
 
-import multiprocessing
 import pickle
 import threading
 
@@ -9,6 +8,7 @@ import pytest
 
 import fastrl
 from fastrl.buffers.access import table_of
+from tests.buffers.children import outcome
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork:DeprecationWarning")
 
@@ -36,28 +36,11 @@ def draw(*buffers):
     return [str(buffer.sample(20)[0].tolist()) for buffer in buffers]
 
 
-def send(pipe, function, *arguments):
-    pipe.send(function(*arguments))
-
-
-def in_child(method, function, *arguments):
-    ours, theirs = multiprocessing.Pipe()
-    child = multiprocessing.get_context(method).Process(target=send, args=(theirs, function, *arguments))
-    child.start()
-    theirs.close()
-    try:
-        assert ours.poll(120), "the child hangs"
-        return ours.recv()
-    finally:
-        child.kill()
-        child.join()
-
-
 @pytest.mark.parametrize(("method", "kinds"), [("fork", [ring, replay, cfr]), ("spawn", [ring, replay])])
 def test_children_draw_batches_of_their_own_unless_the_buffer_has_a_seed(method, kinds):
     buffers = [make(seed) for make in kinds for seed in (None, 0)]
     buffers += pickle.loads(pickle.dumps(buffers))
-    draws = [in_child(method, draw, *buffers), in_child(method, draw, *buffers), draw(*buffers)]
+    draws = [outcome(draw, *buffers, method=method) for _ in range(2)] + [draw(*buffers)]
     assert [len(set(batches)) for batches in zip(*draws, strict=True)] == [3, 1] * 2 * len(kinds)
 
 
@@ -78,7 +61,7 @@ def test_a_child_can_add_though_another_thread_had_the_lock_at_the_fork():
     thread.start()
     locked.wait()
     try:
-        assert in_child("fork", add_one, buffer) == -1
+        assert outcome(add_one, buffer) == -1
     finally:
         forked.set()
         thread.join()

@@ -1,21 +1,18 @@
 """Every combination of the replay options, against a plain list of steps."""
 
 import itertools
-import pickle
-import tempfile
-import warnings
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import initialize, invariant, precondition, rule
 from numpy.testing import assert_equal
 
 from fastrl import HindsightReplayBuffer, PrioritizedReplayBuffer, ReplayBuffer
+from tests.buffers.machines import AgainstList
 from tests.oracles.replay import Replay
 
 FLAGGED = ["step"] * 5 + ["terminate", "truncate"]
@@ -50,7 +47,7 @@ def entry(arrays, index):
     return arrays[index]
 
 
-class ReplayAgainstList(RuleBasedStateMachine):
+class ReplayAgainstList(AgainstList):
     """An observation is a number that no other has, and a step's action is that of its obs."""
 
     keeps_terminal_steps = True
@@ -186,24 +183,6 @@ class ReplayAgainstList(RuleBasedStateMachine):
         writer, (env,) = self.target(actor)
         writer.end_episode()
         self.model.reset(env)
-
-    def load(self, path, capacity):
-        return type(self.buffer).load(path, capacity=capacity)
-
-    @rule(capacity=st.none() | st.integers(1, 20))
-    def save_and_load(self, capacity):
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*rows were left out")
-            self.buffer.save(Path(folder, "buffer.npz"))
-            loaded = self.load(Path(folder, "buffer.npz"), capacity)
-        if capacity is None and len(loaded):
-            assert_equal(loaded.sample(9), self.buffer.sample(9))
-        self.buffer, self.model.capacity = loaded, loaded.capacity
-        self.model.steps = self.model.steps[-loaded.capacity :]
-
-    @rule()
-    def pickle(self):
-        self.buffer = pickle.loads(pickle.dumps(self.buffer))
 
     @precondition(lambda self: len(self.model.steps) == self.model.capacity)
     @rule()

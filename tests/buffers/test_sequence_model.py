@@ -1,25 +1,22 @@
 """Every combination of the sequence options, against a plain list of steps."""
 
 import itertools
-import pickle
-import tempfile
-import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import initialize, invariant, precondition, rule
 
 from fastrl import SequenceBuffer
+from tests.buffers.machines import AgainstList
 from tests.oracles.sequences import Sequences
 
 LAST = st.sampled_from([False] * 4 + [True])
 PRIORITIES = st.sampled_from([0.5, 1, 2, 4])
 
 
-class SequencesAgainstList(RuleBasedStateMachine):
+class SequencesAgainstList(AgainstList):
     @initialize(
         spare=st.integers(0, 20),
         length=st.integers(1, 5),
@@ -33,14 +30,15 @@ class SequencesAgainstList(RuleBasedStateMachine):
         self.buffer = self.make(options["length"] + spare, fields, **options, eps=0, seed=0)
         self.model = Sequences(self.buffer.capacity, options["length"], options["boundaries"])
         self.num_envs, self.prioritized = options["num_envs"], options["alpha"] is not None
+        self.least_capacity = options["length"]
         self.pixels, self.counter = np.arange(pixels), itertools.count(1)
         self.priorities, self.given, self.largest, self.keys = {}, {}, 1, {}
 
     def make(self, *arguments, **options):
         return SequenceBuffer(*arguments, **options)
 
-    def load(self, path, capacity):
-        return SequenceBuffer.load(path, capacity=capacity)
+    def can_sample(self):
+        return self.buffer.num_windows > 0
 
     def values(self, numbers):
         return numbers, np.add.outer(numbers, self.pixels) % 251, np.zeros(np.shape(numbers))
@@ -84,22 +82,6 @@ class SequencesAgainstList(RuleBasedStateMachine):
     def end_episode(self, env):
         self.buffer.writer(env % (self.num_envs or 1)).end_episode()
         self.model.end_episode(env % (self.num_envs or 1))
-
-    @rule(spare=st.none() | st.integers(0, 20))
-    def save_and_load(self, spare):
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*rows were left out")
-            self.buffer.save(Path(folder, "buffer.npz"))
-            capacity = None if spare is None else self.model.length + spare
-            loaded = self.load(Path(folder, "buffer.npz"), capacity=capacity)
-        if spare is None and loaded.num_windows:
-            assert loaded.sample(9).keys.tolist() == self.buffer.sample(9).keys.tolist()
-        self.buffer, self.model.capacity = loaded, loaded.capacity
-        self.model.steps = self.model.steps[-loaded.capacity :]
-
-    @rule()
-    def pickle(self):
-        self.buffer = pickle.loads(pickle.dumps(self.buffer))
 
     @precondition(lambda self: len(self.model.steps) == self.model.capacity)
     @rule()
