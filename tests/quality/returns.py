@@ -55,7 +55,7 @@ ROWS = [
     Row("sac", "LunarLanderContinuous-v3", 500_000, 260, ZOO, 3, stop=274),
     Row("sac", "Hopper-v5", 1_000_000, 2310, CLEANRL, 1, stop=2700, episodes=20),
     Row("td3", "Pendulum-v1", 20_000, -152, ZOO, 10, episodes=400, first_seed=2000),
-    Row("td3", "Hopper-v5", 1_000_000, 3135, CLEANRL, 1, stop=3300, episodes=20),
+    Row("td3", "Hopper-v5", 1_000_000, 3135, CLEANRL, 1, stop=3250, episodes=20, first_seed=2000),
 ]
 
 
