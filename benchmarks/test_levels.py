@@ -90,35 +90,39 @@ def test_levels_in_two_threads(record, sized, generated):
     assert verdicts[1] == verdicts[2]
 
 
-@pytest.mark.parametrize(("num_envs", "scale"), [(8, 1), (8, 0.3), (1, 0.3)])
-def test_generator_episode(record, sized, num_envs, scale):
-    """With a decoder that only looks its segments up. Latents near 0 give levels that are played quickly."""
-    actions = np.random.default_rng(0).uniform(-scale, scale, (sized(25, 2), num_envs, 20)).astype(np.float32)
+def random_levels(count):
+    envs = levels.GeneratorVectorEnv(None, count)
+    envs.reset(seed=0)
+    return [*map(envs.step, np.random.default_rng(0).uniform(-1, 1, (25, count, 20)))][-1][4]["level"]
 
-    def episode(envs):
+
+@pytest.mark.parametrize(("kind", "num_envs"), [("random", 8), ("playable", 8), ("playable", 1)])
+def test_generator_episode(record, sized, generated, kind, num_envs):
+    """The decoder looks up the segments of given levels. Failures take most of the time in random ones."""
+    count, segments = sized(num_envs, 1), sized(25, 2)
+    given = random_levels(count) if kind == "random" else list(filter(levels.is_playable, generated))[:count]
+    classes = np.stack(np.split(np.array([level.to_array() for level in given]), 26, axis=2))
+    position, actions = 0, np.zeros((count, 20), np.float32)
+    envs = levels.GeneratorVectorEnv(lambda _: classes[position], count, segments=segments, threads=1)
+
+    def episode():
+        nonlocal position
+        position, paid = 0, 0
         envs.reset(seed=0)
-        steps = list(map(envs.step, actions))
-        return sum(step[1] for step in steps), steps[-1][4]["level"]
-
-    def decode(latents):
-        if (key := latents.tobytes()) not in decoded:
-            decoded[key] = procedural.decode(latents)
-        return decoded[key]
-
-    procedural, decoded = pytest.importorskip("fastrl.levels._procedural"), {}
-    envs = levels.GeneratorVectorEnv(decode, num_envs, segments=len(actions), threads=1)
-    paid, finished = episode(envs)
+        while (position := position + 1) <= segments:
+            _, rewards, _, _, info = envs.step(actions)
+            paid += rewards
+        return paid, info["level"]
 
     def ratio():
         start = time.process_time()
-        episode(envs)
+        paid, finished = episode()
         middle = time.process_time()
         scores = list(map(levels.evaluate, finished))
         result = (middle - start) / (time.process_time() - middle)
         assert paid == pytest.approx([sum(map(sum, terms.values())) for terms in scores])
         return result
 
-    kind = "random" if scale == 1 else "easy"
     work = f"A generator's episode without its decoder, {kind} levels, N = {num_envs}"
     figure = Figure(LEVELS, work, "x `evaluate` of the level", at_most=3)
     record(figure, lambda: np.median([ratio() for _ in range(sized(9, 1, compared=1))]))
