@@ -71,6 +71,7 @@ def by_id(name, **kwargs):
         (by_id(LADDER), quick("dqn", n_step=2)),
         (by_id(LADDER), quick("a2c", learner="torch")),
         (drift, quick("ppo", rollout_steps=16)),
+        (drift, quick("sac", **REPLAY)),
     ],
 )
 def test_a_compiled_environment_gives_the_run_that_its_python_interface_does(make, settings, mode):
@@ -129,6 +130,7 @@ def ctrl_c_after(seconds):
     [
         ("CartPole-v1", quick("dqn", steps=6000, num_envs=3, train_every=500, updates=300, **REPLAY)),
         ("Pendulum-v1", quick("ppo", steps=30_000, num_envs=2, rollout_steps=1500, epochs=20)),
+        ("Pendulum-v1", quick("td3", steps=900, batch_size=150, train_every=99, updates=45, **REPLAY)),
         (LADDER, quick("a2c", steps=90_000, num_envs=3, rollout_steps=3000)),
     ],
 )

@@ -14,7 +14,7 @@ import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from safetensors.numpy import load_file
 
-from fastrl.agents import A2CSettings, DQNSettings, Interrupted, PPOSettings, train
+from fastrl.agents import A2CSettings, DQNSettings, Interrupted, PPOSettings, SACSettings, TD3Settings, train
 from fastrl.agents.cfr import CFRSettings, solve
 from tests.golden.envs import CandidateCorridor, Corridor, Glider, ImageCorridor, MaskedCorridor
 
@@ -28,6 +28,7 @@ DQN = DQNSettings(
 )  # fmt: skip
 PPO = PPOSettings(**COMMON, rollout_steps=14, batch_size=16, epochs=2, entropy_coef=0.01, clip=0.05)
 A2C = A2CSettings(**COMMON, num_envs=1, rollout_steps=5)
+TWIN_CRITICS = COMMON | {"batch_size": 8, "learning_starts": 16, "train_every": 4, "tau": 0.1}
 # The last bias of the candidates network shifts all actions alike, so its gradient is only rounding error.
 CANDIDATES = {"architecture": "candidates", "value_hidden": (6,), "adam_eps": 3e-3}
 CFR = CFRSettings(
@@ -180,6 +181,18 @@ def a2c_gaussian_with_same_step_reset(learner, out):
 def a2c_linear_candidates_without_autoreset(learner, out):
     settings = replace(A2C, learner=learner, hidden=(), **CANDIDATES)
     return train(vector(CandidateCorridor, AutoresetMode.DISABLED), settings)
+
+
+@on_both_learners
+def sac_normalized_with_priorities(learner, out):
+    options = {"normalize_observations": True, "scale_rewards": True, "prioritized": True}
+    return train(Glider(), SACSettings(**TWIN_CRITICS, **options, learner=learner))
+
+
+@on_both_learners
+def td3_with_n_steps_in_a_vector_env(learner, out):
+    settings = TD3Settings(**TWIN_CRITICS, n_step=3, learner=learner)
+    return train(vector(Glider, AutoresetMode.NEXT_STEP), settings, eval_env=Glider())
 
 
 @on_torch
