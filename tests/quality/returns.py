@@ -1,10 +1,10 @@
-"""The published returns that the preset "tuned" is held to, and the files in which its runs are kept.
+"""The published returns that the preset "tuned" is held to, and the record of each row's runs.
 
-`python -m tests.quality.returns` makes the table and the picture in docs/tuned.md from those files.
+`python -m tests.quality.returns` makes the table and the picture in docs/tuned.md from those records.
+They are kept in git because all rows together take hours, and one row can then be run again alone.
 """
 
 import json
-import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.pages import ROOT, table, write_part
 
-FOLDER = Path(os.environ.get("FASTRL_RETURNS", ROOT / "build" / "returns"))
+FOLDER = Path(__file__).with_name("records")
 PAGE = ROOT / "docs" / "tuned.md"
 
 
@@ -32,12 +32,14 @@ class Row(NamedTuple):
     def __str__(self):
         return f"{self.algorithm}-{self.env}"
 
-    def files(self):
-        seeds = range(self.first_seed, self.first_seed + self.seeds)
-        return {seed: FOLDER / str(self) / f"{seed}.json" for seed in seeds}
-
     def runs(self):
-        return [json.loads(path.read_text()) for path in self.files().values() if path.exists()]
+        """Each seed's mean return, steps and learning curve; none if the row has not been run."""
+        path = FOLDER / f"{self}.jsonl"
+        return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
+
+    def record(self, runs):
+        lines = (json.dumps(run, separators=(",", ":")) + "\n" for run in runs)
+        (FOLDER / f"{self}.jsonl").write_text("".join(lines))
 
 
 ZOO, CLEANRL = "SB3's zoo", "CleanRL"
@@ -60,7 +62,7 @@ ROWS = [
 
 
 def cells(row, runs):
-    means, steps = [np.mean(run["returns"]) for run in runs], np.mean([run["steps"] for run in runs])
+    means, steps = [run["return"] for run in runs], np.mean([run["steps"] for run in runs])
     digits = 1 if abs(row.published) < 1000 else 0
     ends = f"{min(means):,.0f} to {max(means):,.0f}" if len(runs) > 1 else ""
     return [
@@ -97,14 +99,12 @@ def draw(results):
 
 def main():
     results = [(row, runs) for row in ROWS if (runs := row.runs())]
-    if not results:
-        raise SystemExit(f"There are no runs in {FOLDER}. Run make quality first.")
     columns = ["Task", "Return", "Seeds' range", "Seeds", "Steps taken", "Published return", "After steps"]
     write_part(PAGE, "returns", table(columns, [cells(*result) for result in results]))
     draw(results)
     for row in ROWS:
-        if (count := len(row.runs())) < row.seeds:
-            print(f"{row} has {count} of its {row.seeds} runs.")
+        if not row.runs():
+            print(f"{row} has not been run.")
 
 
 if __name__ == "__main__":

@@ -29,23 +29,19 @@ def fresh_returns(policy, env_id, seeds):
 @pytest.mark.parametrize("row", ROWS, ids=str)
 def test_the_mean_over_seeds_reaches_the_published_return(row, tmp_path):
     kind = getattr(agents, f"{row.algorithm.upper()}Settings")
-    for path in row.files().values():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True)
-    for seed, path in row.files().items():
+    runs = []
+    for seed in range(row.first_seed, row.first_seed + row.seeds):
         settings = kind.preset("tuned", seed=seed, stop_return=row.stop, threads=1, checkpoint_every=0)
         result = agents.train(row.env, settings, out=(out := tmp_path / str(seed)))
         chosen = json.loads((out / "settings.json").read_text())["settings"]
         assert chosen["steps"] <= row.steps
-        returns = fresh_returns(
-            agents.Policy.load(out), row.env, range(1000 * seed, 1000 * seed + row.episodes)
-        )
-        curve = [(m["steps"], m["eval_return"]) for m in result.metrics if not math.isnan(m["eval_return"])]
-        run = {"steps": result.steps, "seconds": result.seconds, "returns": returns, "curve": curve}
-        path.write_text(json.dumps(run | {"settings": chosen}))
-        print(
-            f"\n{row}, seed {seed}: {np.mean(returns):.1f} after {result.steps:,} steps", end="", flush=True
-        )
-    mean = np.mean([run["returns"] for run in row.runs()])
+        starts = range(1000 * seed, 1000 * seed + row.episodes)
+        mean = round(np.mean(fresh_returns(agents.Policy.load(out), row.env, starts)), 2)
+        evaluated = (each for each in result.metrics if not math.isnan(each["eval_return"]))
+        curve = [(each["steps"], round(each["eval_return"])) for each in evaluated]
+        runs.append({"seed": seed, "return": mean, "steps": result.steps, "curve": curve})
+        print(f"\n{row}, seed {seed}: {mean:.1f} after {result.steps:,} steps", end="", flush=True)
+    row.record(runs)
+    mean = np.mean([run["return"] for run in runs])
     print(f"\n{row}: {mean:.1f}, and {row.published} is published")
     assert mean >= row.published
