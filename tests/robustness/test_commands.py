@@ -24,6 +24,7 @@ DOMAINS = {
     "--hidden": {""},
     "--value-hidden": {""},
     "--log-std": {"-1"},
+    "--target-entropy": {"-1"},
 }
 TRAIN = {
     "env": "CartPole-v1",
@@ -32,11 +33,13 @@ TRAIN = {
     "--evaluations": "0",
     "--eval-max-steps": "1",
 }
-# The arguments and options of a run that is over at once, by the first word of the command.
+# The arguments and options of a run that is over at once, by the command or its first word.
 GOOD = {
     "levels": {"files": "level", "--workers": "1"},
     "rwa": {"topology": "nsfnet", "--requests": "1", "--warmup": "0", "--policy": "sp_ff"},
     "train": TRAIN,
+    "train sac": TRAIN | {"env": "Pendulum-v1"},
+    "train td3": TRAIN | {"env": "Pendulum-v1"},
     "eval": {"run": "run", "--episodes": "1", "--max-steps": "1"},
     "export": {"run": "run", "file": "policy.onnx"},
     "compare": {"runs": "run"},
@@ -106,7 +109,7 @@ def test_an_option_takes_its_domain_and_refuses_all_else_by_name(
     Path("level").write_text(LEVEL)
     Path("file").write_bytes(bytes(range(256)))
     Path("empty").mkdir()
-    good, faults = GOOD.get(words[0], {}), []
+    good, faults = GOOD.get(" ".join(words), GOOD.get(words[0], {})), []
     if "run" in good.values():
         train("CartPole-v1", A2CSettings(**TINY_RUN), out="run")
     assert run(flat(good))[0] == 0
