@@ -17,7 +17,7 @@ from fastrl.agents import Policy, evaluate, train
 from tests.agents.envs import Bandit, Dials, Shop
 from tests.agents.helpers import quick
 from tests.experiments.envs import Dice, Doubled, like_pong
-from tests.released import RELEASED, cases
+from tests.released import RELEASED, RELEASES, cases
 
 TINY = "--steps 16 --num-envs 1 --evaluations 0"
 
@@ -89,7 +89,7 @@ def test_samples_come_from_rng_alone():
 def test_episodes_are_those_of_a_users_own_loop(name):
     """These have masks, frame stacks, Dicts, images and modules."""
     agent = cases.AGENTS[name]
-    policy = Policy.load(RELEASED / "policies" / f"{name}.safetensors", network=agent.network())
+    policy = Policy.load(RELEASES[-1] / "policies" / f"{name}.safetensors", network=agent.network())
     env = stacked = gym.wrappers.TimeLimit(agent.env(), 30)
     if policy.frame_stack > 1:
         stacked = gym.wrappers.FrameStackObservation(env, policy.frame_stack)

@@ -66,13 +66,12 @@ def assert_agrees(policy, env, folder, masked=False):
     return expected
 
 
-@pytest.mark.parametrize("name", [name for name in cases.AGENTS if "module" not in name])
-def test_released_policies(name, tmp_path):
-    agent = cases.AGENTS[name]
-    policy = Policy.load(
-        RELEASED / "policies" / f"{name}.safetensors",
-    )
-    assert_agrees(policy, agent.env(), tmp_path)
+STORED = [path for path in sorted((RELEASED / "policies").iterdir()) if cases.agent_of(path)]
+
+
+@pytest.mark.parametrize("path", [p for p in STORED if "module" not in p.stem], ids=lambda path: path.stem)
+def test_released_policies(path, tmp_path):
+    assert_agrees(Policy.load(path), cases.agent_of(path).env(), tmp_path)
 
 
 @pytest.mark.parametrize(

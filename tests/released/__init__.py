@@ -1,5 +1,6 @@
-"""Files and pickles that a release wrote. They are never rewritten."""
+"""Files and pickles that each release wrote. They are never rewritten."""
 
 from pathlib import Path
 
-RELEASED = Path(__file__).with_name("0.1.0")
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
+RELEASED = RELEASES[0]  # the oldest, whose files need every migration

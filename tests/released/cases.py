@@ -14,12 +14,14 @@ from safetensors import safe_open
 from torch import nn
 
 from fastrl import levels, optical
-from fastrl.agents import Interrupted, Policy, train
+from fastrl.agents import Interrupted, Policy, SACSettings, TD3Settings, train
 from fastrl.agents.cfr import AveragePolicy, solve
+from fastrl.buffers.base import Buffer
 from fastrl.integrations import sb3
+from tests.agents.envs import Dials
 from tests.cfr.games import bluff, quick
 from tests.golden.envs import CandidateCorridor, Corridor, Glider, ImageCorridor, MaskedCorridor
-from tests.golden.runs import A2C, DQN, PPO, with_seeded_weights
+from tests.golden.runs import A2C, DQN, PPO, TWIN_CRITICS, with_seeded_weights
 
 
 class ActorCritic(nn.Sequential):
@@ -67,6 +69,9 @@ AGENTS = {
     "categorical-cnn": Agent(ImageCorridor, replace(PPO, architecture="cnn")),
     "module": Agent(Corridor, DQN, q_network),
     "gaussian-module": Agent(Glider, PPO, actor_critic),
+    "sac": Agent(Glider, SACSettings(**TWIN_CRITICS, n_step=2, normalize_observations=True)),
+    "td3": Agent(Glider, TD3Settings(**TWIN_CRITICS, prioritized=True, scale_rewards=True)),
+    "multi-discrete": Agent(Dials, replace(PPO, normalize_observations=True)),
 }
 
 # Each run folder's agent, with the learners that wrote one and that resume it.
@@ -76,6 +81,8 @@ RUNS = {
     "gaussian": ("native", "torch"),
     "cnn": ("torch",),
     "gaussian-module": ("torch",),
+    "sac": ("native", "torch"),
+    "td3": ("native",),
 }
 CFR_RUNS = {"cfr-kuhn-poker": lambda: "kuhn_poker", "cfr-interrupted": bluff}
 
@@ -181,6 +188,16 @@ def _(topology: optical.Topology, agent, scratch):
     paths = topology.paths(topology.nodes[0], topology.nodes[2], k=2)
     blocking = optical.blocking(topology, wavelengths=2, load=5, requests=200, warmup=20, seed=0)
     return use(found | {"paths": paths, "blocking": blocking.mean}, None, None)
+
+
+@use.register
+def _(buffer: Buffer, agent, scratch):
+    epoch = getattr(buffer, "batches", None) or getattr(buffer, "get_batches", None)
+    return use({"size": len(buffer), "next": list(epoch(3)) if epoch else buffer.sample(5)}, None, None)
+
+
+def goal_reward(achieved_goal, desired_goal, info):
+    return -abs(achieved_goal - desired_goal)
 
 
 @use.register

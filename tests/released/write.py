@@ -21,9 +21,10 @@ from gymnasium import spaces
 
 import fastrl
 from fastrl import levels, optical
-from fastrl.agents import A2CSettings, DQNSettings, Interrupted, Policy, PPOSettings
+from fastrl.agents import A2CSettings, DQNSettings, Interrupted, Policy, PPOSettings, SACSettings, TD3Settings
 from fastrl.agents.cfr import AveragePolicy, CFRSettings, solve
 from fastrl.integrations import sb3
+from tests.buffers.samples import SAMPLES
 from tests.cfr.games import Choice, bluff, quick
 from tests.golden.runs import ctrl_c_at
 from tests.released import cases
@@ -91,6 +92,8 @@ def agent_objects():
     yield "dqn-settings", DQNSettings.preset("original", seed=3, prioritized=False, value_hidden=(2,))
     yield "ppo-settings", PPOSettings.preset("sb3", stop_return=9, clip=0.1)
     yield "a2c-settings", A2CSettings.preset("rwa", learner="torch")
+    yield "sac-settings", SACSettings.preset("sb3", target_entropy=-0.5)
+    yield "td3-settings", TD3Settings(policy_delay=3)
 
 
 def cfr_objects():
@@ -129,6 +132,21 @@ def optical_objects():
     options = {"wavelengths": 2, "requests": 200, "seed": 0}
     yield "optical-blocking", optical.blocking(ring, load=optical.TickTraffic(2, 9), **options)
     yield "optical-comparison", optical.compare(ring, loads=[4], policies=["sp_ff", "random"], **options)
+
+
+def buffer_objects():
+    number = ((), "int64")
+    goals = dict.fromkeys(("observation", "achieved_goal", "desired_goal"), number)
+    hindsight = fastrl.HindsightReplayBuffer(5, goals, number, cases.goal_reward, seed=0)
+    sequence = fastrl.SequenceBuffer(5, {"x": number}, length=2, alpha=1, seed=0)
+    for t in range(7):
+        obs, next_obs = ({"observation": at, "achieved_goal": at, "desired_goal": 9} for at in (t, t + 1))
+        hindsight.add(obs, t, t - 8, next_obs, False, t == 3)
+        sequence.add(t, last=t == 3, priority=t)
+    buffers = {name: make() for name, make in SAMPLES.items()}
+    for name, buffer in (buffers | {"hindsight": hindsight, "sequence": sequence}).items():
+        buffer.save(f"buffers/{name}.npz")
+        yield f"{name}-buffer", buffer
 
 
 def batch_objects():
@@ -185,7 +203,7 @@ def behaviours():
 
 
 def main(folder):
-    for name in ("pickles", "policies", "folders"):
+    for name in ("pickles", "policies", "folders", "buffers"):
         Path(folder, name).mkdir(parents=True, exist_ok=name != "pickles")
     with contextlib.chdir(folder):  # results hold the path of their folder
         write_runs()
@@ -194,6 +212,7 @@ def main(folder):
             cfr_objects,
             level_objects,
             optical_objects,
+            buffer_objects,
             batch_objects,
             sb3_objects,
         ):
