@@ -46,11 +46,11 @@ ZOO, CLEANRL = "SB3's zoo", "CleanRL"
 ROWS = [
     Row("dqn", "Acrobot-v1", 100_000, -77, ZOO, 10),
     Row("dqn", "MountainCar-v0", 120_000, -101, ZOO, 10, stop=-98.5),
-    Row("dqn", "LunarLander-v3", 100_000, 154, ZOO, 5, stop=220),
+    Row("dqn", "LunarLander-v3", 100_000, 154, ZOO, 5, stop=220, first_seed=2000),
     Row("ppo", "Acrobot-v1", 500_000, -86, CLEANRL, 10, stop=-78),
     Row("ppo", "MountainCar-v0", 1_000_000, -110, ZOO, 10, stop=-103),
     Row("ppo", "LunarLander-v3", 1_000_000, 242, ZOO, 5, stop=270),
-    Row("ppo", "Hopper-v5", 1_000_000, 2383, CLEANRL, 3, stop=2700, episodes=20),
+    Row("ppo", "Hopper-v5", 1_000_000, 2383, CLEANRL, 3, stop=2700, episodes=20, first_seed=2000),
     Row("ppo", "Walker2d-v5", 1_000_000, 2288, CLEANRL, 3, stop=2700, episodes=20),
     Row("ppo", "HalfCheetah-v5", 1_000_000, 1443, CLEANRL, 3, stop=1650, episodes=20),
     Row("sac", "Pendulum-v1", 20_000, -157, ZOO, 10, episodes=400, first_seed=2000),
