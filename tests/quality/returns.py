@@ -54,7 +54,7 @@ ROWS = [
     Row("ppo", "Walker2d-v5", 1_000_000, 2288, CLEANRL, 3, stop=2700, episodes=20),
     Row("ppo", "HalfCheetah-v5", 1_000_000, 1443, CLEANRL, 3, stop=1650, episodes=20),
     Row("sac", "Pendulum-v1", 20_000, -157, ZOO, 10, episodes=400, first_seed=2000),
-    Row("sac", "LunarLanderContinuous-v3", 500_000, 260, ZOO, 3, stop=274),
+    Row("sac", "LunarLanderContinuous-v3", 500_000, 260, ZOO, 3, stop=274, first_seed=2000),
     Row("sac", "Hopper-v5", 1_000_000, 2310, CLEANRL, 1, stop=2700, episodes=20),
     Row("td3", "Pendulum-v1", 20_000, -152, ZOO, 10, episodes=400, first_seed=2000),
     Row("td3", "Hopper-v5", 1_000_000, 3135, CLEANRL, 1, stop=3250, episodes=20, first_seed=2000),
