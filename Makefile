@@ -87,8 +87,8 @@ installs: build wheel  ## Install those as a new user would, with other versions
 
 # Left out: files that spend their time in other interpreters or in torch, which ASan slows most, and that
 # reach no compiled code of ours that the other tests do not; and one full run, whose short forms stay.
-UNSANITIZED := tests/device tests/parallel tests/install tests/cfr tests/test_docs.py tests/integrations/test_sb3_training.py \
-	tests/optical/test_subproc.py tests/optical/test_cli.py tests/levels/test_pool.py \
+UNSANITIZED := tests/device tests/parallel tests/install tests/quality tests/cfr tests/test_docs.py \
+	tests/integrations/test_sb3_training.py tests/optical/test_subproc.py tests/optical/test_cli.py tests/levels/test_pool.py \
 	$(wildcard tests/*/test_example*.py tests/*/test_command*.py tests/*/test_other_cpus.py)
 TESTS ?= tests $(addprefix --ignore=,$(UNSANITIZED)) \
 	--deselect=tests/agents/test_train.py::test_the_default_dqn_run_solves_cartpole
