@@ -16,7 +16,11 @@ from safetensors.numpy import load_file
 import fastrl
 from fastrl import agents, distance, levels, optical
 from fastrl._core import peaks
+from fastrl._core.algorithms.regression import Regression
 from fastrl._core.grouping import sum_by_key
+from fastrl._core.lists import stack_rows
+from fastrl._core.nn.adam import Adam
+from fastrl._core.nn.mlp import MLP
 from fastrl.envs import NumbaVectorEnv
 
 
@@ -50,10 +54,19 @@ def returns_and_targets():
         yield f"quantile_targets {dtype}", fastrl.quantile_targets(*step[:2], atoms)
         yield f"categorical_targets {dtype}", fastrl.categorical_targets(*step[:2], atoms, range(-10, 11))
     yield "~regret_matching", fastrl.regret_matching(target, legal)
-    yield (
-        "Deep CFR's groups",
-        np.column_stack(sum_by_key((uniform(200, 4) > 0).astype(np.uint32), uniform(200, 3))),
+
+
+def deep_cfr():
+    yield "groups", np.column_stack(sum_by_key((uniform(200, 4) > 0).astype(np.uint32), uniform(200, 3)))
+    yield "lists", stack_rows(uniform(5, 3).tolist(), 3)
+    adam = Adam([12, 3], eps=1e-3, max_grad_norm=1)
+    weights, gradients = (
+        [(vector[:12].reshape(3, 4), vector[adam.starts[1] :][:3])]
+        for vector in (adam.weights, adam.gradient)
     )
+    fit = Regression(MLP(weights, False, gradients), adam, softmax=False)
+    batch = uniform(9, 4), uniform(9, 3), np.ones(9), np.ones((9, 3), bool)
+    yield "~regression", [fit.step(*batch, 0.1) for _ in range(3)]
 
 
 def distances():
@@ -138,6 +151,9 @@ def tile_levels():
     yield "play", np.concatenate([levels.play(level, budget=2000).trace for level in examples])
     yield "~patterns", [levels.pattern_js(chasm, foundry), levels.pattern_kl(chasm, foundry)]
     yield "~diversity", levels.mean_pairwise_distance([level[:48] for level in examples])
+    generator = levels.GeneratorVectorEnv(None, 2, segments=3)
+    generator.reset(seed=0)
+    yield "~generator", [generator.step(latents)[1] for latents in uniform(3, 2, 20)]
 
 
 def optical_networks():
@@ -153,10 +169,13 @@ def optical_networks():
 def native_learners():
     """A few updates each, so that rounding has no time to grow."""
     brief = {"learner": "native", "hidden": (70, 20), "evaluations": 0, "eval_max_steps": 5, "steps": 128}
+    twins = brief | {"learning_starts": 112, "train_every": 4, "adam_eps": 1e-3}
     runs = {
         "dqn": ("CartPole-v1", agents.DQNSettings(learning_starts=64, train_every=32, updates=2, **brief)),
         "ppo": ("CartPole-v1", agents.PPOSettings(rollout_steps=64, batch_size=32, epochs=2, **brief)),
         "a2c": ("Pendulum-v1", agents.A2CSettings(num_envs=1, **brief)),
+        "sac": ("Pendulum-v1", agents.SACSettings(normalize_observations=True, **twins)),
+        "td3": ("Pendulum-v1", agents.TD3Settings(**twins)),
     }
     for name, (env, settings) in runs.items():
         with tempfile.TemporaryDirectory() as folder:
@@ -182,6 +201,7 @@ if __name__ == "__main__":
         tile_levels,
         optical_networks,
         native_learners,
+        deep_cfr,
     )
     np.savez(sys.argv[1], **{name: result for group in groups for name, result in group()})
     if missed := modules_not_loaded():

@@ -27,6 +27,7 @@ def test_the_wheel_has_the_licence_the_types_and_nothing_that_it_does_not_need(s
         assert b"The fastrl authors" in wheel.read(f"{info}/licenses/LICENSE")
     assert "fastrl/py.typed" in names
     compiled = {name.partition(".")[0] for name in names if name.endswith(".so")}
+    compiled.remove("fastrl/_core/cython_shared")  # Cython's own helpers, which have no source here
     assert compiled == {str(path.relative_to(ROOT).with_suffix("")) for path in ROOT.glob("fastrl/**/*.pyx")}
     assert {f"{module}.pyi" for module in compiled} <= names
     assert {name.partition("/")[0] for name in names} == {"fastrl", info}
