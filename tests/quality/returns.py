@@ -44,7 +44,7 @@ class Row(NamedTuple):
 
 ZOO, CLEANRL = "SB3's zoo", "CleanRL"
 ROWS = [
-    Row("dqn", "Acrobot-v1", 100_000, -77, ZOO, 10),
+    Row("dqn", "Acrobot-v1", 100_000, -77, ZOO, 10, first_seed=2000),
     Row("dqn", "MountainCar-v0", 120_000, -101, ZOO, 10, stop=-98.5),
     Row("dqn", "LunarLander-v3", 100_000, 154, ZOO, 5, stop=220, first_seed=2000),
     Row("ppo", "Acrobot-v1", 500_000, -86, CLEANRL, 10, stop=-78),
