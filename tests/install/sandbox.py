@@ -20,7 +20,7 @@ OLDEST_PYTHON, NEWEST_PYTHON = "3.10", "3.15"
 THIS_PYTHON = "{}.{}".format(*sys.version_info)
 PINS = ["--constraint", ROOT / "constraints.txt"] if THIS_PYTHON == "3.11" else []
 TEST_TOOLS = ("hypothesis", "psutil", "pytest", "pytest-benchmark", "pytest-timeout", "scipy")
-_NOT_INHERITED = ("PYTHON", "FASTRL_SIMD", "NUMBA_", "VIRTUAL_ENV", "XDG_CACHE_HOME")
+_NOT_INHERITED = ("PYTHON", "FASTRL_SIMD", "NUMBA_", "OPENBLAS_", "VIRTUAL_ENV", "XDG_CACHE_HOME")
 
 
 def needs(*programs):
