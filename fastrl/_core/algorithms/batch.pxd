@@ -42,7 +42,7 @@ cdef inline const uint8_t* mask_from(const uint8_t* mask, Py_ssize_t offset) noe
 cdef inline cnp.ndarray pointers(list arrays):
     """Their addresses, as the storage takes them. The caller keeps the arrays."""
     cdef cnp.npy_intp i, count = len(arrays)
-    cdef cnp.ndarray table = cnp.PyArray_EMPTY(1, &count, cnp.NPY_UINTP, 0)
+    cdef cnp.ndarray table = cnp.PyArray_EMPTY(1, &count, cnp.NPY_INTP, 0)
     for i in range(count):
         (<void**>data(table))[i] = data(arrays[i])
     return table
