@@ -22,7 +22,7 @@ TESTS = [
     "tests/parallel/test_pool.py",
     "tests/parallel/test_programs.py",
     "tests/parallel/test_vector_env.py",
-    "tests/test_returns.py",
+    "tests/functions/test_returns.py",
     "tests/test_text.py",
     "-k=not matches_the_definition",  # these use numpy.testing of NumPy 2
 ]
