@@ -24,7 +24,7 @@ TESTS = [
     "tests/parallel/test_vector_env.py",
     "tests/functions/test_returns.py",
     "tests/test_text.py",
-    "-k=not matches_the_definition",  # these use numpy.testing of NumPy 2
+    "-k=not the_definition",  # these use numpy.testing of NumPy 2
 ]
 NOBODY = 65534
 
