@@ -71,7 +71,12 @@ SAMPLES = {
 }
 
 
+def draw(buffer):
+    """An epoch of a rollout buffer, or a sample of any other."""
+    epoch = getattr(buffer, "batches", None) or getattr(buffer, "get_batches", None)
+    return list(epoch(3)) if epoch else buffer.sample(5)
+
+
 def next_batches(buffer):
     """What the buffer hands out next, as text to compare."""
-    epoch = getattr(buffer, "batches", None) or getattr(buffer, "get_batches", None)
-    return repr([list(epoch(3)) if epoch else buffer.sample(5) for _ in range(3)])
+    return repr([draw(buffer) for _ in range(3)])

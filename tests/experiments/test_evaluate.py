@@ -85,11 +85,11 @@ def test_samples_come_from_rng_alone():
     assert not np.array_equal(*(policy.act(obs, deterministic=False) for _ in range(2)))
 
 
-@pytest.mark.parametrize("name", cases.AGENTS)
-def test_episodes_are_those_of_a_users_own_loop(name):
+@pytest.mark.parametrize("path", cases.policy_files(*RELEASES), ids=lambda p: f"{p.parts[-3]}-{p.stem}")
+def test_episodes_are_those_of_a_users_own_loop(path):
     """These have masks, frame stacks, Dicts, images and modules."""
-    agent = cases.AGENTS[name]
-    policy = Policy.load(RELEASES[-1] / "policies" / f"{name}.safetensors", network=agent.network())
+    agent = cases.agent_of(path)
+    policy = Policy.load(path, network=agent.network())
     env = stacked = gym.wrappers.TimeLimit(agent.env(), 30)
     if policy.frame_stack > 1:
         stacked = gym.wrappers.FrameStackObservation(env, policy.frame_stack)

@@ -66,10 +66,10 @@ def assert_agrees(policy, env, folder, masked=False):
     return expected
 
 
-STORED = [path for path in sorted((RELEASED / "policies").iterdir()) if cases.agent_of(path)]
+BUILT_IN = [path for path in cases.policy_files(RELEASED) if "module" not in path.stem]
 
 
-@pytest.mark.parametrize("path", [p for p in STORED if "module" not in p.stem], ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", BUILT_IN, ids=lambda path: path.stem)
 def test_released_policies(path, tmp_path):
     assert_agrees(Policy.load(path), cases.agent_of(path).env(), tmp_path)
 

@@ -19,6 +19,7 @@ from fastrl.agents.cfr import AveragePolicy, solve
 from fastrl.buffers.base import Buffer
 from fastrl.integrations import sb3
 from tests.agents.envs import Dials
+from tests.buffers.samples import draw
 from tests.cfr.games import bluff, quick
 from tests.golden.envs import CandidateCorridor, Corridor, Glider, ImageCorridor, MaskedCorridor
 from tests.golden.runs import A2C, DQN, PPO, TWIN_CRITICS, with_seeded_weights
@@ -192,8 +193,7 @@ def _(topology: optical.Topology, agent, scratch):
 
 @use.register
 def _(buffer: Buffer, agent, scratch):
-    epoch = getattr(buffer, "batches", None) or getattr(buffer, "get_batches", None)
-    return use({"size": len(buffer), "next": list(epoch(3)) if epoch else buffer.sample(5)}, None, None)
+    return use({"size": len(buffer), "next": draw(buffer)}, None, None)
 
 
 def goal_reward(achieved_goal, desired_goal, info):
@@ -238,3 +238,8 @@ def add_rollout_step(buffer):
 def agent_of(path):
     """A file is named `AGENT.what.suffix` if it comes from an agent."""
     return AGENTS.get(path.name.partition(".")[0])
+
+
+def policy_files(*releases):
+    """Those that come from an agent."""
+    return [path for release in releases for path in sorted(release.glob("policies/*")) if agent_of(path)]
